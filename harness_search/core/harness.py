@@ -1,0 +1,184 @@
+"""A harness is data. Its schema is the search space."""
+
+from collections.abc import Collection, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
+
+from harness_search.core import harness_folder
+from harness_search.core.data import Data, Json, digest
+from harness_search.core.errors import BadInput, describe
+from harness_search.core.hooks import Hook
+from harness_search.core.schema import check_schema
+
+FINISH = "finish"
+READ_SKILL = "read_skill"
+RESERVED_TOOLS = (FINISH, READ_SKILL)
+NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class ExampleCall(Data):
+    name: str
+    arguments: Json = {}
+    result: str = ""
+
+
+class Example(Data):
+    """A worked case, shown to the model as earlier turns of the conversation."""
+
+    input: str
+    calls: tuple[ExampleCall, ...] = ()
+    answer: str | None = None
+    case: str | None = None
+    """The id of the train case that it comes from."""
+
+
+class Skill(Data):
+    """Knowledge that the model is given always, on a keyword, or when it asks."""
+
+    text: Text
+    when: Literal["always", "keyword", "on_demand"] = "always"
+    keywords: tuple[Text, ...] = ()
+    """Looked for in the request and in tool results."""
+    description: str = ""
+    """Tells the model when to read an on-demand skill."""
+
+    @model_validator(mode="after")
+    def _can_fire(self) -> Self:
+        if (self.when == "keyword") != bool(self.keywords):
+            raise ValueError("`when: keyword` and `keywords` go together")
+        return self
+
+
+class Stage(Data):
+    """Only `tools` are offered until one of `until` succeeds; then the next stage begins."""
+
+    tools: tuple[str, ...] = Field(min_length=1)
+    """List `finish` to let the model stop here."""
+    until: tuple[str, ...] = ()
+    """Empty for a stage that never ends."""
+
+
+class Tools(Data):
+    allow: tuple[str, ...] | None = None
+    """The task's tools that are offered; all by default."""
+    stages: tuple[Stage, ...] = ()
+    descriptions: dict[str, str] = {}
+
+
+class Condenser(Data):
+    """Once the history passes `max_steps`, drop or summarise all but the last `keep_steps`."""
+
+    kind: Literal["window", "summary"]
+    max_steps: int = Field(ge=2)
+    keep_steps: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _shrinks(self) -> Self:
+        if self.keep_steps >= self.max_steps:
+            raise ValueError("keep_steps must be less than max_steps")
+        return self
+
+
+class Subagent(Data):
+    """A tool that hands a request to the same model in a fresh context."""
+
+    description: Text
+    prompt: Text
+    tools: tuple[str, ...] = ()
+    max_steps: int = Field(20, ge=1)
+
+
+class Decoding(Data):
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float | None = Field(None, gt=0, le=1)
+    max_tokens: int | None = Field(None, ge=1)
+    require_tool_call: bool = False
+    answer_choices: tuple[str, ...] = ()
+    answer_schema: Json | None = None
+    """A JSON schema for the answer. `answer_choices` takes precedence."""
+
+    _valid_schema = field_validator("answer_schema")(check_schema)
+
+    @property
+    def answer_constraint(self) -> Json | None:
+        if self.answer_choices:
+            return {"type": "string", "enum": list(self.answer_choices)}
+        return self.answer_schema
+
+
+class Harness(Data):
+    """Everything around the model. The empty one has the task's instructions and all its tools."""
+
+    prompt: Text | None = None
+    """Replaces the task's instructions."""
+    rules: tuple[Text, ...] = ()
+    plan: tuple[Text, ...] = ()
+    examples: tuple[Example, ...] = ()
+    nearest_examples: int | None = Field(None, ge=1)
+    """Show only this many examples: those whose input is most like the request."""
+    skills: dict[Name, Skill] = {}
+    tools: Tools = Tools()
+    hooks: dict[Name, Hook] = {}
+    condenser: Condenser | None = None
+    subagents: dict[Name, Subagent] = {}
+    decoding: Decoding = Decoding()
+
+    @property
+    def hash(self) -> str:
+        return digest(self.content())[:16]
+
+    def content(self) -> Json:
+        """What differs from the empty harness, so that a new field changes no hash."""
+        content = self.model_dump(mode="json", exclude_defaults=True)
+        for name, hook in self.hooks.items():
+            content["hooks"][name] = {"kind": hook.kind} | content["hooks"][name]
+        return content
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a harness folder, or its `harness.yaml`."""
+        try:
+            return cls.model_validate(harness_folder.read(Path(path)))
+        except ValidationError as error:
+            raise BadInput(f"fix the harness {path}: {describe(error)}") from error
+
+    def save(self, path: str | PathLike[str]) -> None:
+        harness_folder.write(Path(path), self.content())
+
+    def diff(self, before: "Harness") -> str:
+        return harness_folder.diff(before.content(), self.content())
+
+    def check_tools(self, known: Collection[str]) -> None:
+        """Raise BadInput unless every tool that the harness names exists."""
+        if taken := self.subagents.keys() & {*known, *RESERVED_TOOLS}:
+            raise BadInput(f"rename the sub-agent {min(taken)!r}: a tool has that name")
+        for where, names in self._tool_names():
+            own = () if where.startswith("subagents") else (*self.subagents, *RESERVED_TOOLS)
+            if unknown := set(names) - {*known, *own}:
+                raise BadInput(
+                    f"the harness's {where} names {min(unknown)!r}, which is not a tool of the "
+                    f"task; choose from: {', '.join(known) or '(it has none)'}"
+                )
+
+    def _tool_names(self) -> Iterator[tuple[str, Collection[str]]]:
+        yield "tools.allow", self.tools.allow or ()
+        yield "tools.descriptions", self.tools.descriptions
+        yield "examples", [call.name for example in self.examples for call in example.calls]
+        for stage in self.tools.stages:
+            yield "tools.stages", stage.tools + stage.until
+        for name, subagent in self.subagents.items():
+            yield f"subagents.{name}", subagent.tools
+        for name, hook in self.hooks.items():
+            for field in ("tool", "tools", "after", "called_all", "called_any"):
+                value = getattr(hook, field, ())
+                yield f"hooks.{name}", [value] if isinstance(value, str) else value
+
+
+PARTS = tuple(part for part in Harness.model_fields if part != "nearest_examples")
+"""What a task can lock."""

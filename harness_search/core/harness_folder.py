@@ -1,0 +1,110 @@
+"""The stored form of a harness: `harness.yaml`, `prompt.md` and `skills/NAME.md`."""
+
+import copy
+import difflib
+from pathlib import Path
+
+import yaml
+
+from harness_search.core.data import Json
+from harness_search.core.errors import BadInput, describe
+
+VERSION = 1
+INDEX = "harness.yaml"
+PROMPT = "prompt.md"
+MAX_FILE_BYTES = 2_000_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses aliases, with which a small file can expand without limit."""
+
+    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+        if self.check_event(yaml.AliasEvent):  # type: ignore[no-untyped-call]
+            raise yaml.YAMLError("aliases (*name) are not allowed; write the value out")
+        return super().compose_node(parent, index)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def render(content: Json) -> dict[str, str]:
+    """The text of each file, by its path in the folder."""
+    index, files = copy.deepcopy(content), {}
+    if "prompt" in index:
+        files[PROMPT] = index.pop("prompt") + "\n"
+    for name, skill in index.get("skills", {}).items():
+        files[f"skills/{name}.md"] = skill.pop("text") + "\n"
+    text = yaml.dump(
+        {"version": VERSION} | index, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
+    )
+    return {INDEX: text} | files
+
+
+def write(folder: Path, content: Json) -> None:
+    files = render(content)
+    if (folder / INDEX).exists():  # an earlier harness's texts would be read as this one's
+        for stale in [folder / PROMPT, *folder.glob("skills/*.md")]:
+            stale.unlink(missing_ok=True)
+    elif folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def read(path: Path) -> Json:
+    index_path = path if path.is_file() else path / INDEX
+    folder = index_path.parent
+    if not index_path.is_file():
+        raise BadInput(f"no harness at {path}; name a folder that holds a {INDEX}")
+    try:
+        index = yaml.load(_text(index_path, folder), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadInput(f"fix the YAML in {index_path}: {describe(error)}") from error
+    if not isinstance(index, dict) or "version" not in index:
+        raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")
+    if (version := index.pop("version")) != VERSION:
+        raise BadInput(
+            f"{index_path} has format version {version!r} and this harness-search reads "
+            f"{VERSION}; upgrade harness-search"
+        )
+    if (folder / PROMPT).exists():
+        if "prompt" in index:
+            raise BadInput(f"{folder} has a prompt in both {INDEX} and {PROMPT}; remove one")
+        index["prompt"] = _text(folder / PROMPT, folder)
+    for file in sorted(folder.glob("skills/*.md")):
+        try:
+            skills = index["skills"] = index.get("skills") or {}
+            skills[file.stem] = {"text": _text(file, folder)} | (skills.get(file.stem) or {})
+        except (TypeError, AttributeError) as error:
+            raise BadInput(f"in {index_path}, make `skills` a mapping of mappings") from error
+    return index
+
+
+def diff(before: Json, after: Json) -> str:
+    old, new = render(before), render(after)
+    return "\n".join(
+        line
+        for name in old | new
+        for line in difflib.unified_diff(
+            old.get(name, "").splitlines(),
+            new.get(name, "").splitlines(),
+            f"a/{name}",
+            f"b/{name}",
+            lineterm="",
+        )
+    )
+
+
+def _text(file: Path, folder: Path) -> str:
+    # Someone else's harness must not send a file of ours to a model through a link.
+    if not file.resolve().is_relative_to(folder.resolve()):
+        raise BadInput(f"{file} links to a file outside the harness; copy the text in")
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{file} is over {MAX_FILE_BYTES:,} bytes; shorten it")
+        return file.read_bytes().decode("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise BadInput(f"cannot read {file} as UTF-8 text: {describe(error)}") from error

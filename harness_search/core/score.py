@@ -1,0 +1,98 @@
+"""What a grader is given, and what it gives back."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, SupportsFloat
+
+from harness_search.core.case import Case
+from harness_search.core.data import Json, as_text, plain
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call that reached one of the task's tools."""
+
+    name: str
+    arguments: Json
+    result: Any = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    answer: str
+    """Empty if the rollout ended without one."""
+    calls: Sequence[Call]
+    workspace: Path
+    state: Any
+    """What the task's `setup` returned."""
+    ask: Callable[[str, str], str]
+    """`ask(model, prompt)` puts a question to a judge, within the run's budget."""
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    checks: Mapping[str, float] = field(default_factory=dict)
+    """Named parts of the grade. The first that fails labels the failure."""
+    feedback: str = ""
+    """Shown to the proposer, for train cases only."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", _fraction(self.value))
+        object.__setattr__(self, "checks", {str(k): _fraction(v) for k, v in self.checks.items()})
+        object.__setattr__(self, "feedback", str(self.feedback))
+
+    @classmethod
+    def of(
+        cls,
+        checks: Mapping[str, float],
+        weights: Mapping[str, float] | None = None,
+        feedback: str = "",
+    ) -> "Score":
+        """The weighted mean of the checks. A check's weight is 1 unless given."""
+        if not checks:
+            raise ValueError("a grade needs at least one check")
+        weight = {name: (weights or {}).get(name, 1.0) for name in checks}
+        earned = sum(weight[name] * _fraction(value) for name, value in checks.items())
+        return cls(earned / sum(weight.values()), checks, feedback)
+
+    @property
+    def failed_checks(self) -> list[str]:
+        return [name for name, value in self.checks.items() if value < 1]
+
+
+type Grade = bool | float | Mapping[str, float] | Score
+type Grader = Callable[[Case, Outcome], Grade]
+
+
+def as_score(grade: object) -> Score:
+    if isinstance(grade, Score):
+        return grade
+    return Score.of(grade) if isinstance(grade, Mapping) else Score(_fraction(grade))
+
+
+def exact(case: Case, outcome: Outcome) -> bool:
+    """The default grader: the answer is `case.expected`, but for letter case and spacing."""
+    if _folded(outcome.answer) == _folded(as_text(case.expected)):
+        return True
+    if isinstance(case.expected, str):
+        return False
+    try:
+        answer = json.loads(outcome.answer)
+    except (ValueError, RecursionError):
+        return False
+    same_kind = isinstance(answer, bool) == isinstance(case.expected, bool)
+    return same_kind and bool(answer == plain(case.expected))
+
+
+def _folded(text: str) -> list[str]:
+    return text.casefold().split()
+
+
+def _fraction(value: object) -> float:
+    if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
+        raise ValueError(f"a grade is a bool, a number in 0..1 or named checks, not {value!r}")
+    return float(value)

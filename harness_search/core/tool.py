@@ -1,0 +1,43 @@
+"""What a tool is. Functions, MCP servers and the workspace are all toolsets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness_search.core.data import Json
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+    """A JSON schema of type object."""
+    side_effects: bool = False
+    """If so, a measurement records the call and does not make it."""
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What one rollout's tools share."""
+
+    state: Any
+    """What the task's `setup` returned."""
+    workspace: Path
+
+
+type Invoke = Callable[[str, Json], Any]
+"""Calls a tool by name. It may return an awaitable, and raises if the call failed."""
+
+
+class Toolset(ABC):
+    @abstractmethod
+    def specs(self) -> Sequence[ToolSpec]:
+        """The tools, the same for every case. Raises BadInput or Outage if they cannot run."""
+
+    @abstractmethod
+    def connect(self, context: ToolContext) -> AbstractContextManager[Invoke]:
+        """Open the tools for one rollout. Entry, calls and exit happen on one thread."""

@@ -1,0 +1,1 @@
+"""The one driver: concurrency, the journal and resuming."""

@@ -1,0 +1,1 @@
+"""Reads what users bring: tasks, cases and logs."""

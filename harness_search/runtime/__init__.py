@@ -1,0 +1,1 @@
+"""Runs a harness on a case. The only importer of the OpenHands SDK."""
