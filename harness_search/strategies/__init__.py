@@ -1,1 +1,24 @@
 """Strategies decide what to run and what to keep. They do no I/O."""
+
+from collections.abc import Sequence
+
+from harness_search.core.errors import BadInput
+from harness_search.core.search import Strategy
+
+STRATEGIES = ("pareto",)
+
+
+def make_strategy(
+    name: str, *, train: Sequence[str], val: Sequence[str], seed: int, keep_ties: bool = False
+) -> Strategy:
+    """`keep_ties` is for `pareto`: `racing` always builds on an edit that does no harm."""
+    if name not in STRATEGIES:
+        raise BadInput(f"there is no strategy {name!r}: choose from {', '.join(STRATEGIES)}")
+    if not train or not val:
+        raise BadInput(
+            f"a search needs a train and a validation case, but has {len(train)} and {len(val)}: "
+            "add cases"
+        )
+    from harness_search.strategies.pareto import Pareto
+
+    return Pareto(train, val, seed, keep_ties=keep_ties)
