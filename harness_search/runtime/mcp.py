@@ -1,0 +1,231 @@
+"""The tools of an MCP server, as a toolset."""
+
+import asyncio
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mcp import types
+
+from harness_search.core.data import Json, as_text
+from harness_search.core.errors import BadInput, Outage, ToolError, one_line
+from harness_search.core.tool import Invoke, ToolContext, Toolset, ToolSpec
+from harness_search.runtime.event_loop import resolve
+from harness_search.runtime.mcp_connection import Connection, Lost
+from harness_search.runtime.mcp_server import CALLER, Caller, build_server
+from harness_search.runtime.mcp_transports import Command, Http, Memory, Transport
+
+
+class MCP(Toolset):
+    """An MCP server's tools, for a task's `tools=[...]`. Give one of the first three arguments.
+
+    Args:
+        command: Starts a stdio server in the folder of the calling file, with `env` and few other
+            variables. `python` is the Python that runs this program.
+        url: A streamable HTTP endpoint, which is sent `headers`.
+        server: A server object in this process, such as `MCP.build_server` returns.
+        only: Offer these tools and no others.
+        side_effects: Tools whose calls a measurement records and does not make. Those that the
+            server itself calls destructive or not read-only are added, unless named in `safe`.
+        per_rollout: Give each rollout its own connection, and so its own stdio process.
+        timeout_s: A command or url that takes longer over one call counts as hung.
+    """
+
+    build_server = staticmethod(build_server)
+
+    def __init__(
+        self,
+        command: Sequence[str] | None = None,
+        *,
+        url: str | None = None,
+        server: Any = None,
+        env: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        only: Sequence[str] | None = None,
+        side_effects: Sequence[str] = (),
+        safe: Sequence[str] = (),
+        per_rollout: bool = False,
+        timeout_s: float = 120.0,
+    ) -> None:
+        if sum(way is not None for way in (command, url, server)) != 1:
+            raise BadInput("give MCP exactly one of command=, url= and server=")
+        if (env and command is None) or (headers and url is None):
+            raise BadInput("MCP takes env= only with command=, and headers= only with url=")
+        if any(isinstance(names, str | bool) for names in (only, side_effects, safe)):
+            raise BadInput("MCP takes lists of tool names for only=, side_effects= and safe=")
+        if both := set(side_effects) & set(safe):
+            raise BadInput(f"take {min(both)!r} out of either side_effects= or safe=")
+        if not timeout_s > 0:
+            raise BadInput("an MCP server's timeout_s must be positive")
+        self._transport: Transport
+        if command is not None:
+            file = sys._getframe(1).f_globals.get("__file__")
+            folder = Path(file).resolve().parent if file else Path.cwd()
+            self._transport = Command(command, env or {}, folder)
+        else:
+            self._transport = Memory(server) if url is None else Http(url, headers or {})
+        self._only = None if only is None else sorted(only)
+        self._side_effects, self._safe = sorted(side_effects), sorted(safe)
+        self._per_rollout = per_rollout or server is not None
+        self._timeout_s = timeout_s if server is None else None
+        self._shared = _Link(self._transport)
+        self._specs: dict[str, ToolSpec] | None = None
+        self._listing = asyncio.Lock()
+
+    def __repr__(self) -> str:
+        return (
+            f"MCP({self._transport!r}, only={self._only}, side_effects={self._side_effects}, "
+            f"safe={self._safe}, per_rollout={self._per_rollout}, timeout_s={self._timeout_s})"
+        )
+
+    @staticmethod
+    def context() -> ToolContext:
+        """In a handler of a `server=`: the calling rollout's `.state` and `.workspace`."""
+        if (caller := CALLER.get(None)) is None:
+            raise BadInput("MCP.context() works only in a tool call to an MCP(server=...)")
+        return caller.context
+
+    def specs(self) -> Sequence[ToolSpec]:
+        if self._specs is None:
+            resolve(self._list())
+        return list((self._specs or {}).values())
+
+    @contextmanager
+    def connect(self, context: ToolContext) -> Iterator[Invoke]:
+        self.specs()
+        if not self._per_rollout:
+            yield lambda name, arguments: self._call(self._shared, name, arguments)
+            return
+        link, caller = _Link(self._transport), Caller(context)
+
+        async def start() -> None:
+            CALLER.set(caller)  # the server's tasks inherit it
+            await link.connection()
+
+        resolve(start())
+        try:
+            yield lambda name, arguments: caller.wait_for(self._call(link, name, arguments, caller))
+        finally:
+            resolve(link.close())
+
+    def close(self) -> None:
+        """End the shared connection now, not when the program exits. A later call reopens it."""
+        resolve(self._shared.close())
+
+    async def _list(self) -> None:
+        async with self._listing:
+            if self._specs is not None:
+                return
+            transport = self._transport
+            try:
+                tools = await (await self._shared.connection()).list_tools()
+            except (Lost, Outage) as error:
+                kind = Outage if isinstance(transport, Http) else BadInput
+                reason = error.__cause__ or error
+                raise kind(
+                    f"the MCP server {transport.name} did not start ({reason}); {transport.remedy}"
+                ) from None
+            if self._per_rollout:
+                await self._shared.close()
+            self._specs = self._offered(tools)
+
+    def _offered(self, tools: Sequence[types.Tool]) -> dict[str, ToolSpec]:
+        names = [tool.name for tool in tools]
+        if unknown := {*(self._only or ()), *self._side_effects, *self._safe} - set(names):
+            raise BadInput(
+                f"the MCP server {self._transport.name} has no tool {min(unknown)!r}; "
+                f"it has {one_line(', '.join(names))}"
+            )
+        return {
+            tool.name: ToolSpec(
+                tool.name,
+                tool.description or "",
+                {"type": "object", "properties": {}} | tool.inputSchema,
+                tool.name in self._side_effects or (_writes(tool) and tool.name not in self._safe),
+            )
+            for tool in tools
+            if self._only is None or tool.name in self._only
+        }
+
+    async def _call(
+        self, link: "_Link", name: str, arguments: Json, caller: Caller | None = None
+    ) -> Any:
+        if caller:
+            CALLER.set(caller)  # for a server that has to be started again
+        connection = await link.connection()
+        try:
+            return _result(await connection.call(name, arguments, self._timeout_s))
+        except Lost as lost:
+            fault = lost
+        assert self._specs is not None
+        if not fault.delivered or (link is self._shared and not self._specs[name].side_effects):
+            # Another rollout's call may have been the cause. Alone, this one shows if it was.
+            alone = _Link(self._transport)
+            try:
+                connection = await (alone if fault.delivered else link).connection()
+                return _result(await connection.call(name, arguments, self._timeout_s))
+            except Lost as lost:
+                fault = lost
+            finally:
+                await alone.close()
+        if fault.unavailable or not fault.delivered:
+            raise _down(self._transport, fault)
+        await link.connection()  # if it does not come back, the model is not to blame
+        raise ToolError(f"The server failed during this call, which may have had effect: {fault}")
+
+
+class _Link:
+    """A connection that is made again when it has ended."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._opening: asyncio.Task[Connection] | None = None
+
+    async def connection(self) -> Connection:
+        # All who wait share one attempt, so that 256 rollouts do not each wait out a dead server.
+        task = self._opening
+        if task is None or (task.done() and (task.exception() or not task.result().alive)):
+            task = self._opening = asyncio.create_task(Connection.open(self._transport))
+        try:
+            return await task
+        except Lost as lost:
+            raise _down(self._transport, lost) from lost
+
+    async def close(self) -> None:
+        if task := self._opening:
+            await asyncio.wait([task])
+            if not task.exception():
+                await task.result().close()
+
+
+def _down(transport: Transport, lost: Lost) -> Outage:
+    return Outage(f"the MCP server {transport.name} is down ({lost}); {transport.remedy}")
+
+
+def _writes(tool: types.Tool) -> bool:
+    """Only what the server states: by the protocol's defaults, every bare tool would count."""
+    hints = tool.annotations
+    return hints is not None and (hints.destructiveHint is True or hints.readOnlyHint is False)
+
+
+def _result(result: types.CallToolResult) -> str:
+    text = "\n".join(map(_text, result.content))
+    if not text and result.structuredContent is not None:
+        text = as_text(result.structuredContent)
+    if result.isError:
+        raise ToolError(text or "The call failed.")
+    return text
+
+
+def _text(block: types.ContentBlock) -> str:
+    match block:
+        case (
+            types.TextContent(text=text)
+            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
+        ):
+            return text
+        case types.ResourceLink(uri=uri):
+            return str(uri)
+    return f"[{block.type} left out]"
