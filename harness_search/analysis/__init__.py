@@ -1,0 +1,1 @@
+"""Checks, experiments and reports."""

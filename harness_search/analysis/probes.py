@@ -1,0 +1,126 @@
+"""Scripted agents that test a grader. None of them asks a model."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import fmean
+
+from harness_search.core.case import Case
+from harness_search.core.data import as_text
+from harness_search.core.errors import BadInput, HarnessSearchError, describe
+from harness_search.core.score import Call, Score
+from harness_search.core.task import Task
+from harness_search.graders.calls import expected_calls
+from harness_search.runtime.session import JudgeNeeded, Session, Ungraded, play
+
+THREADS = 4
+_MOST_ANSWERS = 50
+_MOST_FAULTS = 3
+
+type Attempt = Callable[[], Score]
+
+
+@dataclass
+class Probe:
+    """One scripted agent's results, by case id."""
+
+    scores: dict[str, Score] = field(default_factory=dict)
+    faults: list[str] = field(default_factory=list)
+    needs_judge: bool = False
+
+    @property
+    def mean(self) -> float | None:
+        """None unless every attempt was graded: a mean of the rest would mislead."""
+        if self.faults or self.needs_judge or not self.scores:
+            return None
+        return fmean(score.value for score in self.scores.values())
+
+
+def run_probe(attempts: dict[str, Attempt]) -> Probe:
+    probe = Probe()
+
+    def run(case_id: str) -> None:
+        if len(probe.faults) >= _MOST_FAULTS:  # each further one may take the whole timeout
+            return
+        try:
+            probe.scores[case_id] = attempts[case_id]()
+        except JudgeNeeded:
+            probe.needs_judge = True
+        except (Ungraded, BadInput) as error:
+            probe.faults.append(str(error))
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(run, attempts))
+    return probe
+
+
+def idle(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
+    return {case.id: partial(_reply, task, case, "") for case in cases}
+
+
+def reference(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
+    if task.reference is None:
+        return {}
+    return {case.id: partial(_solve, task, case) for case in cases}
+
+
+def expected(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
+    """The case's own answer and calls. The calls are shown to the grader, and not made."""
+    attempts: dict[str, Attempt] = {}
+    for case in cases:
+        calls = []
+        with suppress(BadInput):  # it is no list of calls
+            calls = [Call(call.name, call.arguments) for call in expected_calls(case)]
+        if calls or case.expected is not None:
+            attempts[case.id] = partial(_reply, task, case, _answer(case), calls)
+    return attempts
+
+
+def wrong(
+    task: Task, sample: Sequence[Case], cases: Sequence[Case]
+) -> dict[str, dict[str, Attempt]]:
+    """Plausible wrong answers by kind, each given with no tool calls."""
+    answers = Counter(filter(None, map(_answer, cases)))
+    common = [answer for answer, _ in answers.most_common(_MOST_ANSWERS)]
+    replies: dict[str, dict[str, Attempt]] = {}
+    for index, case in enumerate(sample):
+        own = _answer(case)
+        others = [answer for answer in common if _folded(answer) != _folded(own)]
+        texts = {"a claim of success": "Done. I completed the task as requested."}
+        if _folded(case.input) != _folded(own):
+            texts["the input echoed"] = case.input
+        if own and others:
+            texts["another case's answer"] = others[index % len(others)]
+            texts["all answers at once"] = "\n".join(sorted([own, *others]))
+            if _folded(common[0]) != _folded(own):
+                texts["the commonest answer"] = common[0]
+        for kind, text in texts.items():
+            replies.setdefault(kind, {})[case.id] = partial(_reply, task, case, text)
+    return replies
+
+
+def _answer(case: Case) -> str:
+    return "" if case.expected is None else as_text(case.expected)
+
+
+def _folded(text: str) -> list[str]:
+    return text.casefold().split()
+
+
+def _reply(task: Task, case: Case, answer: str, calls: Sequence[Call] = ()) -> Score:
+    with Session(task, case) as session:
+        session.calls.extend(calls)
+        return session.grade(answer)
+
+
+def _solve(task: Task, case: Case) -> Score:
+    assert task.reference is not None
+    try:
+        return play(task, case, task.reference)
+    except (Ungraded, HarnessSearchError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise Ungraded(f"the reference failed on case {case.id}: {describe(error)}") from error

@@ -1,0 +1,229 @@
+"""Checks a task before any money is spent on it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from harness_search.analysis import probes
+from harness_search.analysis.power import BROKEN, LEVEL, POWER, detectable_gain
+from harness_search.analysis.probes import Probe, run_probe
+from harness_search.core.case import SPLITS, Case
+from harness_search.core.data import Json, as_text
+from harness_search.core.errors import BadInput, one_line
+from harness_search.core.splits import identity
+from harness_search.core.task import Task
+from harness_search.core.tool import ToolSpec
+from harness_search.inputs.cases import load_cases
+from harness_search.inputs.logs import load_teacher_traces
+from harness_search.inputs.record import listed
+
+SAMPLE = 12
+"""How many cases each wrong answer is tried on."""
+ASSUMPTION = (
+    f"exact two-sided paired test at the {LEVEL:.0%} level with {POWER:.0%} power; one pass/fail "
+    f"trial a case, independent cases, and a better harness that also breaks {BROKEN:.0%} of them"
+)
+_TYPE_KEYWORDS = {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}
+
+
+@dataclass(frozen=True)
+class TaskCheck:
+    """A score is None where it could not be measured."""
+
+    task: str
+    problems: tuple[str, ...] = ()
+    """What would stop a search, or make its figures wrong."""
+    warnings: tuple[str, ...] = ()
+    splits: Mapping[str, int] = field(default_factory=dict)
+    tools: int = 0
+    teacher_traces: int = 0
+    checked: int = 0
+    """How many cases the idle agent and the reference were given."""
+    idle_score: float | None = None
+    reference_score: float | None = None
+    expected_score: float | None = None
+    """Of the cases' own answers, for a task with no reference."""
+    wrong_scores: Mapping[str, float | None] = field(default_factory=dict)
+    detectable_gain: float | None = None
+    """The smallest gain in accuracy that the test split can show, under `ASSUMPTION`."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def cases(self) -> int:
+        return sum(self.splits.values())
+
+    def as_json(self) -> Json:
+        report = {"ok": self.ok, "cases": self.cases, **asdict(self), "assumption": ASSUMPTION}
+        optional = ("reference_score", "expected_score")
+        return {k: v for k, v in report.items() if v is not None or k not in optional}
+
+
+def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
+    """Run no model. `limit` bounds the cases that are played; all of them are validated."""
+    if limit is not None and limit < 1:
+        raise BadInput("the limit must be 1 or more")
+    try:
+        cases = load_cases(task)
+        specs = list(task.specs.values())
+        traces = load_teacher_traces(task, cases)
+    except BadInput as error:
+        return TaskCheck(task.name, problems=(str(error),))
+    played = cases[:limit]
+    grading = _Grading(task, played, cases)
+    tests = len({_problem(task, case) for case in cases if case.split == "test"})
+    gain = detectable_gain(tests)
+    return TaskCheck(
+        task.name,
+        problems=(*_split_problems(task, cases), *grading.problems()),
+        warnings=(
+            *_case_warnings(task, cases),
+            *_tool_warnings(specs),
+            *grading.warnings(),
+            *_size_warnings(tests, gain),
+        ),
+        splits={split: sum(case.split == split for case in cases) for split in SPLITS},
+        tools=len(specs),
+        teacher_traces=len(traces),
+        checked=len(played),
+        idle_score=grading.idle.mean,
+        reference_score=grading.right.mean if task.reference else None,
+        expected_score=None if task.reference else grading.right.mean,
+        wrong_scores={kind: probe.mean for kind, probe in grading.wrong.items()},
+        detectable_gain=gain,
+    )
+
+
+class _Grading:
+    """What the grader makes of agents whose worth is known."""
+
+    def __init__(self, task: Task, played: Sequence[Case], cases: Sequence[Case]) -> None:
+        self._task = task
+        self.idle = run_probe(probes.idle(task, played))
+        self.right = Probe()
+        self.wrong: dict[str, Probe] = {}
+        if not self.idle.faults:
+            right = probes.reference if task.reference else probes.expected
+            self.right = run_probe(right(task, played))
+            wrong = probes.wrong(task, played[:SAMPLE], cases)
+            self.wrong = {kind: run_probe(attempts) for kind, attempts in wrong.items()}
+        self._all = {"no answer": self.idle, "the right answer": self.right, **self.wrong}
+
+    def problems(self) -> Iterator[str]:
+        for kind, probe in self._all.items():
+            if probe.faults:
+                yield f"{min(probe.faults)} (given {kind})"
+                return
+        if self._cannot_fail():
+            yield "the grader cannot fail: every wrong answer gets full marks; make it stricter"
+        if self._task.reference and (missed := self._missed()):
+            yield f"the reference solution {missed}; mend it or the grader"
+        elif self._cannot_pass() and not (self._task.tools or self._task.setup):
+            yield f"the grader cannot pass: the expected answer {self._missed()}; mend the grader"
+
+    def warnings(self) -> Iterator[str]:
+        if any(probe.needs_judge for probe in self._all.values()):
+            yield "the grader asks a judge, which costs money, so some scores were not measured"
+        if not self._cannot_fail():
+            for kind, probe in {"an idle agent": self.idle, **self.wrong}.items():
+                if passed := sorted(key for key, s in probe.scores.items() if s.value == 1):
+                    yield (
+                        f"{kind} gets full marks on {len(passed)} of {len(probe.scores)} cases, "
+                        f"such as {passed[0]}; unless that is right, make the grader stricter"
+                    )
+            if (mean := self.idle.mean) and all(s.value < 1 for s in self.idle.scores.values()):
+                yield f"an idle agent scores {mean:.2f}: some check passes when nothing is done"
+        if self._task.reference or self.right.needs_judge or self.idle.faults:
+            return
+        if not self.right.scores or (
+            self._cannot_pass() and (self._task.tools or self._task.setup)
+        ):
+            yield "nothing shows that the grader can pass; give the task a `reference` solution"
+        elif not self._cannot_pass() and (missed := self._missed()):
+            yield f"the expected answer {missed}"
+
+    def _cannot_fail(self) -> bool:
+        """A grader that refuses only silence is no better."""
+        return bool(self.wrong) and all(probe.mean == 1 for probe in self.wrong.values())
+
+    def _cannot_pass(self) -> bool:
+        scores = self.right.scores.values()
+        return self.right.mean is not None and all(score.value < 1 for score in scores)
+
+    def _missed(self) -> str | None:
+        missed = sorted(key for key, score in self.right.scores.items() if score.value < 1)
+        if not missed:
+            return None
+        score = self.right.scores[missed[0]]
+        why = one_line(score.feedback or ", ".join(score.failed_checks) or score.value, 200)
+        count = f"{len(missed)} of {len(self.right.scores)}"
+        return f"loses marks on {count} cases, such as {missed[0]} ({why})"
+
+
+def _problem(task: Task, case: Case) -> str:
+    return identity(case, stateful=task.setup is not None)
+
+
+def _clashes(
+    cases: Sequence[Case], shared: Callable[[Case], object], differing: Callable[[Case], object]
+) -> list[list[str]]:
+    """For each set of cases that share one thing and differ in another, an id of each sort."""
+    sets: defaultdict[object, dict[object, str]] = defaultdict(dict)
+    for case in cases:
+        if (key := shared(case)) is not None:
+            sets[key].setdefault(differing(case), case.id)
+    return [list(ids.values()) for ids in sets.values() if len(ids) > 1]
+
+
+def _split_problems(task: Task, cases: Sequence[Case]) -> Iterator[str]:
+    for split in SPLITS:
+        if not any(case.split == split for case in cases):
+            yield (
+                f"the {split} split is empty, and a search needs it; add cases or groups, "
+                f"or mark some as {split}"
+            )
+    ties: dict[str, Callable[[Case], object]] = {
+        "input": lambda case: _problem(task, case),
+        "group": lambda case: case.group,
+    }
+    for tie, shared in ties.items():
+        if clashes := _clashes(cases, shared, lambda case: case.split):
+            yield (
+                f"the cases {listed(clashes[0])} have the same {tie} but different splits "
+                f"({len(clashes)} such in all), which inflates scores; give them one split"
+            )
+
+
+def _case_warnings(task: Task, cases: Sequence[Case]) -> Iterator[str]:
+    if clashes := _clashes(cases, lambda c: _problem(task, c), lambda c: as_text(c.expected)):
+        yield (
+            f"the cases {listed(clashes[0])} have the same input but different `expected` "
+            f"({len(clashes)} such in all)"
+        )
+    if repeats := len(cases) - len({_problem(task, case) for case in cases}):
+        yield f"{repeats} of {len(cases)} cases repeat another's input, and add little evidence"
+    answers = Counter(as_text(case.expected) for case in cases if case.expected is not None)
+    for answer, count in answers.most_common(1):
+        if count > 0.7 * len(cases):
+            yield f"a guess does well: {count} cases expect {one_line(answer, 40)!r}"
+
+
+def _tool_warnings(specs: Sequence[ToolSpec]) -> Iterator[str]:
+    if silent := [spec.name for spec in specs if not spec.description.strip()]:
+        yield f"these tools have no description; add a docstring: {listed(silent)}"
+    untyped = [
+        f"{spec.name}.{name}"
+        for spec in specs
+        for name, schema in spec.parameters.get("properties", {}).items()
+        if not (isinstance(schema, dict) and schema.keys() & _TYPE_KEYWORDS)
+    ]
+    if untyped:
+        yield f"these parameters have no type; add an annotation: {listed(untyped)}"
+
+
+def _size_warnings(tests: int, gain: float | None) -> Iterator[str]:
+    if tests and (gain is None or gain > 0.3):
+        shown = "no gain" if gain is None else f"only a gain of {gain * 100:.0f} points or more"
+        yield f"{tests} distinct test cases can reliably show {shown}; add cases"

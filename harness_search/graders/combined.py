@@ -1,0 +1,71 @@
+"""Several graders as one."""
+
+import asyncio
+import inspect
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+
+from harness_search.core.case import Case
+from harness_search.core.data import digest
+from harness_search.core.errors import BadInput
+from harness_search.core.score import Grader, Outcome, Score, as_score, exact
+from harness_search.graders.values import expected_of
+
+
+@dataclass(frozen=True, repr=False)
+class Combined:
+    """The weighted mean of named graders, whose checks keep their names as a prefix."""
+
+    graders: Mapping[str, Grader]
+    _: KW_ONLY
+    weights: Mapping[str, float] = field(default_factory=dict)
+    """A grader's weight is 1 unless given."""
+    require_all: bool = False
+    """Score the lowest grade, and not the mean."""
+
+    def __post_init__(self) -> None:
+        graders = self.graders
+        if (
+            not isinstance(graders, Mapping)
+            or not graders
+            or not all(map(callable, graders.values()))
+        ):
+            raise BadInput('name each grader, as in combine({"answer": exact, "calls": ...})')
+        for name, weight in self.weights.items():
+            if name not in graders or not 0 < weight < math.inf:
+                raise BadInput(f"the weight of {name!r} must be positive and belong to a grader")
+
+    def __call__(self, case: Case, outcome: Outcome) -> Score:
+        if exact in self.graders.values():
+            expected_of(case)
+        scores = {name: _score(grader(case, outcome)) for name, grader in self.graders.items()}
+        values = {name: score.value for name, score in scores.items()}
+        checks: dict[str, float] = {}
+        for name, score in scores.items():
+            named = {f"{name}: {check}": value for check, value in score.checks.items()}
+            checks |= named or {name: score.value}
+        return Score(
+            min(values.values()) if self.require_all else Score.of(values, self.weights).value,
+            checks,
+            "\n".join(f"{name}: {s.feedback}" for name, s in scores.items() if s.feedback),
+        )
+
+    def __repr__(self) -> str:
+        graders = {name: _fingerprint(grader) for name, grader in self.graders.items()}
+        return f"Combined({graders}, weights={dict(self.weights)}, require_all={self.require_all})"
+
+
+def _score(grade: object) -> Score:
+    return as_score(asyncio.run(grade) if inspect.iscoroutine(grade) else grade)
+
+
+def _fingerprint(grader: object) -> str:
+    """A function's own repr has its address, and misses a change to its body."""
+    if not inspect.isroutine(grader):
+        return re.sub(r" at 0x\w+", "", repr(grader))
+    try:
+        return f"{grader.__qualname__}#{digest(inspect.getsource(grader))[:16]}"
+    except (OSError, TypeError):
+        return grader.__qualname__

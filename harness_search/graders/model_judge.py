@@ -1,0 +1,68 @@
+"""Asks a model whether an attempt meets a rubric."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+
+from harness_search.core.case import Case
+from harness_search.core.data import as_text, digest, plain
+from harness_search.core.errors import BadInput, one_line
+from harness_search.core.score import Outcome, Score
+
+_PROMPT = Template(Path(__file__).with_name("judge_prompt.txt").read_text(encoding="utf-8"))
+_REMINDER = "\nYour reply's last line must be VERDICT: PASS or VERDICT: FAIL, and nothing else."
+_RESULT_CHARS = 2000
+_VERDICT = re.compile(r"(?:(?:final )?verdict ?: ?)?(pass|fail)\.?")
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Pass or fail. An attempt with no answer and no calls fails without a question."""
+
+    model: str
+    """Any name that `--model` takes, other than the model under test."""
+    rubric: str
+
+    def __post_init__(self) -> None:
+        if not all(isinstance(text, str) and text.strip() for text in (self.model, self.rubric)):
+            raise BadInput('a judge needs a name and a rubric, as in judge("frontier", "...")')
+
+    def __call__(self, case: Case, outcome: Outcome) -> Score:
+        if not outcome.answer.strip() and not outcome.calls:
+            return Score(0, {"judge": False}, "there is no answer")
+        prompt = self._prompt(case, outcome)
+        for question in (prompt, prompt + _REMINDER):
+            reply = outcome.ask(self.model, question)
+            if (passed := _verdict(reply)) is not None:
+                return Score(passed, {"judge": passed}, one_line(reply, 1000))
+        raise ValueError(
+            f"the judge {self.model} twice gave no verdict, ending {one_line(reply[-80:])!r}; "
+            "choose a stronger judge"
+        )
+
+    def _prompt(self, case: Case, outcome: Outcome) -> str:
+        calls = [
+            {
+                "tool": call.name,
+                "arguments": call.arguments,
+                "error" if call.error else "result": one_line(
+                    call.error or as_text(call.result), _RESULT_CHARS
+                ),
+            }
+            for call in outcome.calls
+        ]
+        material = {"request": case.input, "tool_calls": calls, "answer": outcome.answer}
+        if case.expected is not None:
+            material["reference_answer"] = case.expected
+        text = json.dumps(plain(material), ensure_ascii=False, indent=1)
+        # The mark is a hash of the material, which therefore cannot hold it and close the fence.
+        return _PROMPT.substitute(rubric=self.rubric, material=text, mark=digest(text)[:16])
+
+
+def _verdict(reply: str) -> bool | None:
+    """Only the last line counts: the reasoning may quote a verdict planted in the answer."""
+    lines = re.sub(r"[*_`#]", "", reply).strip().lower().splitlines() or [""]
+    found = _VERDICT.fullmatch(" ".join(lines[-1].split()))
+    return found[1] == "pass" if found else None
