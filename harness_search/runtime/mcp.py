@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +73,7 @@ class MCP(Toolset):
         self._shared = _Link(self._transport)
         self._specs: dict[str, ToolSpec] | None = None
         self._listing = asyncio.Lock()
+        self._repeats = asyncio.Semaphore(8)  # a repeated call may start a process
 
     def __repr__(self) -> str:
         return (
@@ -98,21 +99,17 @@ class MCP(Toolset):
         if not self._per_rollout:
             yield lambda name, arguments: self._call(self._shared, name, arguments)
             return
-        link, caller = _Link(self._transport), Caller(context)
-
-        async def start() -> None:
-            CALLER.set(caller)  # the server's tasks inherit it
-            await link.connection()
-
-        resolve(start())
+        caller = Caller(context)
+        link = _Link(self._transport, caller)
+        resolve(link.connection())
         try:
-            yield lambda name, arguments: caller.wait_for(self._call(link, name, arguments, caller))
+            yield lambda name, arguments: caller.wait_for(self._call(link, name, arguments))
         finally:
-            resolve(link.close())
+            resolve(link.aclose())
 
     def close(self) -> None:
         """End the shared connection now, not when the program exits. A later call reopens it."""
-        resolve(self._shared.close())
+        resolve(self._shared.aclose())
 
     async def _list(self) -> None:
         async with self._listing:
@@ -128,7 +125,7 @@ class MCP(Toolset):
                     f"the MCP server {transport.name} did not start ({reason}); {transport.remedy}"
                 ) from None
             if self._per_rollout:
-                await self._shared.close()
+                await self._shared.aclose()
             self._specs = self._offered(tools)
 
     def _offered(self, tools: Sequence[types.Tool]) -> dict[str, ToolSpec]:
@@ -149,27 +146,23 @@ class MCP(Toolset):
             if self._only is None or tool.name in self._only
         }
 
-    async def _call(
-        self, link: "_Link", name: str, arguments: Json, caller: Caller | None = None
-    ) -> Any:
-        if caller:
-            CALLER.set(caller)  # for a server that has to be started again
+    async def _call(self, link: "_Link", name: str, arguments: Json) -> str:
+        if link is not self._shared and link.ended:  # the rollout's state has gone with it
+            raise _down(self._transport, Lost("it ended between two calls"))
         connection = await link.connection()
         try:
             return _result(await connection.call(name, arguments, self._timeout_s))
         except Lost as lost:
             fault = lost
         assert self._specs is not None
-        if not fault.delivered or (link is self._shared and not self._specs[name].side_effects):
+        if link is self._shared and not (fault.delivered and self._specs[name].side_effects):
             # Another rollout's call may have been the cause. Alone, this one shows if it was.
-            alone = _Link(self._transport)
             try:
-                connection = await (alone if fault.delivered else link).connection()
-                return _result(await connection.call(name, arguments, self._timeout_s))
+                async with self._repeats, aclosing(_Link(self._transport)) as alone:
+                    connection = await (alone if fault.delivered else link).connection()
+                    return _result(await connection.call(name, arguments, self._timeout_s))
             except Lost as lost:
                 fault = lost
-            finally:
-                await alone.close()
         if fault.unavailable or not fault.delivered:
             raise _down(self._transport, fault)
         await link.connection()  # if it does not come back, the model is not to blame
@@ -179,21 +172,27 @@ class MCP(Toolset):
 class _Link:
     """A connection that is made again when it has ended."""
 
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(self, transport: Transport, caller: Caller | None = None) -> None:
+        self._transport, self._caller = transport, caller
         self._opening: asyncio.Task[Connection] | None = None
+
+    @property
+    def ended(self) -> bool:
+        task = self._opening
+        return bool(task and task.done() and (task.exception() or not task.result().alive))
 
     async def connection(self) -> Connection:
         # All who wait share one attempt, so that 256 rollouts do not each wait out a dead server.
-        task = self._opening
-        if task is None or (task.done() and (task.exception() or not task.result().alive)):
-            task = self._opening = asyncio.create_task(Connection.open(self._transport))
+        if self._opening is None or self.ended:
+            if self._caller:
+                CALLER.set(self._caller)  # the tasks of a server in this process inherit it
+            self._opening = asyncio.create_task(Connection.open(self._transport))
         try:
-            return await task
+            return await self._opening
         except Lost as lost:
             raise _down(self._transport, lost) from lost
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if task := self._opening:
             await asyncio.wait([task])
             if not task.exception():

@@ -20,7 +20,8 @@ from harness_search.runtime.mcp_transports import Http, Transport
 START_TIMEOUT_S = 60.0
 PING_EVERY_S = 1.0
 MAX_TOOLS = 10_000
-_UNAVAILABLE = {401, 403, 408, 429, 502, 503, 504}
+_CALLS_OWN_FAULT = {400, 413, 422}
+"""The HTTP statuses that a model's arguments can earn. Any other is an outage."""
 # How the library words a connection that has ended. Servers use the first code for other things.
 _CLOSED = (types.CONNECTION_CLOSED, "Connection closed")
 _EXPIRED = (32600, "Session terminated")
@@ -119,7 +120,7 @@ class Connection:
         status = cause.response.status_code if isinstance(cause, httpx.HTTPStatusError) else None
         return Lost(
             "".join(self._last_words) or ("HTTP 404" if expired else reason),
-            unavailable=status in _UNAVAILABLE,
+            unavailable=status is not None and status not in _CALLS_OWN_FAULT,
             delivered=not expired,
         )
 

@@ -55,10 +55,9 @@ class Caller:
                 fatal = error if isinstance(error, HarnessSearchError) else None
                 text = str(error) if isinstance(error, ToolError) else describe(error)
                 future.set_exception(ToolError(text))
-        result = task.result()
         if fatal:
-            raise fatal
-        return result
+            raise fatal from task.exception()
+        return task.result()
 
     async def run(self, job: Callable[[], Any]) -> Any:
         future: Future[Any] = Future()

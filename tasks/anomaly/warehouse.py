@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from itertools import islice
+from itertools import batched, chain, islice
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -25,7 +25,9 @@ def load(readings: list[Reading]) -> sqlite3.Connection:
     database.execute("ATTACH ':memory:' AS factory")
     fields = ", ".join(f"{name} {kind}" for name, kind in _FIELDS.items())
     database.execute(f"CREATE TABLE {TABLE} ({fields})")
-    database.executemany(f"INSERT INTO {TABLE} VALUES (?, ?, ?, ?)", readings)
+    for batch in batched(readings, 200):  # quicker than a statement for each row
+        slots = ", ".join(["(?, ?, ?, ?)"] * len(batch))
+        database.execute(f"INSERT INTO {TABLE} VALUES {slots}", list(chain(*batch)))
     # Models quote the whole name, as cloud warehouses allow.
     database.execute(f"CREATE TEMP VIEW `{TABLE}` AS SELECT * FROM {TABLE}")
     database.commit()
