@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from harness_search.core.task import Task as Task
     from harness_search.inputs.tasks import load_task as load_task
     from harness_search.models.model import Model as Model
+    from harness_search.runtime.browser import Browser as Browser
     from harness_search.runtime.mcp import MCP as MCP
     from harness_search.runtime.workspace import Workspace as Workspace
 
 # Names load on first use, so that `--help` does not wait for the SDK.
 _MODULES = {
     "BadInput": "core.errors",
+    "Browser": "runtime.browser",
     "BudgetExhausted": "core.errors",
     "CallTool": "core.task",
     "Case": "core.case",

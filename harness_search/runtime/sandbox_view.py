@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness_search.inputs.tasks import BUNDLED
+from harness_search.runtime import chromium
 
 ROOT = "/workspace"
 
@@ -60,12 +61,16 @@ def mounts() -> Iterator[str]:
 
 def made_files() -> dict[str, str]:
     """Small files that stand in for the machine's own."""
+    site = f"/opt/venv/lib/{_VERSION}/site-packages"
     return {
         "/etc/passwd": "agent:x:1000:1000::/tmp:/bin/bash\n",
         "/etc/group": "agent:x:1000:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
         "/opt/venv/pyvenv.cfg": "home = /opt/python/bin\ninclude-system-site-packages = false\n",
-        f"/opt/venv/lib/{_VERSION}/site-packages/packages.pth": "\n".join(_packages()),
+        "/etc/chromium.d/README": "",  # Debian's launcher fails on an empty folder
+        f"{site}/packages.pth": "\n".join(_packages()),
+        f"{site}/_chromium.py": Path(chromium.__file__).read_text(),
+        f"{site}/chromium.pth": "import _chromium; _chromium.use_for_playwright()",
         "/opt/venv/bin/pytest": "#!/opt/venv/bin/python\n"
         "import pytest\nraise SystemExit(pytest.main())\n",
     }

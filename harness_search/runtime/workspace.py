@@ -5,16 +5,15 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from harness_search.core.data import Json
-from harness_search.core.function_tool import FunctionTool
 from harness_search.core.tool import Invoke, ToolContext, Toolset, ToolSpec
 from harness_search.runtime import sandbox
 from harness_search.runtime.editor import file_editor, regular_file
 from harness_search.runtime.sandbox import Limits, Ran
 from harness_search.runtime.sandbox_view import hide
+from harness_search.runtime.toolbox import Toolbox, think
 
 
 class Workspace(Toolset):
@@ -37,18 +36,13 @@ class Workspace(Toolset):
 
     def specs(self) -> Sequence[ToolSpec]:
         sandbox.require()
-        return [spec for tool in _tools().values() for spec in tool.specs()]
+        return _TOOLS.specs()
 
     @contextmanager
     def connect(self, context: ToolContext) -> Iterator[Invoke]:
         with ExitStack() as opened:
             own = ToolContext(_Shell(self._limits, opened), context.workspace)
-
-            def invoke(name: str, arguments: Json) -> object:
-                with _tools()[name].connect(own) as call:
-                    return call(name, arguments)
-
-            yield invoke
+            yield partial(_TOOLS.call, own)
 
     @staticmethod
     def file(workspace: Path, path: str) -> Path:
@@ -82,8 +76,10 @@ class _Shell:
 
 
 def terminal(state: _Shell, workspace: Path, command: str) -> str:
-    """Run a bash command, with no network. Each starts afresh in /workspace: files are kept,
-    but not variables, the current folder or background processes."""
+    """Run a bash command in /workspace, with no network.
+
+    Files last from one command to the next; variables, `cd` and background processes do not.
+    """
     ran = sandbox.run(workspace, command, state.limits, scratch=state.scratch)
     ending = f"[stopped at {ran.stopped}]" if ran.stopped else f"[exit code {ran.exit_code}]"
     if ran.exit_code == 0:
@@ -91,12 +87,4 @@ def terminal(state: _Shell, workspace: Path, command: str) -> str:
     return f"{ran.output.rstrip()}\n{ending}".lstrip("\n")
 
 
-def think(thought: str) -> str:
-    """Note your reasoning. This changes nothing."""
-    return "Noted."
-
-
-@cache
-def _tools() -> dict[str, FunctionTool]:
-    functions = (terminal, file_editor, think)
-    return {f.__name__: FunctionTool(f).prepare(stateful=True) for f in functions}
+_TOOLS = Toolbox(terminal, file_editor, think)

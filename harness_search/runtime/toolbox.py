@@ -1,0 +1,30 @@
+"""Functions that share one object per rollout, such as a shell or a browser."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from harness_search.core.data import Json
+from harness_search.core.function_tool import FunctionTool
+from harness_search.core.tool import ToolContext, ToolSpec
+
+
+class Toolbox:
+    def __init__(self, *functions: Callable[..., Any]) -> None:
+        self._functions = functions
+
+    @cached_property
+    def _tools(self) -> dict[str, FunctionTool]:
+        return {f.__name__: FunctionTool(f).prepare(stateful=True) for f in self._functions}
+
+    def specs(self) -> Sequence[ToolSpec]:
+        return [spec for tool in self._tools.values() for spec in tool.specs()]
+
+    def call(self, context: ToolContext, name: str, arguments: Json) -> Any:
+        with self._tools[name].connect(context) as invoke:
+            return invoke(name, arguments)
+
+
+def think(thought: str) -> str:
+    """Note your reasoning. This changes nothing."""
+    return "Noted."
