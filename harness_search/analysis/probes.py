@@ -74,6 +74,7 @@ def expected(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
         calls = []
         with suppress(BadInput):  # it is no list of calls
             calls = [Call(call.name, call.arguments) for call in expected_calls(case)]
+        calls = [call for call in calls if call.name in task.specs]
         if calls or case.expected is not None:
             attempts[case.id] = partial(_reply, task, case, _answer(case), calls)
     return attempts

@@ -38,7 +38,8 @@ def read_file(path: Path, input_column: str, sheet: str | None = None) -> Iterat
         raise
     except Exception as error:  # a damaged file makes the libraries raise almost anything
         raise BadInput(
-            f"cannot read {path} as {suffix} ({describe(error)}); save it again, with no password"
+            f"{path}: cannot read it as {suffix} ({describe(error)}); "
+            "save it again, with no password"
         ) from error
 
 

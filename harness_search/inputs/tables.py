@@ -25,9 +25,10 @@ class Table:
         filled = (row for row in rows if any(map(str.strip, row.cells)))
         head = list(islice(filled, HEADER_ROWS))
         self.header = max(head, key=self._likeness, default=Row("", []))
-        self.likeness = self._likeness(self.header)
+        above = head.index(self.header) if head else 0
+        self.likeness = (*self._likeness(self.header), -above)
         self.has_input = self._input in map(fold, self.header.cells)
-        self._body = chain(head[head.index(self.header) + 1 :], filled) if head else filled
+        self._body = chain(head[above + 1 :], filled)
 
     def _likeness(self, row: Row) -> tuple[int, bool, int]:
         """How much the row looks like the header."""

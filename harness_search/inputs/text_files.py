@@ -26,7 +26,7 @@ def read_delimited(path: Path, input_column: str) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CASE_CHARS))
     declared = re.match(r'"?sep=([^\s"]|\t)', text, re.IGNORECASE)
 
-    def likeness(separator: str) -> tuple[int, bool, int]:
+    def likeness(separator: str) -> tuple[int, ...]:
         rows = _rows(path, text[:_HEAD_CHARS], separator, strict=False)
         return Table(rows, input_column).likeness
 

@@ -1,0 +1,16 @@
+import pytest
+
+import harness_search as hs
+from harness_search.core.score import as_score
+from harness_search.runtime.session import no_judge
+
+
+@pytest.fixture(scope="session")
+def grade(tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("workspace")
+
+    def grade(grader, expected, answer="", calls=(), ask=no_judge, **data):
+        case = hs.Case("c1", "the request", expected, data)
+        return as_score(grader(case, hs.Outcome(answer, calls, workspace, None, ask)))
+
+    return grade
