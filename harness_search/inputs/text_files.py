@@ -96,7 +96,7 @@ def _values(path: Path, text: str) -> Iterator[Record]:
             begun = f" in the value from line {line}" if error.lineno != line else ""
             raise BadInput(
                 f"{path}, line {error.lineno}, column {error.colno}: not JSON{begun} "
-                f"({error.msg}); look for a comment, a stray comma or a cut-off line"
+                f"({error.msg}); look for a comment, code fence, stray comma or cut-off line"
             ) from error
         except RecursionError as error:
             raise BadInput(f"{where}: nested deeper than the limit of {MAX_DEPTH}") from error
