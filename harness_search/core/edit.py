@@ -3,7 +3,7 @@
 Every operation applies to any harness, so a strategy can combine edits or leave one out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import reduce
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -227,6 +227,10 @@ class Edit(Data):
         """The train cases that it shows to the model."""
         shown = (op.examples for op in self.operations if isinstance(op, SetExamples))
         return {example.case for examples in shown for example in examples if example.case}
+
+    def without(self, parts: Collection[str]) -> "Edit | None":
+        kept = tuple(operation for operation in self.operations if operation.part not in parts)
+        return self.model_copy(update={"operations": kept}) if kept else None
 
     def apply(self, harness: Harness) -> Harness:
         return reduce(lambda edited, operation: operation.apply(edited), self.operations, harness)

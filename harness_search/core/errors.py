@@ -23,6 +23,20 @@ class BudgetExhausted(HarnessSearchError):
     """The next call or rollout could pass a hard limit, and was not made."""
 
 
+class OutOfRollouts(BudgetExhausted):
+    """The limit is on rollouts, not dollars."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. It has the same `spent_usd` and `run_dir` as an error."""
+
+    spent_usd: float | None = 0.0
+    run_dir: str | None = None
+
+    def __str__(self) -> str:
+        return "interrupted"
+
+
 class ToolError(Exception):
     """Raise this in a tool to show the model the message alone, without the exception's name."""
 

@@ -1,5 +1,6 @@
 """A harness is data. Its schema is the search space."""
 
+import re
 from collections.abc import Collection, Iterator
 from os import PathLike
 from pathlib import Path
@@ -44,7 +45,7 @@ class Skill(Data):
     text: Text
     when: Literal["always", "keyword", "on_demand"] = "always"
     keywords: tuple[Text, ...] = ()
-    """Looked for in the request and in tool results."""
+    """Looked for at the start of words, in the request and in tool results."""
     description: str = ""
     """Tells the model when to read an on-demand skill."""
 
@@ -53,6 +54,12 @@ class Skill(Data):
         if (self.when == "keyword") != bool(self.keywords):
             raise ValueError("`when: keyword` and `keywords` go together")
         return self
+
+    def fires_on(self, text: str) -> bool:
+        patterns = (
+            rf"(?<!\w){re.escape(k)}" if k[0].isascii() else re.escape(k) for k in self.keywords
+        )
+        return any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
 
 
 class Stage(Data):

@@ -19,6 +19,11 @@ class Call:
     result: Any = None
     error: str | None = None
 
+    @property
+    def text(self) -> str:
+        """The result as a model is shown it."""
+        return "" if self.result is None else as_text(self.result)
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -47,6 +47,14 @@ def assign_splits(cases: Sequence[Case], *, stateful: bool = False) -> list[Case
     ]
 
 
+def tied_cases(cases: Sequence[Case], *, stateful: bool) -> list[list[str]]:
+    """The ids of cases that a group or a duplicate ties together: they are not independent."""
+    tied: dict[str, list[str]] = {}
+    for unit, case in zip(_units(cases, stateful), cases, strict=True):
+        tied.setdefault(unit, []).append(case.id)
+    return list(tied.values())
+
+
 def _units(cases: Sequence[Case], stateful: bool) -> list[str]:
     """For each case, a hash shared by all that a group or a duplicate ties to it."""
     keys = [identity(case, stateful=stateful) for case in cases]

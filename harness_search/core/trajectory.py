@@ -70,6 +70,7 @@ class Rollout:
     trial: int
     trajectory: Trajectory
     score: Score
+    judge_usd: float = 0.0
 
     @property
     def passed(self) -> bool:

@@ -47,7 +47,7 @@ def load_task(
 
 
 def _load(source: str, options: dict[str, Any]) -> Task:
-    path = Path(source)
+    path = Path(source if Path(source).exists() else source.partition("?")[0])  # `?sheet=May`
     file = path / "task.py" if path.is_dir() else path
     if not file.is_file() and source in bundled_tasks():
         file = bundled_tasks()[source]

@@ -1,0 +1,215 @@
+"""optimize, evaluate and solve: they wire the other parts together."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from harness_search.core.case import SPLITS, Case
+from harness_search.core.errors import BadInput, HarnessSearchError
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.engine.driver import Driver
+from harness_search.engine.journal import Journal
+from harness_search.engine.progress import Watcher
+from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
+from harness_search.engine.run import BASELINE, META, MODEL, Limits, Run, Subject, open_run
+from harness_search.inputs.cases import load_cases
+from harness_search.inputs.logs import load_teacher_traces
+from harness_search.inputs.tasks import load_task
+from harness_search.models.door import Door
+from harness_search.models.ledger import Ledger
+from harness_search.models.model import Model, resolve_model
+from harness_search.models.prices import price_of
+from harness_search.proposers.brief import Proposer
+from harness_search.proposers.meta import MetaAgent
+from harness_search.proposers.miner import Miner
+from harness_search.runtime.rollout import run_agent
+from harness_search.runtime.session import Session, Ungraded
+from harness_search.strategies import make_strategy
+
+type Location = str | PathLike[str]
+
+DEFAULT_BUDGET_USD = 20.0
+PROPOSERS = ("meta", "miner")
+
+
+def optimize(
+    task: Task | Location,
+    *,
+    model: str | Model,
+    meta_model: str | Model | None = None,
+    baseline: str | Model | None = None,
+    harness: Harness | Location | None = None,
+    strategy: str = "racing",
+    proposer: str | None = None,
+    keep_ties: bool = False,
+    seed: int = 0,
+    limit: int | None = None,
+    trials: int = 1,
+    budget_usd: float | None = None,
+    max_rollouts: int | None = None,
+    workers: int | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+    run_dir: Location | None = None,
+    on_progress: Watcher | None = None,
+) -> SearchResult:
+    """Search for a better harness, then measure it and the starting one on the test split."""
+    task = load_task(task)
+    start, cases = _harness(harness, task), load_cases(task)
+    train, val, test = (_select(cases, split, limit, trials) for split in SPLITS)
+    proposer = proposer or ("meta" if meta_model else "miner")
+    if proposer not in PROPOSERS:
+        raise BadInput(f"there is no proposer {proposer!r}: choose from {', '.join(PROPOSERS)}")
+    if proposer == "meta" and meta_model is None:
+        raise BadInput("the meta proposer needs a frontier model; give --meta-model")
+    others = {META: meta_model if proposer == "meta" else None, BASELINE: baseline}
+    models = _models(task, model, base_url, price, others)
+    if budget_usd is None and _are_billed(models):
+        budget_usd = DEFAULT_BUDGET_USD
+    searcher = make_strategy(
+        strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties
+    )
+    teacher = load_teacher_traces(task, train)
+    settings = {
+        "starting harness": start.hash,
+        "search settings": [strategy, proposer, keep_ties, seed, limit, sorted(task.locked)],
+        "teacher traces": teacher,
+    }
+    limits = Limits(budget_usd, max_rollouts, workers)
+    with open_run(task, cases, models, settings, run_dir, limits, on_progress) as run:
+        editor: Proposer = (
+            MetaAgent(run.door, models[META], META, teacher)
+            if proposer == "meta"
+            else Miner(teacher, seed)
+        )
+        choice = Driver(run, train + val, start, searcher, editor, len(test) * trials).search()
+        best, best_dir = choice.apply(start), run.folder.resolve() / "best"
+        best.save(best_dir)
+        (run.folder / "best.diff").write_text(best.diff(start) + "\n", encoding="utf-8")
+        subjects = {"start": Subject(start), "best": Subject(best)} | _baseline(run, start)
+        result = partial(
+            SearchResult,
+            start=start,
+            best=best,
+            best_dir=best_dir,
+            edits=choice.edits,
+            stop_reason=choice.stop_reason,
+        )
+        return _conclude(run, result, subjects, test, trials)
+
+
+def evaluate(
+    task: Task | Location,
+    harness: Harness | Location | None = None,
+    *,
+    model: str | Model,
+    baseline: str | Model | None = None,
+    split: str = "test",
+    limit: int | None = None,
+    trials: int = 1,
+    budget_usd: float | None = None,
+    max_rollouts: int | None = None,
+    workers: int | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+    run_dir: Location | None = None,
+    on_progress: Watcher | None = None,
+) -> Evaluation:
+    """Measure a harness. The baseline runs with the task's own instructions and tools."""
+    task = load_task(task)
+    subject, cases = Subject(_harness(harness, task)), load_cases(task)
+    chosen = _select(cases, split, limit, trials)
+    models = _models(task, model, base_url, price, {BASELINE: baseline})
+    limits = Limits(budget_usd, max_rollouts, workers)
+    with open_run(task, cases, models, {}, run_dir, limits, on_progress) as run:
+        subjects = {"harness": subject} | _baseline(run, Harness())
+        return _conclude(run, partial(Evaluation, split=split), subjects, chosen, trials)
+
+
+def solve(
+    task: Task | Location,
+    harness: Harness | Location | None,
+    request: str,
+    *,
+    model: str | Model,
+    data: Mapping[str, Any] | None = None,
+    budget_usd: float | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+) -> str:
+    """Answer one new request. This is no measurement: tools with side effects do run."""
+    task = load_task(task)
+    loaded, small = _harness(harness, task), _models(task, model, base_url, price, {})[MODEL]
+    case = Case("request", request, data=data or {})
+    try:
+        with Journal(None) as journal, Session(task, case, live=True) as session:
+            door = Door(Ledger(journal, budget_usd))
+            done = run_agent(loaded, session, partial(door.ask, small, role=MODEL, scope=None))
+    except Ungraded as error:
+        raise BadInput(f"{error}; pass what `setup` needs as `data`") from error
+    if done.ending != "answered":
+        raise HarnessSearchError(f"{small.name} gave no answer ({done.ending})")
+    return done.answer
+
+
+def _conclude[R: Evaluation | SearchResult](
+    run: Run,
+    result_type: Callable[..., R],
+    subjects: Mapping[str, Subject],
+    cases: Sequence[Case],
+    trials: int,
+) -> R:
+    measured = measure_all(run, subjects, cases, trials)
+    spent = run.ledger.spent_usd, run.journal.spending()
+    result = result_type(run.task.name, run.folder, run.rollouts, *spent, measured)
+    (run.folder / "result.json").write_text(json.dumps(result.as_json(), indent=2) + "\n")
+    if causes := [cause for one in measured.values() for cause in one.ungraded]:
+        raise Incomplete(result, causes)
+    return result
+
+
+def _harness(harness: Harness | Location | None, task: Task) -> Harness:
+    if not isinstance(harness, Harness):
+        harness = Harness() if harness is None else Harness.load(harness)
+    harness.check_tools(task.specs)
+    return harness
+
+
+def _select(cases: Sequence[Case], split: str, limit: int | None, trials: int) -> list[Case]:
+    if split not in (*SPLITS, "all"):
+        raise BadInput(f"there is no split {split!r}: choose from {', '.join(SPLITS)}, all")
+    if trials < 1 or (limit is not None and limit < 1):
+        raise BadInput("--limit and --trials must be 1 or more")
+    chosen = [case for case in cases if split in (case.split, "all")][:limit]
+    if not chosen:
+        raise BadInput(f"none of the {len(cases)} cases is in the {split} split; add cases")
+    return chosen
+
+
+def _models(
+    task: Task,
+    model: str | Model,
+    base_url: str | None,
+    price: Sequence[float] | None,
+    others: Mapping[str, str | Model | None],
+) -> dict[str, Model]:
+    resolve = partial(resolve_model, folder=task.folder)
+    small = resolve(model, base_url=base_url, price=price)
+    return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+
+
+def _are_billed(models: Mapping[str, Model]) -> bool:
+    """Every price is known, and not all are zero."""
+    prices = [price_of(model) for model in models.values()]
+    return all(prices) and any(price and price.at_most(1, 1) for price in prices)
+
+
+def _baseline(run: Run, harness: Harness) -> dict[str, Subject]:
+    return {"baseline": Subject(harness, BASELINE)} if BASELINE in run.models else {}
+
+
+def _ids(cases: Sequence[Case]) -> list[str]:
+    return [case.id for case in cases]

@@ -1,0 +1,3 @@
+from harness_search.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,20 @@
+"""Search a bundled support workflow with a small model on this CPU. It needs no key."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from harness_search.cli import search
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+
+
+def configure(parser: ArgumentParser) -> None:
+    search.configure(parser, default_model="local/HuggingFaceTB/SmolLM2-360M-Instruct")
+
+
+def run(args: Namespace) -> "Output":
+    from harness_search.inputs.tasks import bundled_tasks
+
+    args.task = bundled_tasks()["support"]
+    return search.run(args)

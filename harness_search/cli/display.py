@@ -1,0 +1,134 @@
+"""A run's progress, and the table that ends it."""
+
+import time
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+
+from harness_search.cli.flags import keywords_of
+from harness_search.cli.output import Output, console, line
+from harness_search.core.task import Task
+from harness_search.engine.progress import Progress, Watcher
+from harness_search.engine.results import Evaluation, Incomplete, Measurement, SearchResult
+
+LOG_EVERY_S = 15
+DIFF_LINES = 40
+LABELS = {"start": "starting harness", "best": "best harness"}
+DIFF_STYLES = {"+": "green", "-": "red"}
+
+
+def run_and_show(
+    function: Callable[..., Evaluation | SearchResult], task: Task, args: Namespace
+) -> Output:
+    error = None
+    try:
+        with _watching() as watcher:
+            result = function(task, on_progress=watcher, **keywords_of(args))
+    except Incomplete as incomplete:
+        result, error = incomplete.result, incomplete
+    return Output(result.as_json(), list(_summary(result)), error=error)
+
+
+@contextmanager
+def _watching() -> Iterator[Watcher]:
+    """A live line on a terminal; elsewhere, a line now and then."""
+    screen, logged = console(stderr=True), time.monotonic()
+    with screen.status("starting") as status:
+
+        def watch(progress: Progress) -> None:
+            nonlocal logged
+            due = not screen.is_terminal and time.monotonic() > logged + LOG_EVERY_S
+            if progress.news:
+                screen.print(line(progress.news), soft_wrap=True)
+            if screen.is_terminal:
+                status.update(line(_state(progress)))
+            elif due or progress.news:
+                logged = time.monotonic()
+                screen.print(line(f"  {_state(progress)}"), soft_wrap=True)
+
+        yield watch
+
+
+def _state(progress: Progress) -> str:
+    rollouts = f"{progress.rollouts}{f'/{progress.max_rollouts}' if progress.max_rollouts else ''}"
+    budget = "" if progress.budget_usd is None else f" of ${progress.budget_usd:g}"
+    best = "-" if progress.best_score is None else f"{progress.best_score:.0%}"
+    spent = _dollars(progress.spent_usd)
+    return f"{rollouts} rollouts | spent {spent}{budget} | best {best} | {progress.activity}"
+
+
+def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
+    first = next(iter(result.measurements.values()))
+    split = result.split if isinstance(result, Evaluation) else "test"
+    yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
+    yield _table(result)
+    repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
+    if repairs:
+        yield line(f"Repairs of the server's replies: {_counts(repairs)}.")
+    if isinstance(result, SearchResult):
+        yield from _search_summary(result)
+    elif first.failures:
+        yield line(f"Failures: {_counts(Counter(first.failures))}.")
+    unknown = " (give --price)" if result.spent_usd is None else ""
+    spent = f"{result.rollouts} rollouts, spent {_dollars(result.spent_usd)}{unknown}"
+    yield line(f"{spent}. The run is in {result.run_dir}")
+
+
+def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
+    diff = result.best.diff(result.start).splitlines()
+    if not diff:
+        yield line("No edit held up, so the best harness is the starting one.")
+    elif result.improved:
+        yield line("Improved: the paired test shows the gain.", "bold green")
+    else:
+        yield line("The paired test does not show a gain on this many cases.", "bold yellow")
+    for edit in result.edits:
+        yield line(f"Kept: {edit.summary}")
+    # The end too, since long examples come before the tools and hooks.
+    if len(diff) > DIFF_LINES + 1:
+        left_out = f"... {len(diff) - DIFF_LINES} more lines in {result.run_dir / 'best.diff'}"
+        diff = [*diff[: DIFF_LINES // 3], left_out, *diff[DIFF_LINES // 3 - DIFF_LINES :]]
+    for text in ["", *diff, ""] if diff else []:
+        yield line(text, DIFF_STYLES.get(text[:1], ""))
+    yield line(f"Saved the best harness to {result.best_dir}")
+    yield line(f"Stopped: {result.stop_reason}.")
+
+
+def _table(result: Evaluation | SearchResult) -> Table:
+    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    paired = len(result.measurements) > 1
+    titles = ["accuracy\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
+    for title in [*titles, "cost\n/case", "tokens\n/case", "latency"]:
+        table.add_column(title, justify="right", no_wrap=True)
+    for name, one in result.measurements.items():
+        accuracy = one.accuracy
+        table.add_row(
+            line(f"baseline: {one.model}" if name == "baseline" else LABELS.get(name, name)),
+            f"{accuracy.value:.1%} ({100 * accuracy.low:.0f}-{100 * accuracy.high:.0f})",
+            *[_gain(one)] * paired,
+            _dollars(one.usd_per_case),
+            f"{one.tokens_per_case:,.0f}",
+            f"{one.seconds_per_case:.2f} s",
+        )
+    return table
+
+
+def _gain(one: Measurement) -> str:
+    if one.gain is None:
+        return ""
+    return f"{100 * one.gain.value:+.1f} ({100 * one.gain.low:+.0f} to {100 * one.gain.high:+.0f})"
+
+
+def _dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    return f"${amount:.2f}" if amount == 0 or amount >= 1 else f"${amount:.6f}".rstrip("0")
+
+
+def _counts(counts: Counter[str]) -> str:
+    return ", ".join(f"{name} ({count})" for name, count in counts.most_common(6))

@@ -1,0 +1,23 @@
+"""Measure a harness on a task."""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from harness_search.cli import flags
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+
+
+def configure(parser: ArgumentParser) -> None:
+    flags.add_task(parser)
+    flags.add_run(parser)
+    parser.add_argument("--split", choices=["train", "val", "test", "all"], help="default: test")
+
+
+def run(args: Namespace) -> "Output":
+    task = flags.task_of(args)
+    from harness_search.api import evaluate
+    from harness_search.cli.display import run_and_show
+
+    return run_and_show(evaluate, task, args)

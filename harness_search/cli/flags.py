@@ -1,0 +1,70 @@
+"""Flags that verbs share. Their names are the keyword arguments of the Python functions."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness_search.core.task import Task
+
+_NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "option"}
+
+
+def add_task(parser: ArgumentParser, *, named: bool = True) -> None:
+    add = parser.add_argument_group("task").add_argument
+    if named:
+        add("task", metavar="TASK", help="a bundled name, a Python file or folder, or a cases file")
+    add("--instructions", metavar="TEXT", help="the instructions, as for a bare cases file")
+    add("--case-seed", type=int, metavar="N", help="generate other cases")
+    add("--option", type=_option, action="append", metavar="NAME=VALUE", help="e.g. templates=3")
+    add("--limit", type=int, metavar="N", help="use at most N cases (of each split, in a search)")
+
+
+def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
+    add = parser.add_argument_group("models").add_argument
+    add(
+        "--model",
+        required=model is None,
+        default=model,
+        help="a litellm name, local/<hub repo, folder or .gguf>, or an entry of models.toml",
+    )
+    add("--base-url", metavar="URL", help="the OpenAI-compatible server of --model")
+    add("--price", type=_price, metavar="IN,OUT[,CACHED]", help="dollars per million tokens")
+    add("--baseline", metavar="MODEL", help="a frontier model to compare with")
+    add = parser.add_argument_group("run").add_argument
+    add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
+    add("--trials", type=int, metavar="N", help="rollouts of each measured case; default 1")
+    add("--budget-usd", type=float, metavar="USD", help="a hard limit on all model calls")
+    add("--max-rollouts", type=int, metavar="N", help="a hard limit, the final test included")
+    add("--workers", type=int, metavar="N", help="rollouts at once; default 8, or 2 if local")
+    add("--run-dir", metavar="DIR", help="the same folder resumes; default: a new one in runs/")
+
+
+def task_of(args: Namespace) -> "Task":
+    from harness_search.inputs.tasks import load_task
+
+    options = dict(args.option or ())
+    return load_task(args.task, instructions=args.instructions, case_seed=args.case_seed, **options)
+
+
+def keywords_of(args: Namespace) -> dict[str, Any]:
+    given = vars(args).items()
+    return {name: value for name, value in given if value is not None and name not in _NOT_KEYWORDS}
+
+
+def _price(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError("write it as 0.15,0.60") from None
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError("write it as NAME=VALUE")
+    try:
+        typed = json.loads(value.lower() if value in ("True", "False") else value)
+    except ValueError:
+        typed = value
+    return name.replace("-", "_"), typed

@@ -1,0 +1,205 @@
+"""Drives a strategy. Resuming replays it: what the journal holds is answered free of charge."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from harness_search.core.case import Case
+from harness_search.core.data import digest
+from harness_search.core.edit import Edit, apply_all
+from harness_search.core.errors import BadInput, BudgetExhausted, OutOfRollouts
+from harness_search.core.harness import Harness
+from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
+from harness_search.core.trajectory import Rollout, Usage
+from harness_search.engine.records import Graded, from_json, to_json
+from harness_search.engine.run import BASELINE, META, MODEL, Job, Run, Subject
+from harness_search.proposers.brief import Attempt, Brief, Offer, Proposer
+
+BASELINE_PROBES = 2
+SAFETY = 1.25
+"""The final test may cost this much more than the rollouts so far suggest."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How a search ended."""
+
+    edits: tuple[Edit, ...]
+    stop_reason: str
+
+    def apply(self, start: Harness) -> Harness:
+        return apply_all(start, self.edits)
+
+
+class Driver:
+    def __init__(
+        self,
+        run: Run,
+        cases: Sequence[Case],
+        start: Harness,
+        strategy: Strategy,
+        proposer: Proposer,
+        test_rollouts: int,
+    ) -> None:
+        """`cases` are train and validation cases. `test_rollouts` is for one harness."""
+        self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
+        self._cases = {case.id: case for case in cases}
+        self._train = {case.id: case for case in cases if case.split == "train"}
+        self._test_rollouts = test_rollouts
+        self._attempts: list[Attempt] = []
+        self._proposals = 0
+        self._subjects: dict[Candidate, Subject] = {}
+        self._costs: defaultdict[Candidate, list[float]] = defaultdict(list)
+        self._train_jobs: dict[object, Job] = {}
+        self._baseline_usd = 0.0
+        self._any_graded = False
+
+    def search(self) -> Choice:
+        """Search until the strategy stops, or only enough is left for the final test."""
+        run = self._run
+        note = f"choice/{digest(run.limits.budget_usd, run.limits.max_rollouts, list(run.models))}"
+        if stored := run.journal.note(note):
+            return from_json(Choice, stored)
+        run.held_back_rollouts = self._test_rollouts * (2 + (BASELINE in run.models))
+        if run.held_back_rollouts > (run.limits.max_rollouts or math.inf):
+            raise OutOfRollouts(
+                f"the final test alone takes {run.held_back_rollouts} rollouts; raise "
+                "--max-rollouts, or take fewer cases with --limit"
+            )
+        best, reason = self._drive()
+        run.held_back_rollouts, run.ledger.held_back_usd = 0, 0.0
+        choice = Choice(tuple(self._attempts[number].edit for number in best), reason)
+        run.journal.set_note(note, to_json(choice))
+        return choice
+
+    def _drive(self) -> tuple[Candidate, str]:
+        run, strategy = self._run, self._strategy
+        steps = strategy.steps()
+        best: Candidate = ()
+        answers: Sequence[Result | Proposal] | None = None
+        try:
+            self._probe_baseline()
+            while True:
+                try:
+                    batch, reason = steps.send(answers), None  # type: ignore[arg-type]
+                except StopIteration as stop:
+                    batch, reason = (), stop.value
+                left = run.ledger.budget_usd - (run.ledger.spent_usd or 0.0)
+                affordable = self._test_usd(strategy.best) / SAFETY <= left
+                if affordable and strategy.best != best:
+                    best = strategy.best
+                    run.report(f"Best so far: {self._label(best)}")
+                run.report(best_score=strategy.best_score)
+                if reason is not None:
+                    return best, reason
+                in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
+                run.ledger.held_back_usd = max(map(self._test_usd, dict.fromkeys(in_play)))
+                answers = self._answer(batch)
+        except BudgetExhausted as error:
+            return best, "max rollouts" if isinstance(error, OutOfRollouts) else "budget"
+
+    def _answer(self, batch: Sequence[Try | Propose]) -> list[Result | Proposal]:
+        tries = [ask for ask in batch if isinstance(ask, Try)]
+        if tries:
+            self._run.report(activity=f"trying {self._label(tries[-1].candidate)}")
+        graded = self._run.measure([self._job(ask) for ask in tries])
+        self._any_graded |= any(one.score is not None for one in graded)
+        if graded and not self._any_graded and self._run.rollouts >= min(5, len(self._cases)):
+            raise BadInput(f"{graded[0].mode}; no rollout could be graded, so fix the task")
+        results = iter([self._result(ask, one) for ask, one in zip(tries, graded, strict=True)])
+        return [next(results) if isinstance(ask, Try) else self._propose(ask) for ask in batch]
+
+    def _result(self, ask: Try, graded: Graded) -> Result:
+        if graded.score is None:  # no evidence for the harness; it stays out of every figure
+            return Result(0.0, "not graded")
+        self._costs[ask.candidate].append((graded.usage.cost_usd or 0.0) + graded.judge_usd)
+        if ask.case in self._train:
+            self._train_jobs[(job := self._job(ask)).key] = job
+        # Without the server's caching, which varies from run to run.
+        return Result(
+            graded.score, graded.mode, self._cost(replace(graded.usage, cached_tokens=0), MODEL)
+        )
+
+    def _propose(self, ask: Propose) -> Proposal:
+        run, parent = self._run, self._subject(ask.parent)
+        shown = [self._job(one) for one in ask.shown if one.case in self._train]
+        self._proposals += 1
+        note = f"proposal/{self._proposals}/{digest(parent.hash, [job.key for job in shown])}"
+        if stored := run.journal.note(note):
+            offer: Offer = from_json(Offer, stored)
+        else:
+            run.report(activity=f"asking for edit {len(self._attempts) + 1}")
+            offer = self._proposer.propose(self._brief(ask, parent.harness, shown))
+            run.journal.set_note(note, to_json(offer))
+        cost = self._cost(offer.usage, META) if offer.usage.calls else 0.0
+        if offer.edit is None:
+            if offer.problem:
+                run.report(f"No edit: {offer.problem}")
+            return Proposal(None, cost=cost, exhausted=offer.exhausted)
+        self._attempts.append(Attempt(offer.edit, parent.hash))
+        run.report(f"Edit {len(self._attempts)}: {offer.edit.summary}")
+        return Proposal(len(self._attempts) - 1, frozenset(offer.edit.example_cases), cost)
+
+    def _brief(self, ask: Propose, parent: Harness, shown: Sequence[Job]) -> Brief:
+        verdicts = dict(ask.verdicts)
+        return Brief(
+            task=self._run.task,
+            harness=parent,
+            train=self._train,
+            shown=self._rollouts(shown),
+            target=ask.target,
+            attempts=[
+                replace(attempt, verdict=verdicts.get(number, "not judged yet"))
+                for number, attempt in enumerate(self._attempts)
+            ],
+            number=self._proposals,
+            earlier=lambda: self._rollouts(list(self._train_jobs.values())),
+            try_case=self._try_case,
+        )
+
+    def _try_case(self, harness: Harness, case: str) -> Rollout | None:
+        job = Job(Subject(harness), self._train[case])
+        self._run.measure([job])
+        return self._run.rollout(job)
+
+    def _rollouts(self, jobs: Sequence[Job]) -> list[Rollout]:
+        return [rollout for job in jobs if (rollout := self._run.rollout(job))]
+
+    def _probe_baseline(self) -> None:
+        """Learn what its test will cost, and that its key works, before the search is paid for."""
+        if BASELINE in self._run.models:
+            self._run.report(activity="probing the baseline")
+            subject, cases = Subject(self._start, BASELINE), list(self._train.values())
+            probes = self._run.measure([Job(subject, case) for case in cases[:BASELINE_PROBES]])
+            self._baseline_usd = max((one.usage.cost_usd or 0.0) + one.judge_usd for one in probes)
+
+    def _test_usd(self, best: Candidate) -> float:
+        """What to keep for the final test, if this were the best harness."""
+        start = fmean(self._costs.get((), [0.0]))
+        each = start + fmean(self._costs.get(best, [start])) + self._baseline_usd
+        reservations: Mapping[str, float] = self._run.ledger.largest_reservation_usd
+        last_call = max((usd for role, usd in reservations.items() if role != META), default=0.0)
+        return (self._test_rollouts * each + last_call) * SAFETY
+
+    def _cost(self, usage: Usage, role: str) -> float:
+        """In dollars or, where the model under test costs nothing known, in tokens."""
+        small, own = (self._run.door.admit(self._run.models[r]).price for r in (MODEL, role))
+        if small and small.at_most(1, 1) > 0:
+            return (own or small).cost(usage)
+        return usage.input_tokens + usage.output_tokens
+
+    def _job(self, ask: Try) -> Job:
+        return Job(self._subject(ask.candidate), self._cases[ask.case], ask.trial)
+
+    def _subject(self, candidate: Candidate) -> Subject:
+        if candidate not in self._subjects:
+            edits = (self._attempts[number].edit for number in candidate)
+            self._subjects[candidate] = Subject(apply_all(self._start, edits))
+        return self._subjects[candidate]
+
+    @staticmethod
+    def _label(candidate: Candidate) -> str:
+        numbers = "+".join(str(number + 1) for number in candidate)
+        return f"edit {numbers}" if candidate else "the starting harness"

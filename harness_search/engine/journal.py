@@ -1,0 +1,140 @@
+"""A run's record, in SQLite. Everything that was paid for is in it before it is used."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
+
+from harness_search.core.errors import BadInput, HarnessSearchError, describe
+from harness_search.core.harness import Harness
+from harness_search.core.score import Score
+from harness_search.core.trajectory import Rollout, Trajectory
+from harness_search.engine.records import Graded, from_json, to_json
+from harness_search.models.exchange import Reply
+
+FILE = "journal.sqlite"
+VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY, key TEXT NOT NULL, role TEXT NOT NULL,
+    cost_usd REAL, settled INTEGER NOT NULL DEFAULT 0, reply TEXT
+);
+CREATE INDEX calls_by_key ON calls (key);
+CREATE TABLE harnesses (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
+CREATE TABLE rollouts (
+    role TEXT, harness TEXT, case_id TEXT, trial INTEGER,
+    graded TEXT NOT NULL, score TEXT NOT NULL, trajectory TEXT NOT NULL,
+    PRIMARY KEY (role, harness, case_id, trial)
+);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_ONE_ROLLOUT = "FROM rollouts WHERE role = ? AND harness = ? AND case_id = ? AND trial = ?"
+
+type RolloutKey = tuple[str, str, str, int]
+"""The model's role, the harness's hash, the case and the trial."""
+
+
+class Journal:
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder it is kept in memory."""
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._opened = ExitStack()
+
+    def __enter__(self) -> Self:
+        with self._storage_errors(), ExitStack() as opening:
+            if self._folder:
+                self._folder.mkdir(parents=True, exist_ok=True)
+                opening.enter_context(FileLock(self._folder / "lock", timeout=0))
+            path = self._folder / FILE if self._folder else ":memory:"
+            self._db = sqlite3.connect(path, check_same_thread=False, autocommit=True)
+            opening.callback(self._close)
+            # A commit then survives the process being killed, without waiting for the disk.
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            ((version,),) = self._db.execute("PRAGMA user_version")
+            if version == 0:
+                self._db.executescript(_SCHEMA)
+            elif version != VERSION:
+                raise BadInput(f"{path} has format version {version}; upgrade harness-search")
+            self._opened = opening.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    def note(self, key: str) -> Any:
+        rows = self._sql("SELECT value FROM notes WHERE key = ?", key)
+        return from_json(Any, rows[0][0]) if rows else None
+
+    def set_note(self, key: str, value: object) -> None:
+        self._sql("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, to_json(value))
+
+    def cached_reply(self, key: str) -> Reply | None:
+        rows = self._sql("SELECT reply FROM calls WHERE key = ? AND reply IS NOT NULL", key)
+        return from_json(Reply, rows[0][0]) if rows else None
+
+    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
+        insert = "INSERT INTO calls (key, role, cost_usd) VALUES (?, ?, ?) RETURNING id"
+        return int(self._sql(insert, key, role, reserved_usd)[0][0])
+
+    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None:
+        update = "UPDATE calls SET cost_usd = ?, reply = ?, settled = 1 WHERE id = ?"
+        self._sql(update, cost_usd, reply and to_json(reply), ticket)
+
+    def spending(self) -> dict[str, float | None]:
+        total = "CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END"
+        return dict(self._sql(f"SELECT role, {total} FROM calls GROUP BY role"))
+
+    def add_harness(self, harness: Harness) -> None:
+        insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
+        self._sql(insert, harness.hash, to_json(harness.content()))
+
+    def add_rollout(self, key: RolloutKey, rollout: Rollout) -> Graded:
+        graded = Graded.of(rollout)
+        stored = map(to_json, (graded, rollout.score, rollout.trajectory))
+        self._sql("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
+        return graded
+
+    def graded(self, key: RolloutKey) -> Graded | None:
+        rows = self._sql(f"SELECT graded {_ONE_ROLLOUT}", *key)
+        return from_json(Graded, rows[0][0]) if rows else None
+
+    def rollout(self, key: RolloutKey) -> Rollout | None:
+        rows = self._sql(f"SELECT trajectory, score {_ONE_ROLLOUT}", *key)
+        if not rows:
+            return None
+        trajectory, score = rows[0]
+        return Rollout(key[2], key[3], from_json(Trajectory, trajectory), from_json(Score, score))
+
+    def has_results(self) -> bool:
+        return bool(self._sql("SELECT 1 FROM rollouts LIMIT 1"))
+
+    def count_rollouts(self) -> int:
+        return int(self._sql("SELECT count(*) FROM rollouts")[0][0])
+
+    def _sql(self, statement: str, *values: object) -> Sequence[Any]:
+        with self._lock, self._storage_errors():
+            return self._db.execute(statement, values).fetchall()
+
+    def _close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def _storage_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Timeout as error:
+            raise BadInput(f"another command is using {self._folder}; wait for it") from error
+        except (sqlite3.Error, OSError) as error:
+            raise HarnessSearchError(
+                f"cannot use the run folder {self._folder} ({describe(error)}); check that it is "
+                "a run's folder, that you may write to it and that the disk has room"
+            ) from error

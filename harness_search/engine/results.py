@@ -1,0 +1,193 @@
+"""What a run measured."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+from harness_search.core import statistics
+from harness_search.core.case import Case
+from harness_search.core.data import Json
+from harness_search.core.edit import Edit
+from harness_search.core.errors import BadInput, HarnessSearchError
+from harness_search.core.harness import Harness
+from harness_search.core.splits import tied_cases
+from harness_search.core.statistics import Estimate
+from harness_search.core.trajectory import Usage
+from harness_search.engine.records import Graded
+from harness_search.engine.run import Job, Run, Subject
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One harness on one model. Means are over the rollouts that could be graded."""
+
+    model: str
+    harness_hash: str
+    accuracy: Estimate
+    gain: Estimate | None
+    """Over the first measurement of the run, paired by case."""
+    p_value: float | None
+    cases: int
+    usd_per_case: float | None
+    tokens_per_case: float
+    seconds_per_case: float
+    failures: Mapping[str, int]
+    repairs: Mapping[str, int]
+    ungraded: Sequence[str]
+    """For each rollout that has no score, why."""
+    scores: Mapping[str, float] = field(repr=False)
+    """By case, the mean over trials."""
+
+    def as_json(self) -> Json:
+        return {name: value for name, value in asdict(self).items() if name != "scores"}
+
+
+@dataclass(frozen=True)
+class _Result:
+    task: str
+    run_dir: Path
+    rollouts: int
+    spent_usd: float | None
+    """None if a price is unknown. A call whose reply was lost counts at its greatest cost."""
+    spent_by_role: Mapping[str, float | None]
+    measurements: Mapping[str, Measurement]
+
+    @property
+    def baseline(self) -> Measurement | None:
+        return self.measurements.get("baseline")
+
+    def as_json(self) -> Json:
+        return {
+            "version": VERSION,
+            "task": self.task,
+            "run_dir": str(self.run_dir),
+            "rollouts": self.rollouts,
+            "spent_usd": self.spent_usd,
+            "spent_by_role": self.spent_by_role,
+            "measurements": {name: one.as_json() for name, one in self.measurements.items()},
+        }
+
+
+@dataclass(frozen=True)
+class Evaluation(_Result):
+    split: str
+
+    @property
+    def accuracy(self) -> float:
+        return self.measurements["harness"].accuracy.value
+
+    @property
+    def cases(self) -> int:
+        return self.measurements["harness"].cases
+
+    def as_json(self) -> Json:
+        return {
+            "accuracy": self.accuracy,
+            "cases": self.cases,
+            "split": self.split,
+        } | super().as_json()
+
+
+@dataclass(frozen=True)
+class SearchResult(_Result):
+    start: Harness = field(repr=False)
+    best: Harness = field(repr=False)
+    best_dir: Path
+    edits: Sequence[Edit] = field(repr=False)
+    stop_reason: str
+
+    @property
+    def before(self) -> float:
+        return self.measurements["start"].accuracy.value
+
+    @property
+    def after(self) -> float:
+        return self.measurements["best"].accuracy.value
+
+    @property
+    def improved(self) -> bool:
+        """The paired test shows a gain, and so does the interval beside it."""
+        best = self.measurements["best"]
+        if best.gain is None or best.p_value is None:
+            return False
+        return best.p_value <= (1 - statistics.LEVEL) / 2 and best.gain.low > 0
+
+    def as_json(self) -> Json:
+        return {
+            "before": self.before,
+            "after": self.after,
+            "improved": self.improved,
+            "best": str(self.best_dir),
+            "stop_reason": self.stop_reason,
+            "edits": [edit.summary for edit in self.edits],
+        } | super().as_json()
+
+
+class Incomplete(HarnessSearchError):
+    """Some rollouts could not be graded. `result` holds the figures for the others."""
+
+    def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
+        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task")
+        self.result = result
+
+
+def measure_all(
+    run: Run, subjects: Mapping[str, Subject], cases: Sequence[Case], trials: int
+) -> dict[str, Measurement]:
+    """Run each subject on the cases, and compare each with the first."""
+    units = tied_cases(cases, stateful=run.task.setup is not None)
+    measured: dict[str, Measurement] = {}
+    for name, subject in subjects.items():
+        run.report(activity=f"measuring {name} on {len(cases)} cases")
+        graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
+        first = next(iter(measured.values()), None)
+        measured[name] = _summary(run.models[subject.role].name, subject, graded, units, first)
+    return measured
+
+
+def _summary(
+    model: str,
+    subject: Subject,
+    graded: Sequence[Graded],
+    units: Sequence[Sequence[str]],
+    first: Measurement | None,
+) -> Measurement:
+    trials: defaultdict[str, list[float]] = defaultdict(list)
+    usage, failures, repairs = Usage(), Counter[str](), Counter[str]()
+    for one in graded:
+        if one.score is not None:
+            trials[one.case].append(one.score)
+            usage += one.usage
+            failures.update([one.mode] if one.mode else [])
+            repairs.update(one.repairs)
+    ungraded = [str(one.mode) for one in graded if one.score is None]
+    if not trials:
+        raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
+    scores = {case: fmean(values) for case, values in trials.items()}
+    before = first.scores if first else {}
+    gains = _by_unit({c: scores[c] - before[c] for c in scores if c in before}, units)
+    count = len(graded) - len(ungraded)
+    return Measurement(
+        model=model,
+        harness_hash=subject.hash,
+        accuracy=statistics.accuracy(_by_unit(scores, units)),
+        gain=statistics.gain(gains) if gains else None,
+        p_value=statistics.p_of_gain(gains) if gains else None,
+        cases=len(scores),
+        usd_per_case=None if usage.cost_usd is None else usage.cost_usd / count,
+        tokens_per_case=(usage.input_tokens + usage.output_tokens) / count,
+        seconds_per_case=usage.seconds / count,
+        failures=dict(failures.most_common()),
+        repairs=dict(repairs),
+        ungraded=ungraded,
+        scores=scores,
+    )
+
+
+def _by_unit(values: Mapping[str, float], units: Sequence[Sequence[str]]) -> list[list[float]]:
+    grouped = ([values[case] for case in unit if case in values] for unit in units)
+    return [unit for unit in grouped if unit]

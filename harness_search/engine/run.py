@@ -1,0 +1,207 @@
+"""One search or evaluation: its folder, limits and rollouts."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harness_search.core.case import Case
+from harness_search.core.data import digest
+from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted, OutOfRollouts
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.core.trajectory import Rollout
+from harness_search.engine.fingerprint import fingerprint
+from harness_search.engine.journal import Journal, RolloutKey
+from harness_search.engine.progress import Progress, Watcher
+from harness_search.engine.records import Graded
+from harness_search.engine.workers import run_all
+from harness_search.models.door import Door
+from harness_search.models.ledger import Ledger
+from harness_search.models.local import REPLICAS
+from harness_search.models.model import Model
+from harness_search.runtime.rollout import run_rollout
+from harness_search.runtime.session import Ungraded
+
+WORKERS = 8
+MODEL, BASELINE, META = "model", "baseline", "meta-model"
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget_usd: float | None = None
+    max_rollouts: int | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget_usd is not None and not self.budget_usd >= 0:
+            raise BadInput("--budget-usd must be 0 or more")
+        for name in ("max_rollouts", "workers"):
+            if getattr(self, name) is not None and getattr(self, name) < 1:
+                raise BadInput(f"--{name.replace('_', '-')} must be 1 or more")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is measured: a harness, on the model that has this role."""
+
+    harness: Harness
+    role: str = MODEL
+
+    @cached_property
+    def hash(self) -> str:
+        return self.harness.hash
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    subject: Subject
+    case: Case
+    trial: int = 0
+
+    @property
+    def key(self) -> RolloutKey:
+        return self.subject.role, self.subject.hash, self.case.id, self.trial
+
+
+class Run:
+    def __init__(
+        self,
+        task: Task,
+        models: Mapping[str, Model],
+        folder: Path,
+        journal: Journal,
+        limits: Limits,
+        watcher: Watcher | None,
+    ) -> None:
+        self.task, self.models, self.folder = task, models, folder
+        self.journal, self.limits = journal, limits
+        self.ledger = Ledger(journal, limits.budget_usd)
+        self.door = Door(self.ledger)
+        self.rollouts = journal.count_rollouts()
+        self.held_back_rollouts = 0
+        self._ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
+        self._watcher = watcher
+        self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=limits.budget_usd)
+        self._lock = threading.Lock()
+
+    def measure(self, jobs: Sequence[Job]) -> list[Graded]:
+        """Run the jobs that have no result yet. If they would pass the limit, run none."""
+        results = {job.key: self._known(job) for job in jobs}
+        missing = list({job.key: job for job in jobs if results[job.key] is None}.values())
+        allowed = (self.limits.max_rollouts or math.inf) - self.held_back_rollouts
+        if missing and self.rollouts + len(missing) > allowed:
+            needed = self.rollouts + len(missing) + self.held_back_rollouts
+            raise OutOfRollouts(f"this needs {needed} rollouts; raise --max-rollouts")
+        for subject in {job.subject.hash: job.subject for job in missing}.values():
+            self.journal.add_harness(subject.harness)
+
+        def work(job: Job) -> None:
+            results[job.key] = self._execute(job)
+
+        workers = self.limits.workers or (REPLICAS if self.models[MODEL].is_local else WORKERS)
+        run_all(work, missing, workers, self.door.halt)
+        return [graded for job in jobs if (graded := results[job.key])]
+
+    def rollout(self, job: Job) -> Rollout | None:
+        """The whole record of a job that has run. None if it could not be graded."""
+        return self.journal.rollout(job.key)
+
+    def report(self, news: str | None = None, **changes: Any) -> None:
+        with self._lock:
+            spent = self.ledger.spent_usd
+            self._progress = replace(
+                self._progress, rollouts=self.rollouts, spent_usd=spent, **changes
+            )
+            if self._watcher:
+                self._watcher(replace(self._progress, news=news))
+
+    def require_same(self, settings: Mapping[str, object]) -> None:
+        """Refuse to go on with results that were measured on something else."""
+        now = {name: digest(value) for name, value in settings.items()}
+        before = self.journal.note("fingerprint") or {}
+        if not self.journal.has_results():
+            before = {}  # a run that failed at once may be mended in any way
+        if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+            raise BadInput(
+                f"{self.folder} holds a run with other {' and '.join(changed)}; "
+                "undo the change, or use a new --run-dir"
+            )
+        self.journal.set_note("fingerprint", before | now)
+
+    def _known(self, job: Job) -> Graded | None:
+        return self._ungraded.get(job.key) or self.journal.graded(job.key)
+
+    def _execute(self, job: Job) -> Graded:
+        harness, role = job.subject.harness, job.subject.role
+        try:
+            rollout = run_rollout(
+                self.task,
+                harness,
+                job.case,
+                job.trial,
+                door=self.door,
+                model=self.models[role],
+                role=role,
+            )
+            graded, news = self.journal.add_rollout(job.key, rollout), None
+        except Ungraded as error:
+            graded = self._ungraded[job.key] = Graded(job.case.id, job.trial, None, str(error))
+            news = f"Not scored: {error}" if len(self._ungraded) <= 3 else None
+        with self._lock:
+            self.rollouts += 1
+        self.report(news)
+        return graded
+
+
+@contextmanager
+def open_run(
+    task: Task,
+    cases: Sequence[Case],
+    models: Mapping[str, Model],
+    settings: Mapping[str, object],
+    run_dir: str | PathLike[str] | None,
+    limits: Limits,
+    watcher: Watcher | None,
+) -> Iterator[Run]:
+    """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
+    identity = fingerprint(task, cases) | {f"{r} settings": m.identity for r, m in models.items()}
+    folder = Path(run_dir) if run_dir else _new_folder(task.name)
+    with Journal(folder) as journal:
+        run = Run(task, models, folder, journal, limits, watcher)
+        run.require_same(identity | dict(settings))
+        try:
+            for model in models.values():
+                run.report(activity=f"loading {model.name}")
+                run.door.admit(model)
+            yield run
+        except KeyboardInterrupt:
+            interrupted = Interrupted()
+            interrupted.spent_usd, interrupted.run_dir = run.ledger.spent_usd, str(folder)
+            raise interrupted from None
+        except HarnessSearchError as error:
+            error.spent_usd, error.run_dir = run.ledger.spent_usd, str(folder)
+            raise
+        finally:
+            run.door.halt.set()
+
+
+def _new_folder(name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise BadInput(f"cannot make {folder} ({error.strerror}); give a --run-dir") from error
+        break
+    return folder

@@ -1,0 +1,70 @@
+"""The hard budget: a call's greatest possible cost is set aside before it is sent."""
+
+import math
+import threading
+from collections.abc import Mapping
+from typing import Protocol
+
+from harness_search.core.errors import BudgetExhausted
+from harness_search.models.exchange import Reply
+
+
+class CallStore(Protocol):
+    """Where calls outlive the process."""
+
+    def cached_reply(self, key: str) -> Reply | None: ...
+
+    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
+        """Record a call before it is sent. Until it is closed it costs what was reserved."""
+
+    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None: ...
+
+    def spending(self) -> Mapping[str, float | None]:
+        """Dollars by role; None where a price is unknown."""
+
+
+class Ledger:
+    def __init__(self, store: CallStore, budget_usd: float | None = None) -> None:
+        self.store = store
+        self.budget_usd = math.inf if budget_usd is None else budget_usd
+        self.held_back_usd = 0.0
+        """Kept for later, such as the final test."""
+        self.largest_reservation_usd: dict[str, float] = {}
+        earlier = store.spending().values()
+        self._spent = sum(amount or 0.0 for amount in earlier)
+        self._unpriced = None in earlier
+        self._reserved: dict[int, float] = {}
+        self._changed = threading.Condition()
+
+    @property
+    def spent_usd(self) -> float | None:
+        """None once a model with no price has been called."""
+        return None if self._unpriced else self._spent
+
+    def reserve(self, key: str, role: str, at_most_usd: float | None) -> int:
+        """Wait until the call fits, as those in flight mostly cost less than they reserved."""
+        amount = at_most_usd or 0.0
+        with self._changed:
+            largest = self.largest_reservation_usd
+            largest[role] = max(largest.get(role, 0.0), amount)
+            while amount:
+                left = self.budget_usd - self.held_back_usd - self._spent
+                if amount > left:
+                    raise BudgetExhausted(
+                        f"the budget of ${self.budget_usd:g} has ${max(left, 0):.4f} left and the "
+                        f"next call could cost ${amount:.4f}; raise --budget-usd"
+                    )
+                if amount <= left - sum(self._reserved.values()):
+                    break
+                self._changed.wait()
+            ticket = self.store.open_call(key, role, at_most_usd)
+            self._reserved[ticket] = amount
+            return ticket
+
+    def settle(self, ticket: int, cost_usd: float | None, reply: Reply | None = None) -> None:
+        with self._changed:
+            del self._reserved[ticket]
+            self._spent += cost_usd or 0.0
+            self._unpriced |= cost_usd is None
+            self._changed.notify_all()
+        self.store.close_call(ticket, cost_usd, reply)

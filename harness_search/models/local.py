@@ -1,0 +1,90 @@
+"""Serves a GGUF file in this process, on the CPU, with llama.cpp's server."""
+
+import os
+import queue
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from harness_search.core.data import Json
+from harness_search.core.errors import BadInput, describe
+from harness_search.models.local_files import find_gguf
+from harness_search.models.quiet import HTTPHandler
+
+CONTEXT_TOKENS = 8192
+PROMPT_CACHE_MIB = 256
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+REPLICAS = min(2, _cores())
+"""Two servers that share the weights beat one with twice the threads, whose barriers stall
+whenever another program takes a core."""
+
+
+class LocalServer:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._key = secrets.token_hex(16)  # other programs can reach a loopback port
+        self._servers: list[Any] = []
+        self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
+        self._starting = threading.Lock()
+        first = self._start()
+        self._idle.put(first)
+        headers = {"Authorization": f"Bearer {self._key}"}
+        http = httpx.Client(headers=headers, trust_env=False)  # no proxy for loopback
+        self._client = HTTPHandler(client=http)
+        template = http.get(f"{first.listening_address}/props").json()["chat_template"]
+        self.has_tool_template = "tools" in template
+
+    @contextmanager
+    def replica(self) -> Iterator[Json]:
+        """Take a server for one call, and give litellm's arguments for it."""
+        with self._starting:
+            if self._idle.empty() and len(self._servers) < REPLICAS:
+                self._idle.put(self._start())
+        server = self._idle.get()
+        try:
+            yield {
+                "api_base": f"{server.listening_address}/v1",
+                "api_key": self._key,
+                "client": self._client,
+                "timeout": 3600,
+            }
+        finally:
+            self._idle.put(server)
+
+    def _start(self) -> Any:
+        import xllamacpp
+
+        params = xllamacpp.CommonParams()
+        params.model.path = str(self._file)
+        params.api_keys = [self._key]
+        params.n_ctx = int(os.environ.get("HARNESS_SEARCH_LOCAL_CONTEXT", CONTEXT_TOKENS))
+        params.n_parallel = 1
+        params.cache_ram_mib = PROMPT_CACHE_MIB
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(8, _cores() // 4 or 1)
+        params.n_threads_http = 2
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        params.warmup = params.ui = False
+        params.verbosity = -1
+        try:
+            self._servers.append(xllamacpp.Server(params))
+        except Exception as error:
+            raise BadInput(
+                f"llama.cpp cannot load {self._file} ({describe(error)}); name a whole GGUF file"
+            ) from error
+        return self._servers[-1]
+
+
+@cache
+def local_server(source: str) -> LocalServer:
+    return LocalServer(find_gguf(source))

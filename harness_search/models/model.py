@@ -1,0 +1,94 @@
+"""A model's name, address and price."""
+
+import math
+import os
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from pydantic import TypeAdapter, ValidationError
+
+from harness_search.core.data import Json
+from harness_search.core.errors import BadInput, describe
+
+MODELS_FILE = "models.toml"
+LOCAL = "local/"
+
+
+@dataclass(frozen=True)
+class Model:
+    __pydantic_config__ = {"extra": "forbid"}
+
+    name: str
+    """A litellm name, the name on the server at `base_url`, or `local/...`."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The environment variable that holds the key. The key itself is never stored."""
+    price: Sequence[float] | None = None
+    """Dollars per million tokens: input, output and optionally cached input."""
+    settings: Json = field(default_factory=dict)
+    """Passed to litellm. A harness's decoding settings take precedence."""
+    timeout_s: float = 300.0
+
+    def __post_init__(self) -> None:
+        if self.price is not None and not (
+            len(self.price) in (2, 3) and all(0 <= part < math.inf for part in self.price)
+        ):
+            raise BadInput("give a price as IN,OUT[,CACHED], in dollars per million tokens")
+        if self.base_url is not None:
+            try:
+                address = urlsplit(self.base_url)
+                usable = address.scheme in ("http", "https") and address.port != 0
+            except ValueError:
+                usable = False
+            if not usable or not address.hostname:
+                raise BadInput("give the base URL in full, such as http://localhost:8000/v1")
+            if address.password:
+                raise BadInput("take the password out of the base URL, and use api_key_env")
+        if secret := {"api_key", "api_base", "base_url"} & self.settings.keys():
+            raise BadInput(f"in place of the setting {min(secret)}, use base_url and api_key_env")
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith(LOCAL)
+
+    @property
+    def api_key(self) -> str | None:
+        if self.api_key_env is None:
+            return None
+        if not (key := os.environ.get(self.api_key_env, "").strip()):
+            raise BadInput(f"{self.name} needs a key; set the variable that its api_key_env names")
+        return key
+
+    @property
+    def identity(self) -> Json:
+        """What decides its replies. A server can move, and a key change, within a run."""
+        return {"name": self.name, "settings": self.settings}
+
+
+def resolve_model(
+    model: str | Model,
+    *,
+    folder: Path | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+) -> Model:
+    """Look a name up in `models.toml`, in the working folder and then in `folder`."""
+    if isinstance(model, str):
+        model = _entry(model, [Path.cwd(), *([folder] if folder else [])]) or Model(model)
+    return replace(
+        model, base_url=base_url or model.base_url, price=model.price if price is None else price
+    )
+
+
+def _entry(name: str, folders: list[Path]) -> Model | None:
+    for file in filter(Path.is_file, (folder / MODELS_FILE for folder in folders)):
+        try:
+            entries = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+            if name in entries:
+                return TypeAdapter(Model).validate_python(entries[name])
+        except (tomllib.TOMLDecodeError, UnicodeError, ValidationError, BadInput) as error:
+            raise BadInput(f"fix {file}: {describe(error)}") from error
+    return None

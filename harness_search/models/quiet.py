@@ -1,0 +1,20 @@
+"""litellm, without what its import and the SDK's do by default. Import it from here."""
+
+import logging
+import os
+
+os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # else it downloads its prices
+os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
+os.environ.setdefault("LITELLM_MODE", "PRODUCTION")  # else it loads a .env file
+os.environ.setdefault("OPENHANDS_SUPPRESS_BANNER", "1")
+os.environ.setdefault("LOG_AUTO_CONFIG", "false")  # else the SDK takes over the root logger
+
+import litellm
+from litellm.llms.custom_httpx.http_handler import HTTPHandler
+
+litellm.suppress_debug_info = True
+litellm.disable_hf_tokenizer_download = True
+for name in ("LiteLLM", "openhands"):  # failures reach users as our own errors
+    logging.getLogger(name).setLevel(logging.CRITICAL)
+
+__all__ = ["HTTPHandler", "litellm"]

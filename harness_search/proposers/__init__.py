@@ -1,0 +1,1 @@
+"""A proposer reads failed rollouts of train cases, and returns an edit."""

@@ -1,0 +1,84 @@
+"""One case under one harness."""
+
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+
+from harness_search.core.case import Case
+from harness_search.core.errors import BadInput
+from harness_search.core.harness import Harness, Tools
+from harness_search.core.hooks import StopAfter, StopCheck
+from harness_search.core.task import Task
+from harness_search.core.trajectory import Rollout, Trajectory
+from harness_search.models.door import Door
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.model import Model, resolve_model
+from harness_search.runtime.episode import Episode, Tape
+from harness_search.runtime.sdk import run_episode
+from harness_search.runtime.session import Session
+
+
+def run_rollout(
+    task: Task, harness: Harness, case: Case, trial: int, *, door: Door, model: Model, role: str
+) -> Rollout:
+    """Run and grade a case. Raises Ungraded if the task's own code fails."""
+    scope = (case.id, trial)
+    verdicts: list[Reply] = []
+
+    def ask_judge(name: str, prompt: str) -> str:
+        request = Request([{"role": "user", "content": prompt}])
+        verdicts.append(door.ask(_judge(task, name, model), request, role="judge", scope=scope))
+        if verdicts[-1].cut_off or verdicts[-1].overflow:
+            raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
+        return verdicts[-1].text
+
+    with Session(task, case) as session:
+        trajectory = run_agent(harness, session, partial(door.ask, model, role=role, scope=scope))
+        score = session.grade(trajectory.answer, ask_judge)
+    judge_usd = sum(verdict.usage.cost_usd or 0.0 for verdict in verdicts)
+    return Rollout(case.id, trial, trajectory, score, judge_usd)
+
+
+def run_agent(harness: Harness, session: Session, ask: Callable[[Request], Reply]) -> Trajectory:
+    tape = Tape(ask)
+
+    def run(own: Harness, request: str, max_steps: int, agent: str = "") -> Episode:
+        episode = Episode(
+            own, request, session, tape, max_steps=max_steps, delegate=delegate, agent=agent
+        )
+        run_episode(episode, _scratch().name)
+        return episode
+
+    def delegate(name: str, request: str) -> tuple[str, bool]:
+        done = run(_for_subagent(harness, name), request, harness.subagents[name].max_steps, name)
+        finished = done.ending == "answered"
+        return done.answer if finished else f"{name} gave no answer ({done.ending}).", finished
+
+    main = run(harness, session.case.input, session.task.max_steps)
+    assert main.ending is not None
+    return Trajectory(tuple(tape.events), main.answer, main.ending, tape.usage, dict(tape.repairs))
+
+
+def _for_subagent(harness: Harness, name: str) -> Harness:
+    """Its own prompt and tools, under the hooks that watch calls and the same sampling."""
+    subagent = harness.subagents[name]
+    return Harness(
+        prompt=subagent.prompt,
+        tools=Tools(allow=subagent.tools, descriptions=harness.tools.descriptions),
+        hooks={k: v for k, v in harness.hooks.items() if not isinstance(v, StopCheck | StopAfter)},
+        condenser=harness.condenser,
+        decoding=harness.decoding.model_copy(update={"answer_choices": (), "answer_schema": None}),
+    )
+
+
+def _judge(task: Task, name: str, tested: Model) -> Model:
+    judge = resolve_model(name, folder=task.folder)
+    if judge.name.rpartition("/")[2] == tested.name.rpartition("/")[2]:
+        raise BadInput(f"{judge.name} cannot judge its own answers; name another judge")
+    return judge
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    """An empty folder for the SDK, which would otherwise write to the user's home."""
+    return tempfile.TemporaryDirectory(prefix="harness-search-")
