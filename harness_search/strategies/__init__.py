@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from harness_search.core.errors import BadInput
 from harness_search.core.search import Strategy
+from harness_search.strategies.pareto import Pareto
 
-STRATEGIES = ("pareto",)
+STRATEGIES = ("racing", "pareto")
 
 
 def make_strategy(
@@ -19,6 +20,8 @@ def make_strategy(
             f"a search needs a train and a validation case, but has {len(train)} and {len(val)}: "
             "add cases"
         )
-    from harness_search.strategies.pareto import Pareto
+    if name == "pareto":
+        return Pareto(train, val, seed, keep_ties=keep_ties)
+    from harness_search.strategies.racing import Racing  # numpy is slow to import
 
-    return Pareto(train, val, seed, keep_ties=keep_ties)
+    return Racing(train, val, seed)

@@ -19,6 +19,7 @@ import argparse
 import json
 import runpy
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean, geometric_mean
@@ -78,7 +79,7 @@ def run_gepa(landscape: Landscape, seed: int, selector: str) -> Harness:
         best = decode(state.program_candidates[scores.index(max(scores))])
         return False
 
-    try:
+    with suppress(OutOfBudget):
         gepa.optimize(
             {"edits": ""},
             landscape.train,
@@ -89,8 +90,6 @@ def run_gepa(landscape: Landscape, seed: int, selector: str) -> Harness:
             logger=Silent(),
             seed=seed,
         )
-    except OutOfBudget:
-        pass
     return best
 
 

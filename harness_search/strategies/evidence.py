@@ -1,0 +1,130 @@
+"""Every rollout of a search, counted by harness, case and outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_search.core.search import Candidate, Result, Try
+
+type Array = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
+
+MAX_OUTCOMES = 32
+SCORE_LEVELS = 10
+REPEATS_TO_TRUST = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """A failure's mode and its rounded score, or a pass."""
+
+    mode: str | None
+    score: float
+
+
+PASS = Outcome(None, 1.0)
+
+
+class Evidence:
+    """Cases are known by their index in `cases`, where the train cases come first."""
+
+    def __init__(self, train: Sequence[str], val: Sequence[str]) -> None:
+        self.cases = [*train, *val]
+        self.is_train = np.arange(len(self.cases)) < len(train)
+        self.outcomes = [PASS]
+        self.totals = np.zeros(MAX_OUTCOMES)
+        self.results: dict[Try, Result] = {}
+        self.train_failures: dict[Try, Result] = {}
+        self.repeats = 0
+        self._changed_repeats = 0
+        self.index = {case: index for index, case in enumerate(self.cases)}
+        self._counts: dict[Candidate, Array] = {}
+        self._costs: dict[Candidate, dict[str, float]] = {}
+        self._examples: dict[int, Mask] = {}
+        self._cases_by_mode: dict[str | None, set[str]] = {}
+
+    def add(self, request: Try, result: Result) -> None:
+        case, outcome = self.index[request.case], self._classify(result)
+        self.results[request] = result
+        self._costs.setdefault(request.candidate, {})[request.case] = result.cost
+        if outcome:
+            self._cases_by_mode.setdefault(self.outcomes[outcome].mode, set()).add(request.case)
+            if self.is_train[case]:
+                self.train_failures[request] = result
+        if request.candidate not in self._counts:
+            self._counts[request.candidate] = np.zeros((len(self.cases), MAX_OUTCOMES))
+        row = self._counts[request.candidate][case]
+        if request.trial:
+            self.repeats += 1
+            self._changed_repeats += not row[outcome]
+        row[outcome] += 1
+        self.totals[outcome] += 1
+
+    def add_examples(self, edit: int, cases: frozenset[str]) -> None:
+        if cases:
+            self._examples[edit] = np.array([case in cases for case in self.cases])
+
+    def counts(self, candidate: Candidate) -> Array:
+        """By case and outcome."""
+        if candidate not in self._counts:
+            return np.zeros((len(self.cases), len(self.outcomes)))
+        return self._counts[candidate][:, : len(self.outcomes)]
+
+    def telling(self, candidate: Candidate) -> Mask:
+        """The cases that are not among the harness's own examples."""
+        telling = np.ones(len(self.cases), dtype=bool)
+        for edit in self._examples.keys() & candidate:
+            telling &= ~self._examples[edit]
+        return telling
+
+    def runnable(self, candidate: Candidate) -> Mask:
+        """The cases on which one more rollout could tell something new."""
+        telling = self.telling(candidate)
+        return telling & ~self.counts(candidate).any(axis=1) if self.deterministic else telling
+
+    def next_try(self, candidate: Candidate, case: int) -> Try:
+        return Try(candidate, self.cases[case], int(self.counts(candidate)[case].sum()))
+
+    def cases_with(self, mode: str | None) -> int:
+        return len(self._cases_by_mode.get(mode, ()))
+
+    @property
+    def _mostly_agree(self) -> bool:
+        return self._changed_repeats <= self.repeats / 20
+
+    @property
+    def deterministic(self) -> bool:
+        return self._mostly_agree and self.repeats >= REPEATS_TO_TRUST
+
+    @property
+    def wants_repeat(self) -> bool:
+        """Repeats that agree are wasted, but a few must be paid for to find that out."""
+        return self._mostly_agree and self.repeats < REPEATS_TO_TRUST + len(self.results) // 50
+
+    def saving(self, old: Candidate, new: Candidate) -> float | None:
+        """The share of the cost that `new` saves (-1 to 1), on the cases that both have run."""
+        before, after = self._costs.get(old, {}), self._costs.get(new, {})
+        shared = [case for case in before if case in after]
+        if not shared:
+            return None
+        was, now = sum(before[case] for case in shared), sum(after[case] for case in shared)
+        return (was - now) / max(was, now) if was != now else 0.0
+
+    def in_rollouts(self, cost: float) -> float:
+        mean = fmean(result.cost for result in self.results.values())
+        return cost / mean if mean else float(cost > 0) * 100
+
+    def _classify(self, result: Result) -> int:
+        if result.score >= 1:
+            return 0
+        level = min(round(result.score * SCORE_LEVELS), SCORE_LEVELS - 0.5)
+        outcome = Outcome(result.mode, level / SCORE_LEVELS)
+        # Modes can be endless. The last places go to scores alone, so that every score has one.
+        if outcome not in self.outcomes and len(self.outcomes) >= MAX_OUTCOMES - SCORE_LEVELS - 1:
+            outcome = Outcome(None, outcome.score)
+        if outcome not in self.outcomes:
+            self.outcomes.append(outcome)
+        return self.outcomes.index(outcome)
