@@ -73,7 +73,8 @@ _NEGATION = re.compile(r"\b(?:not|never|cannot|no longer|without|fails? to|unabl
 _ANSWERED_NO = re.compile(r"[\w' ]{0,30}[:?=] ?(?:no|false)\b(?! [a-z])")
 _DOUBT = re.compile(
     r"\b(?:maybe|might|may(?! (?:proceed|go|order))|could be|perhaps|possibly|probably|either"
-    r"|unsure|not sure|unclear|or not|unless|(?:within|under|over)(?: or |/)(?:within|under|over))\b"
+    r"|unsure|not sure|unclear|or not|unless"
+    r"|(?:within|under|over)(?: or |/)(?:within|under|over))\b"
 )
 _ABOUT_A_PRICE = re.compile(r"\b(?:cap|threshold|tier|unit|price|cfo)\b")
 _INTERIM = re.compile(
