@@ -42,10 +42,7 @@ class Browser(Toolset):
         """The Chromium on PATH. Raises BadInput if there is none."""
         if path := chromium.find():
             return path
-        raise BadInput(
-            f"this task needs a browser, and none of {', '.join(chromium.NAMES)} is on PATH; "
-            "install one, as with `apt install chromium`"
-        )
+        raise BadInput(chromium.unavailable())
 
 
 class _Connection:

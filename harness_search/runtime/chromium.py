@@ -31,6 +31,16 @@ def find() -> str | None:
     return next(filter(None, map(which, NAMES)), None)
 
 
+def unavailable() -> str | None:
+    """Why no browser can be started, if none can."""
+    if find():
+        return None
+    return (
+        f"this task needs a browser, and none of {', '.join(NAMES)} is on PATH; "
+        "install one, as with `apt install chromium`"
+    )
+
+
 def use_for_playwright() -> None:
     """Make a plain `chromium.launch()` work, where Playwright has no browser of its own."""
     sys.meta_path.insert(0, _PlaywrightFinder())

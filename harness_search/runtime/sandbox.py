@@ -116,7 +116,7 @@ def _run(
         for target, source in read_only.items():
             arguments += ["--ro-bind", str(source), target]
         for target, source in {ROOT: workspace, "/tmp": scratch}.items():
-            source.chmod(0o700)  # an earlier command may have locked itself out
+            source.chmod(source.stat().st_mode | 0o700)  # a command may have locked itself out
             arguments += ["--bind", str(source), target]
         # Nothing writable is held in memory, where it would escape the limit.
         arguments += ["--proc", "/proc", "--dev", "/dev", "--bind", str(scratch), "/dev/shm"]

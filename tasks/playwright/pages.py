@@ -1,5 +1,7 @@
 """Seeded single-file sites, each with five features and a broken copy for each feature."""
 
+# ruff: noqa: SIM905 - a list literal would take a line for each word
+
 import json
 import random
 import re

@@ -8,7 +8,8 @@ preamble: |
 
   @cache
   def tab():
-      return sync_playwright().start().chromium.launch().new_page()
+      browser = sync_playwright().start().chromium.launch()
+      return browser.new_page(viewport={"width": 400, "height": 300})  # less to draw
 
 
   def load(title):

@@ -18,7 +18,8 @@ _TEST_LIMIT_S = 120
 _ACTION_LIMIT_MS = 10_000
 _MAX_TESTS = 25
 _OPTIONS = (
-    "-q -s -c /dev/null --rootdir=. --confcutdir=. -p no:cacheprovider -o python_files=*test*.py ."
+    "-q -s --tb=short -c /dev/null --rootdir=. --confcutdir=. -p no:cacheprovider "
+    "-o python_files=*test*.py ."
 )
 
 

@@ -10,13 +10,12 @@ from . import pages
 from .grader import LIMIT_S, PORT, WANTED, grade
 from .reference import solve
 
-_ASK = f"""\
-/workspace/index.html was built for the request below. Write five independent Playwright tests for \
-it, one for each feature. A test must pass now, and fail if its feature stops working as requested. \
-Open the page as a file, or at http://localhost:{PORT}/, where it is served when the tests are \
-checked. Remove any temporary files when you are done.
-
-"""
+_ASK = (
+    "/workspace/index.html was built for the request below. Write five independent Playwright "
+    "tests for it, one for each feature. A test must pass now, and fail if its feature stops "
+    f"working as requested. Open the page as a file, or at http://localhost:{PORT}/, where it is "
+    "served when the tests are checked. Remove any temporary files when you are done.\n\n"
+)
 
 
 def cases(seed: int) -> list[dict[str, Any]]:

@@ -1,5 +1,7 @@
 """A seeded shop in SQLite. Money is in cents, and dates are ISO text."""
 
+# ruff: noqa: SIM905 - a list literal would take a line for each word
+
 import random
 import sqlite3
 from datetime import datetime, timedelta
@@ -94,4 +96,5 @@ def _moments(rng: random.Random, count: int) -> list[str]:
 def _review_text(rng: random.Random, stars: int) -> str:
     forms = _PRAISE if stars > 3 else _COMPLAINTS if stars < 3 else ("The {} will do.",)
     opinions = [rng.choice(forms).format(a) for a in rng.sample(ASPECTS, rng.randint(1, 2))]
-    return " ".join([_REMARKS[rng.choice(REVIEW_WORDS)], *opinions])
+    remarks = [_REMARKS[word] for word in rng.sample(REVIEW_WORDS, 2)]
+    return " ".join(remarks + opinions)
