@@ -85,7 +85,7 @@ class SetExamples(_Operation):
     op: Literal["set_examples"] = "set_examples"
     examples: tuple[Example, ...]
     keep: bool = False
-    nearest: int | None = Field(None, ge=1)
+    nearest: int | None = Field(default=None, ge=1)
     """Show only this many: those whose input is most like the request."""
 
     def changed(self, old: Any) -> Any:

@@ -98,13 +98,13 @@ class Subagent(Data):
     description: Text
     prompt: Text
     tools: tuple[str, ...] = ()
-    max_steps: int = Field(20, ge=1)
+    max_steps: int = Field(default=20, ge=1)
 
 
 class Decoding(Data):
-    temperature: float | None = Field(None, ge=0, le=2)
-    top_p: float | None = Field(None, gt=0, le=1)
-    max_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(default=None, ge=0, le=2)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, ge=1)
     require_tool_call: bool = False
     answer_choices: tuple[str, ...] = ()
     answer_schema: Json | None = None
@@ -127,7 +127,7 @@ class Harness(Data):
     rules: tuple[Text, ...] = ()
     plan: tuple[Text, ...] = ()
     examples: tuple[Example, ...] = ()
-    nearest_examples: int | None = Field(None, ge=1)
+    nearest_examples: int | None = Field(default=None, ge=1)
     """Show only this many examples: those whose input is most like the request."""
     skills: dict[Name, Skill] = {}
     tools: Tools = Tools()

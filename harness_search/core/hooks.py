@@ -34,7 +34,7 @@ class NoRepeat(Data):
     """Refuse a call that was already made with the same arguments."""
 
     kind: Literal["no_repeat"] = "no_repeat"
-    times: int = Field(1, ge=1)
+    times: int = Field(default=1, ge=1)
     """How often the same call may run."""
     tools: tuple[str, ...] = ()
     """The tools to watch; empty for all."""
@@ -77,7 +77,7 @@ class Reminder(Data):
     text: str = Field(min_length=1)
     tools: tuple[str, ...] = ()
     """The tools to watch; empty for all."""
-    every: int = Field(1, ge=1)
+    every: int = Field(default=1, ge=1)
     """Add it to every n-th of their results."""
 
 

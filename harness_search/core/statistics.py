@@ -16,7 +16,7 @@ class Estimate:
 
 
 def accuracy(units: Sequence[Sequence[float]]) -> Estimate:
-    """Wilson's interval, on as many cases as the units are worth. A unit lists its cases' scores."""
+    """Wilson's interval, on as many cases as the units are worth. A unit is a list of scores."""
     mean, variance, cases = _mean_and_variance(units)
     worth = min(mean * (1 - mean) / variance, cases) if variance > 1e-15 else len(units)
     z2 = 1.959964**2 / worth

@@ -116,7 +116,8 @@ class Driver:
             return Result(0.0, "not graded")
         self._costs[ask.candidate].append((graded.usage.cost_usd or 0.0) + graded.judge_usd)
         if ask.case in self._train:
-            self._train_jobs[(job := self._job(ask)).key] = job
+            job = self._job(ask)
+            self._train_jobs[job.key] = job
         # Without the server's caching, which varies from run to run.
         return Result(
             graded.score, graded.mode, self._cost(replace(graded.usage, cached_tokens=0), MODEL)

@@ -11,7 +11,7 @@ from harness_search.core.data import digest
 from harness_search.core.function_tool import FunctionTool
 from harness_search.core.task import Task
 
-_CONSTANT = str | bytes | int | float | tuple | frozenset | None
+_CONSTANT = (str, bytes, int, float, tuple, frozenset)
 
 
 def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:

@@ -45,4 +45,4 @@ def _fields(value: Any) -> Any:
     return {name: getattr(value, name) for name in value.__dataclass_fields__}
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)

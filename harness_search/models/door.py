@@ -42,6 +42,7 @@ class Door:
         with self._lock:
             if (endpoint := self._endpoints.get(repr(model))) is None:
                 endpoint = self._endpoints[repr(model)] = Endpoint(model)
+                endpoint.hidden_tokens = self.ledger.store.note(_hidden_note(model)) or 0
         if endpoint.price is None and self.ledger.budget_usd < math.inf:
             raise BadInput(
                 f"{model.name} has no known price, so the budget cannot hold; give --price IN,OUT "
@@ -70,7 +71,7 @@ class Door:
             # No tokenizer makes more tokens than there are bytes.
             input_tokens = size + TEMPLATE_TOKENS + endpoint.hidden_tokens
             price = endpoint.price
-            at_most = price and price.at_most(input_tokens, request.settings["max_tokens"])
+            at_most = price.at_most(input_tokens, request.settings["max_tokens"]) if price else None
             ticket = self.ledger.reserve(key, role, at_most)
             try:
                 reply = endpoint.send(request)
@@ -81,7 +82,9 @@ class Door:
             except BaseException:
                 self.ledger.settle(ticket, at_most)
                 raise
-            endpoint.hidden_tokens = max(endpoint.hidden_tokens, reply.usage.input_tokens - size)
+            if (hidden := reply.usage.input_tokens - size) > endpoint.hidden_tokens:
+                endpoint.hidden_tokens = hidden
+                self.ledger.store.set_note(_hidden_note(endpoint.model), hidden)
             guessed = "missing usage" in reply.repairs
             self.ledger.settle(ticket, at_most if guessed else reply.usage.cost_usd, reply)
             return reply
@@ -107,3 +110,7 @@ class Door:
             with self._landed:
                 self._in_flight.remove(key)
                 self._landed.notify_all()
+
+
+def _hidden_note(model: Model) -> str:
+    return f"hidden tokens/{model.name}"

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -28,6 +28,7 @@ MAX_TOKENS = 4096
 LOCAL_MAX_TOKENS = 1024  # on a CPU, a runaway reply of 4,096 tokens takes minutes
 COMPATIBLE = "hosted_vllm/"
 """litellm's route to any OpenAI-compatible server. It takes half the CPU of `openai/`."""
+TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 KEPT_FIELDS = ("content", "tool_calls", "reasoning_content", "thinking_blocks")
 
 
@@ -63,7 +64,9 @@ class Endpoint:
     def send(self, request: Request) -> Reply:
         """One attempt. Raises CallFailed."""
         sent = text_tools.encode(request) if self._text_tools else request
-        with self._local.replica() if self._local else nullcontext({}) as address:
+        server: AbstractContextManager[Json]
+        server = self._local.replica() if self._local else nullcontext({})
+        with server as address:
             started = time.monotonic()
             try:
                 response = litellm.completion(**self._arguments(sent) | address)
@@ -86,7 +89,8 @@ class Endpoint:
             return arguments | content
         # They are in the server's format already. As extra body they are sent as they are;
         # litellm would copy them at every step, and strip keys such as `strict` from schemas.
-        extra = arguments.get("extra_body", {}) | content
+        with_tools = {key: arguments.pop(key) for key in TOOL_SETTINGS if key in arguments}
+        extra = arguments.get("extra_body", {}) | content | (with_tools if request.tools else {})
         return arguments | {"messages": [{"role": "user", "content": ""}], "extra_body": extra}
 
     def _read(self, response: Any, request: Request, seconds: float) -> Reply:
@@ -111,7 +115,7 @@ class Endpoint:
             asked = json.dumps([request.messages, request.tools])
             tokens = len(asked) // 4, 0, len(json.dumps(said)) // 4
         usage = Usage(1, *tokens, seconds=seconds)
-        cost = self.price and self.price.cost(usage)
+        cost = self.price.cost(usage) if self.price else None
         if self.price and self.price.listed_as and not missing:
             cost = response._hidden_params.get("response_cost") or cost
         return Reply(

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness_search.core.errors import BudgetExhausted
 from harness_search.models.exchange import Reply
@@ -18,6 +18,10 @@ class CallStore(Protocol):
         """Record a call before it is sent. Until it is closed it costs what was reserved."""
 
     def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None: ...
+
+    def note(self, key: str) -> Any: ...
+
+    def set_note(self, key: str, value: object) -> None: ...
 
     def spending(self) -> Mapping[str, float | None]:
         """Dollars by role; None where a price is unknown."""

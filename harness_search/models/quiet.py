@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 
 os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # else it downloads its prices
 os.environ.setdefault("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
@@ -12,6 +13,7 @@ os.environ.setdefault("LOG_AUTO_CONFIG", "false")  # else the SDK takes over the
 import litellm
 from litellm.llms.custom_httpx.http_handler import HTTPHandler
 
+warnings.filterwarnings("ignore", r".*`ReadOnly` qualifier")  # pydantic, on litellm's types
 litellm.suppress_debug_info = True
 litellm.disable_hf_tokenizer_download = True
 for name in ("LiteLLM", "openhands"):  # failures reach users as our own errors

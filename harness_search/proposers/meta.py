@@ -74,7 +74,7 @@ class _Desk:
         return views.page(views.example(_pick(self._teacher, case)), page)
 
     def read_train_cases(self, page: int = 1) -> str:
-        """List the train cases with what is expected of each, to see their range or for examples."""
+        """List the train cases and what each expects, to see their range or to make examples."""
         cases = self._brief.train.values()
         rows = (as_text({"case": c.id, "input": c.input, "expected": c.expected}) for c in cases)
         return views.page("\n".join(rows), page)

@@ -50,7 +50,8 @@ def harness_files(brief: Brief) -> str:
 
 def headline(rollout: Rollout) -> str:
     calls = len(rollout.trajectory.calls)
-    return f"- {rollout.case}: score {rollout.score.value:.2f}, {calls} calls, {rollout.mode or 'passed'}"
+    verdict = rollout.mode or "passed"
+    return f"- {rollout.case}: score {rollout.score.value:.2f}, {calls} calls, {verdict}"
 
 
 def trajectory(rollout: Rollout, case: Case) -> str:

@@ -106,11 +106,11 @@ class HarnessAgent(Agent):
         prompt = TextContent(text=self._executor.episode.system_prompt)
         on_event(SystemPromptEvent(source="agent", system_prompt=prompt, tools=[]))
 
-    def step(self, conversation: LocalConversation, on_event: Any, on_token: Any = None) -> None:
+    def step(self, conversation: Any, on_event: Any, on_token: Any = None) -> None:  # type: ignore[override]
         episode, llm = self._executor.episode, self.llm
         assert isinstance(llm, DoorLLM)
         llm._reply = None
-        super().step(conversation, on_event, on_token)
+        super().step(conversation, on_event, on_token)  # type: ignore[misc]
         if self._executor.failure:
             raise self._executor.failure
         if llm._reply and (note := episode.reply_without_call(llm._reply)):
@@ -155,7 +155,7 @@ def run_episode(episode: Episode, scratch: str) -> None:
     llm._episode, llm._history = episode, history
     agent = HarnessAgent(llm=llm, condenser=history, system_prompt=episode.system_prompt)
     agent._executor = EpisodeExecutor(episode)
-    conversation = SealedConversation(
+    conversation: Any = SealedConversation(  # the SDK's tracing decorators hide its signatures
         agent,
         workspace=scratch,
         profile_store_dir=scratch,

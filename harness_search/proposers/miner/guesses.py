@@ -32,7 +32,7 @@ def guess_arguments(spec: ToolSpec, case: Case, earlier: Sequence[Call]) -> list
     for name in (name for name in fields if name in required or name in named):
         schema = fields[name] | {"$defs": spec.parameters.get("$defs", {})}
         values = {as_text(v): v for v in _values(name, schema, case, known, found)}
-        fitting = (v for v in map(lambda v: _fitted(schema, v), values.values()) if v is not None)
+        fitting = (fit for value in values.values() if (fit := _fitted(schema, value)) is not None)
         options[name] = list(islice(fitting, VALUES_PER_PARAMETER))
     ranks = islice(product(*(range(len(values)) for values in options.values())), 5000)
     return [

@@ -1,0 +1,49 @@
+import os
+
+import pytest
+from hypothesis import settings
+from scripted import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-model", action="store_true", help="also run a real local model")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--real-model"):
+        real = [item for item in items if item.get_closest_marker("real_model")]
+        config.hook.pytest_deselected(items=real)
+        items[:] = [item for item in items if item not in real]
+
+
+def pytest_runtest_setup(item):
+    from harness_search.runtime import chromium, sandbox
+
+    if item.get_closest_marker("needs_sandbox") and (reason := sandbox.unavailable()):
+        pytest.skip(reason)
+    if item.get_closest_marker("needs_chromium") and not chromium.find():
+        pytest.skip("Chromium is not installed")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("HARNESS_SEARCH_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skips are not allowed: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    """Work in an empty folder, so that `runs/` is made there."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
