@@ -13,6 +13,7 @@ from harness_search.core.search import Candidate
 from harness_search.strategies.evidence import Array, Evidence, Mask
 from harness_search.strategies.states import (
     BREAKS,
+    NOTHING,
     CURES,
     KIND_PRIOR,
     KINDS,
@@ -141,7 +142,7 @@ class Belief:
         """Add the move that applies new edits. The cases in `shown` may pass whatever its kind."""
         node = self._attach(parent, candidate, target, shown, prior)
         unjudged = 0.8 * self.kind_prior @ KINDS + 0.2 * np.eye(KINDS.shape[1])[CURES]
-        node.shares = np.where(node.judges[:, None, None], KINDS, unjudged)
+        node.shares = self._resisted(np.where(node.judges[:, None, None], KINDS, unjudged))
         return node
 
     def undo(
@@ -154,7 +155,7 @@ class Belief:
         had, showed = self._move(added).effects_had()
         showed[:, :, BREAKS] += P["hid"] * (had - showed)[:, :, BREAKS]
         node = self._attach(parent, candidate, added.target, (), prior)
-        node.shares = undone(showed + changed[:, None] * (KINDS - showed))
+        node.shares = (1 - changed[:, None]) * undone(showed) + changed[:, None] * self._resisted(undone(KINDS))
         return node
 
     def update(self, node: Node) -> Move:
@@ -202,6 +203,12 @@ class Belief:
         parent.children.append(node)
         self._nodes.append(node)
         return node
+
+    def _resisted(self, shares: Array) -> Array:
+        """A case that has ended alike under many harnesses is a hard or an easy one."""
+        yields = 1 / (1 + P["stub"] * self._evidence.streaks()[:, None, None])
+        resisted: Array = yields * shares + (1 - yields) * np.eye(shares.shape[-1])[NOTHING]
+        return resisted
 
     def _move(self, node: Node) -> Move:
         assert node.parent

@@ -88,6 +88,14 @@ class Evidence:
     def next_try(self, candidate: Candidate, case: int) -> Try:
         return Try(candidate, self.cases[case], int(self.counts(candidate)[case].sum()))
 
+    def streaks(self) -> Array:
+        """By case: under how many more harnesses it has ended as it did before, if noise is nil."""
+        if not self.deterministic:
+            return np.zeros(len(self.cases))
+        seen = np.sum([(counts > 0) * self.telling(candidate)[:, None] for candidate, counts in self._counts.items()], axis=0)
+        streaks: Array = np.maximum(2 * seen.max(axis=1) - seen.sum(axis=1) - 1, 0)
+        return streaks
+
     def cases_with(self, mode: str | None) -> int:
         return len(self._cases_by_mode.get(mode, ()))
 
@@ -104,13 +112,13 @@ class Evidence:
         """Repeats that agree are wasted, but a few must be paid for to find that out."""
         return self._mostly_agree and self.repeats < REPEATS_TO_TRUST + len(self.results) // 50
 
-    def saving(self, old: Candidate, new: Candidate) -> float | None:
-        """The share of the cost that `new` saves (-1 to 1), on the cases that both have run."""
+    def saving(self, old: Candidate, new: Candidate) -> float:
+        """The share of the cost that `new` saves (-1 to 1), on shared cases if there are any."""
         before, after = self._costs.get(old, {}), self._costs.get(new, {})
         shared = [case for case in before if case in after]
-        if not shared:
-            return None
-        was, now = sum(before[case] for case in shared), sum(after[case] for case in shared)
+        if not before or not after:
+            return 0.0
+        was, now = (fmean(costs[case] for case in shared or costs) for costs in (before, after))
         return (was - now) / max(was, now) if was != now else 0.0
 
     def in_rollouts(self, cost: float) -> float:

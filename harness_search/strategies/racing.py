@@ -71,6 +71,8 @@ class Racing:
 
     def _climb(self) -> Steps[str]:
         while not (yield from self._proves_perfect()):
+            if P["full"] and self._head.candidate in self._exhausted:
+                yield from self._take_stock()
             self._belief.refresh(self._head)
             self._move_to(self._head)
             losses = self._losses()
@@ -84,6 +86,7 @@ class Racing:
                 * P["disc"] ** self._misses[target]
                 / (self._price + P["race"])
             )
+            rate = max(min(rate, P["cap"]), P["final"] * self._evidence.deterministic)
             if self._stalled >= (25 if self._evidence.deterministic else 75):
                 return "accuracy has stopped rising"
             if (yield from self._review(losses, max(rate, 1e-4))):
@@ -211,8 +214,8 @@ class Racing:
             sides = sorted(
                 (move.candidate, move.parent.candidate), key=lambda side: (edit in side) != inside
             )
-            loss = self._edits.gain(edit) * (1 if inside else -1)
-            if (self._evidence.saving(*sides) or 0) > 0.1 and loss < 2 * TIE:
+            no_worse = move.kinds @ (self._edits.gains(edit) * (1 if inside else -1) < TIE)
+            if (self._evidence.saving(*sides) or 0) > 0.1 and no_worse > 0.1:
                 head = self._head
                 node = self._edits.toggle(edit, head)
                 yield from self._race(
@@ -223,7 +226,7 @@ class Racing:
         """Run the two sides of a move while a rollout is worth more than `rate`; keep the better."""
         assert node.parent
         evidence, sides = self._evidence, (node.parent, node)
-        bonus -= P["pen"] * (len(node.candidate) - len(node.parent.candidate))
+        bonus -= (-P["tie"] if evidence.deterministic and why != "thrift" else P["pen"]) * np.sign(len(node.candidate) - len(node.parent.candidate))
         T["n" + why] += 1
         while True:
             move = self._belief.update(node)
@@ -235,10 +238,17 @@ class Racing:
             told *= [evidence.runnable(side.candidate) for side in sides]
             side, most = told.argmax(axis=0), told.max(axis=0) * self._tiebreak
             cases = np.argsort(-most)[:MAX_BATCH]
-            cases = cases[most[cases] * regret * P["vo"] > rate]
+            worth = most[cases] * regret * P["vo"] > rate
+            if not evidence.counts(node.candidate).any():  # no move is judged on its prior alone
+                side[:], most = 1, told[1] * self._tiebreak
+                cases = np.argsort(-most)[: P["minb"]]
+                worth = most[cases] > 0
+            elif worth[0]:
+                worth = most[cases] * regret * P["vo"] > rate / 2
+            cases = cases[worth]
             if not len(cases):
                 return
-            cases = cases[: 1 + np.searchsorted(most[cases].cumsum(), P["bf"])]
+            cases = cases[: max(P["minb"], 1 + np.searchsorted(most[cases].cumsum(), P["bf"]))]
             yield from self._run(
                 [evidence.next_try(sides[side[c]].candidate, c) for c in cases], why
             )
@@ -248,14 +258,20 @@ class Racing:
         evidence, head = self._evidence, self._head
         emission, states = self._belief.states.emission, head.states
         doubt = _entropy(states @ emission) - states @ _entropy(emission)
-        batch = self._pick(
-            doubt, min(max(P["minscout"], round(P["scout"] * self._price)), MAX_BATCH)
-        )
-        if evidence.wants_repeat:
-            ran = np.flatnonzero(evidence.counts(head.candidate).any(axis=1)).tolist()
-            again = self._rng.sample(ran, min(2, len(ran)))
-            batch += [evidence.next_try(head.candidate, case) for case in again]
-        yield from self._run(list(dict.fromkeys(batch)), "scout")
+        count = P["dscout"] if evidence.deterministic else max(P["minscout"], round(P["scout"] * self._price))
+        yield from self._run(self._pick(doubt, min(count, MAX_BATCH)), "scout")
+        ran = np.flatnonzero(evidence.counts(head.candidate).any(axis=1)).tolist()
+        while ran and evidence.wants_repeat:
+            again = self._rng.sample(ran, min(3 if evidence.repeats == 2 else 2, len(ran)))
+            yield from self._run([evidence.next_try(head.candidate, case) for case in again], "repeat")
+
+    def _take_stock(self) -> Steps[None]:
+        """The last decisions rest on measured cases, not on inferred ones."""
+        evidence = self._evidence
+        unrun = ~evidence.counts(self._head.candidate).any(axis=1) & ~evidence.is_train
+        for _ in range(3):
+            yield from self._run(self._pick(unrun * (1.01 - self._head.states[:,0]), MAX_BATCH), "stock")
+            unrun &= ~evidence.counts(self._head.candidate).any(axis=1)
 
     def _proves_perfect(self) -> Steps[bool]:
         """While a promising harness has failed nothing, run the cases that could refute it."""

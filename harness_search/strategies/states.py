@@ -37,7 +37,7 @@ P = dict(
     sweep=1.12,
     final=0.002,
     fresh=1,
-    pat=30,
+    cap=1, stub=.3, tie=.01, dscout=3, full=1, dease=.35, minb=2,
 )
 
 NOTHING, EASES, CURES, CURES_ANY, BREAKS, RELAPSES = EFFECTS = range(6)
@@ -103,6 +103,7 @@ class States:
         self._occasional = self._steady + failures
         self._modes = [outcome.mode for outcome in outcomes[1:]]
         self._unsteady = min(1.0, 5 * noise[1]) ** 2
+        self._is_steady = noise[1] < 0.02
         common = normalized(totals[1 : failures + 1] + totals[1:].mean() + 1)
 
         exact = np.eye(failures + 1)
@@ -159,8 +160,9 @@ class States:
         return np.where(cured[:, None] > 0, onward, stay)
 
     def _ease(self, cure: Array) -> Array:
-        """Like a cure, but the failure still comes now and then."""
-        ease = cure.copy()
+        """Like a cure, but the failure still comes now and then or, without noise, on most cases."""
+        stays = (1 - P["dease"]) * self._is_steady
+        ease = (1 - stays) * cure + stays * np.eye(len(cure))
         for states, share in ((self._steady, 0.9), (self._occasional, 0.3)):
             lingering = ease[states, 0] * share * self._unsteady
             ease[states, 0] -= lingering
