@@ -34,7 +34,7 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
     report = _try_tests(site, outcome.workspace) if written else Report()
     missed = [feature for feature in site.faults if feature not in report.caught]
     passing = min(1, max(0, report.passed) / max(WANTED, report.tests))
-    catching = 1 - len(missed) / len(site.faults)
+    catching = (len(site.faults) - len(missed)) / len(site.faults)
     checks = {
         "five pytest tests": min(1, max(0, report.tests) / WANTED),
         "tests pass": passing,

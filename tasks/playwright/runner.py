@@ -126,7 +126,9 @@ def _share(playwright: sync_api.Playwright, browser: sync_api.Browser) -> None:
 
         lent = _Lent(browser, new_context=new_context, new_page=new_page, close=close)
         chromium = _Lent(playwright.chromium, launch=lambda **_: lent)
-        driver = _Lent(playwright, chromium=chromium, close=close, stop=close, start=lambda: driver)
+        driver: _Lent = _Lent(
+            playwright, chromium=chromium, close=close, stop=close, start=lambda: driver
+        )
         return driver
 
     vars(sync_api)["sync_playwright"] = start
