@@ -5,12 +5,13 @@ Every operation applies to any harness, so a strategy can combine edits or leave
 
 from collections.abc import Collection, Iterable
 from functools import reduce
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from harness_search.core.data import Data, Json
 from harness_search.core.harness import (
+    Code,
     Condenser,
     Decoding,
     Example,
@@ -30,6 +31,11 @@ type FailureClass = Literal[
 
 class _Operation(Data):
     part: ClassVar[str]
+
+    @property
+    def parts(self) -> set[str]:
+        """A lock on any of these forbids it."""
+        return {self.part}
 
     def changed(self, old: Any) -> Any:
         """The new value of the harness's part."""
@@ -110,7 +116,7 @@ class SetSkill(_Operation):
 
 
 class FilterTools(_Operation):
-    """Offer only these of the task's tools; null offers all."""
+    """Offer only these tools, the task's or generated; null offers all."""
 
     part = "tools"
     op: Literal["filter_tools"] = "filter_tools"
@@ -193,6 +199,49 @@ class SetDecoding(_Operation):
         return Decoding(**kept | self.decoding.model_dump(exclude_defaults=True))
 
 
+class _SetCode(_Operation):
+    part = "code"
+    kind: ClassVar[str]
+    name: Name
+    source: Text | None
+    """The whole Python file."""
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        if self.source:
+            Code.model_validate({self.kind: {self.name: self.source}})
+        return self
+
+    @property
+    def parts(self) -> set[str]:
+        return {self.part, self.kind}
+
+    def changed(self, old: Any) -> Any:
+        sources = _with(getattr(old, self.kind), self.name, self.source)
+        return old.model_copy(update={self.kind: sources})
+
+
+class SetToolCode(_SetCode):
+    """Add or replace a generated tool, and let it through the filter; null removes it."""
+
+    kind = "tools"
+    op: Literal["set_tool_code"] = "set_tool_code"
+
+    def apply(self, harness: Harness) -> Harness:
+        edited, allow = super().apply(harness), harness.tools.allow
+        if allow is None or (self.source and self.name in harness.code.tools):
+            return edited
+        others = tuple(name for name in allow if name != self.name)
+        return FilterTools(allow=(*others, self.name) if self.source else others).apply(edited)
+
+
+class SetHookCode(_SetCode):
+    """Add or replace a generated hook; null removes it."""
+
+    kind = "hooks"
+    op: Literal["set_hook_code"] = "set_hook_code"
+
+
 type Operation = Annotated[
     SetPrompt
     | ChangeRules
@@ -205,7 +254,9 @@ type Operation = Annotated[
     | SetHook
     | SetCondenser
     | SetSubagent
-    | SetDecoding,
+    | SetDecoding
+    | SetToolCode
+    | SetHookCode,
     Field(discriminator="op"),
 ]
 
@@ -220,7 +271,7 @@ class Edit(Data):
 
     @property
     def parts(self) -> set[str]:
-        return {operation.part for operation in self.operations}
+        return {part for operation in self.operations for part in operation.parts}
 
     @property
     def example_cases(self) -> set[str]:
@@ -229,7 +280,7 @@ class Edit(Data):
         return {example.case for examples in shown for example in examples if example.case}
 
     def without(self, parts: Collection[str]) -> "Edit | None":
-        kept = tuple(operation for operation in self.operations if operation.part not in parts)
+        kept = tuple(op for op in self.operations if op.parts.isdisjoint(parts))
         return self.model_copy(update={"operations": kept}) if kept else None
 
     def apply(self, harness: Harness) -> Harness:

@@ -6,13 +6,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
-from harness_search.core import harness_folder
+from harness_search.core import code, harness_folder
 from harness_search.core.data import Data, Json, digest
 from harness_search.core.errors import BadInput, describe
 from harness_search.core.hooks import Hook
 from harness_search.core.schema import check_schema
+from harness_search.core.tool import ToolSpec
 
 FINISH = "finish"
 READ_SKILL = "read_skill"
@@ -73,7 +81,7 @@ class Stage(Data):
 
 class Tools(Data):
     allow: tuple[str, ...] | None = None
-    """The task's tools that are offered; all by default."""
+    """The task's tools and the generated ones that are offered; all by default."""
     stages: tuple[Stage, ...] = ()
     descriptions: dict[str, str] = {}
 
@@ -119,6 +127,37 @@ class Decoding(Data):
         return self.answer_schema
 
 
+class Code(Data):
+    """The Python source of generated tools and hooks, by name. `core/code.py` has the rules."""
+
+    tools: dict[Name, Text] = {}
+    hooks: dict[Name, Text] = {}
+
+    @field_validator("tools", "hooks")
+    @classmethod
+    def _well_formed(cls, sources: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+        for name, source in sources.items():
+            try:
+                if info.field_name == "tools":
+                    code.tool_spec(name, source)
+                else:
+                    code.hook_functions(source)
+            except ValueError as error:
+                raise ValueError(f"{info.field_name}/{name}.py: {error}") from error
+        return sources
+
+    @property
+    def specs(self) -> dict[str, ToolSpec]:
+        return {name: code.tool_spec(name, source) for name, source in sorted(self.tools.items())}
+
+    @property
+    def files(self) -> dict[str, str]:
+        kinds = {"tools": self.tools, "hooks": self.hooks}
+        return {
+            f"{k}/{name}.py": text for k, files in kinds.items() for name, text in files.items()
+        }
+
+
 class Harness(Data):
     """Everything around the model. The empty one has the task's instructions and all its tools."""
 
@@ -135,6 +174,7 @@ class Harness(Data):
     condenser: Condenser | None = None
     subagents: dict[Name, Subagent] = {}
     decoding: Decoding = Decoding()
+    code: Code = Code()
 
     @property
     def hash(self) -> str:
@@ -163,10 +203,14 @@ class Harness(Data):
 
     def check_tools(self, known: Collection[str]) -> None:
         """Raise BadInput unless every tool that the harness names exists."""
-        if taken := self.subagents.keys() & {*known, *RESERVED_TOOLS}:
+        if taken := self.code.tools.keys() & {*known, *RESERVED_TOOLS, code.CALL_TOOL}:
+            raise BadInput(f"rename the generated tool {min(taken)!r}: a tool has that name")
+        if taken := self.subagents.keys() & {*known, *RESERVED_TOOLS, *self.code.tools}:
             raise BadInput(f"rename the sub-agent {min(taken)!r}: a tool has that name")
         for where, names in self._tool_names():
-            own = () if where.startswith("subagents") else (*self.subagents, *RESERVED_TOOLS)
+            own = [] if where in self.code.files else list(self.code.tools)
+            if where not in self.code.files and not where.startswith("subagents"):
+                own += [*self.subagents, *RESERVED_TOOLS]
             if unknown := set(names) - {*known, *own}:
                 raise BadInput(
                     f"the harness's {where} names {min(unknown)!r}, which is not a tool of the "
@@ -177,6 +221,8 @@ class Harness(Data):
         yield "tools.allow", self.tools.allow or ()
         yield "tools.descriptions", self.tools.descriptions
         yield "examples", [call.name for example in self.examples for call in example.calls]
+        for file, source in self.code.files.items():
+            yield file, code.called_tools(source)
         for stage in self.tools.stages:
             yield "tools.stages", stage.tools + stage.until
         for name, subagent in self.subagents.items():

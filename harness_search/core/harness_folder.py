@@ -1,4 +1,4 @@
-"""The stored form of a harness: `harness.yaml`, `prompt.md` and `skills/NAME.md`."""
+"""A stored harness: `harness.yaml`, `prompt.md`, `skills/*.md`, `tools/*.py` and `hooks/*.py`."""
 
 import copy
 import difflib
@@ -13,6 +13,7 @@ from harness_search.core.errors import BadInput, describe
 VERSION = 1
 INDEX = "harness.yaml"
 PROMPT = "prompt.md"
+CODE = ("tools", "hooks")
 MAX_FILE_BYTES = 2_000_000
 
 
@@ -37,6 +38,8 @@ def render(content: Json) -> dict[str, str]:
         files[PROMPT] = index.pop("prompt") + "\n"
     for name, skill in index.get("skills", {}).items():
         files[f"skills/{name}.md"] = skill.pop("text") + "\n"
+    for kind, sources in index.pop("code", {}).items():
+        files |= {f"{kind}/{name}.py": source + "\n" for name, source in sources.items()}
     text = yaml.dump(
         {"version": VERSION} | index, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
     )
@@ -46,7 +49,8 @@ def render(content: Json) -> dict[str, str]:
 def write(folder: Path, content: Json) -> None:
     files = render(content)
     if (folder / INDEX).exists():  # an earlier harness's texts would be read as this one's
-        for stale in [folder / PROMPT, *folder.glob("skills/*.md")]:
+        code = [file for kind in CODE for file in folder.glob(f"{kind}/*.py")]
+        for stale in [folder / PROMPT, *folder.glob("skills/*.md"), *code]:
             stale.unlink(missing_ok=True)
     elif folder.exists() and any(folder.iterdir()):
         raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
@@ -81,6 +85,12 @@ def read(path: Path) -> Json:
             skills[file.stem] = {"text": _text(file, folder)} | (skills.get(file.stem) or {})
         except (TypeError, AttributeError) as error:
             raise BadInput(f"in {index_path}, make `skills` a mapping of mappings") from error
+    if "code" in index:
+        raise BadInput(f"move the code out of {index_path}, to tools/NAME.py or hooks/NAME.py")
+    index["code"] = {
+        kind: {file.stem: _text(file, folder) for file in sorted(folder.glob(f"{kind}/*.py"))}
+        for kind in CODE
+    }
     return index
 
 
