@@ -88,7 +88,7 @@ class Server(ThreadingHTTPServer):
         """Clients are killed on purpose."""
 
     def model(self, name, script, **settings):
-        """`script(request)` returns a message, with optional `finish_reason` and `usage`, or Raw."""
+        """`script(request)` gives Raw, or a message with optional `finish_reason` and `usage`."""
         self.scripts[name] = script
         return hs.Model(name, **{"base_url": self.url, "price": PRICE} | settings)
 

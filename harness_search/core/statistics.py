@@ -28,9 +28,9 @@ def accuracy(units: Sequence[Sequence[float]]) -> Estimate:
 def gain(units: Sequence[Sequence[float]]) -> Estimate:
     """The mean of paired differences, with Agresti and Min's interval: half a case is added to
     each of the four outcomes, so that a few cases that agree do not make it vanish."""
-    mean, variance, cases = _mean_and_variance(units)
+    mean, variance, _ = _mean_and_variance(units)
     count = len(units)
-    centre = mean * cases / (cases + 2)
+    centre = mean * count / (count + 2)
     padded = (variance * count * (count - 1) + count * mean**2 + 1) / (count + 2) - centre**2
     half = 1.959964 * (max(padded, 0.0) / (count + 2)) ** 0.5
     return Estimate(mean, max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)))

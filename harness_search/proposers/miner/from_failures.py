@@ -16,7 +16,9 @@ LONG_ROLLOUT_CALLS = 24
 
 
 def edits_against(brief: Brief, demos: Sequence[Example]) -> list[Edit]:
-    failures = [rollout for rollout in brief.shown if not rollout.passed]
+    # A failure on a case that has since become an example was under an earlier harness.
+    examples = {example.case for example in brief.harness.examples}
+    failures = [one for one in brief.shown if not one.passed and one.case not in examples]
     found = [
         edit
         for rollout in failures
