@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness_search.core.case import SPLITS, Case
 from harness_search.core.errors import BadInput, HarnessSearchError
@@ -14,7 +14,16 @@ from harness_search.engine.driver import Driver
 from harness_search.engine.journal import Journal
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
-from harness_search.engine.run import BASELINE, META, MODEL, Limits, Run, Subject, open_run
+from harness_search.engine.run import (
+    BASELINE,
+    DIAGNOSIS,
+    META,
+    MODEL,
+    Limits,
+    Run,
+    Subject,
+    open_run,
+)
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.logs import load_teacher_traces
 from harness_search.inputs.tasks import load_task
@@ -25,14 +34,19 @@ from harness_search.models.prices import price_of
 from harness_search.proposers.brief import Proposer
 from harness_search.proposers.meta import MetaAgent
 from harness_search.proposers.miner import Miner
+from harness_search.proposers.settings import SettingsTuner
+from harness_search.runtime.generated import check_code
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session, Ungraded
 from harness_search.strategies import make_strategy
 
+if TYPE_CHECKING:
+    from harness_search.proposers.diagnosis import Diagnostician
+
 type Location = str | PathLike[str]
 
 DEFAULT_BUDGET_USD = 20.0
-PROPOSERS = ("meta", "miner")
+PROPOSERS = ("meta", "miner", "settings")
 
 
 def optimize(
@@ -40,6 +54,7 @@ def optimize(
     *,
     model: str | Model,
     meta_model: str | Model | None = None,
+    diagnosis_model: str | Model | None = None,
     baseline: str | Model | None = None,
     harness: Harness | Location | None = None,
     strategy: str = "racing",
@@ -66,7 +81,7 @@ def optimize(
     if proposer == "meta" and meta_model is None:
         raise BadInput("the meta proposer needs a frontier model; give --meta-model")
     others = {META: meta_model if proposer == "meta" else None, BASELINE: baseline}
-    models = _models(task, model, base_url, price, others)
+    models = _models(task, model, base_url, price, others | {DIAGNOSIS: diagnosis_model})
     if budget_usd is None and _are_billed(models):
         budget_usd = DEFAULT_BUDGET_USD
     searcher = make_strategy(
@@ -76,6 +91,7 @@ def optimize(
     settings = {
         "starting harness": start.hash,
         "search settings": [strategy, proposer, keep_ties, seed, limit, sorted(task.locked)],
+        "diagnosis": diagnosis_model is not None,
         "teacher traces": teacher,
     }
     limits = Limits(budget_usd, max_rollouts, workers)
@@ -83,9 +99,13 @@ def optimize(
         editor: Proposer = (
             MetaAgent(run.door, models[META], META, teacher)
             if proposer == "meta"
+            else SettingsTuner(start, seed)
+            if proposer == "settings"
             else Miner(teacher, seed)
         )
-        choice = Driver(run, train + val, start, searcher, editor, len(test) * trials).search()
+        tests = len(test) * trials
+        driver = Driver(run, train + val, start, searcher, editor, tests, _diagnostician(run))
+        choice = driver.search()
         best, best_dir = choice.apply(start), run.folder.resolve() / "best"
         best.save(best_dir)
         (run.folder / "best.diff").write_text(best.diff(start) + "\n", encoding="utf-8")
@@ -175,6 +195,7 @@ def _harness(harness: Harness | Location | None, task: Task) -> Harness:
     if not isinstance(harness, Harness):
         harness = Harness() if harness is None else Harness.load(harness)
     harness.check_tools(task.specs)
+    check_code(harness.code)
     return harness
 
 
@@ -199,6 +220,15 @@ def _models(
     resolve = partial(resolve_model, folder=task.folder)
     small = resolve(model, base_url=base_url, price=price)
     return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+
+
+def _diagnostician(run: Run) -> "Diagnostician | None":
+    if DIAGNOSIS not in run.models:
+        return None
+    from harness_search.proposers.diagnosis import Diagnostician  # dspy is slow to import
+
+    ask = partial(run.door.ask, run.models[DIAGNOSIS], role=DIAGNOSIS, scope=None)
+    return Diagnostician(ask, run.task.instructions)
 
 
 def _are_billed(models: Mapping[str, Model]) -> bool:

@@ -1,4 +1,4 @@
-"""A real model on this CPU. Scores differ a little between machines, so none is asserted exactly."""
+"""A real model on this CPU. Scores differ a little between machines, so none is exact here."""
 
 from typing import Literal
 

@@ -14,7 +14,8 @@ def configure(parser: ArgumentParser, *, default_model: str | None = None) -> No
     flags.add_run(parser, model=default_model)
     add = parser.add_argument_group("search").add_argument
     add("--meta-model", metavar="MODEL", help="the frontier model that proposes edits")
-    add("--proposer", help="meta or miner; default: meta with --meta-model, else miner")
+    add("--diagnosis-model", metavar="MODEL", help="names the cause of each train failure")
+    add("--proposer", help="meta, miner or settings; default: meta with --meta-model, else miner")
     add("--strategy", help="racing (default) or pareto, the paper's")
     add("--keep-ties", action="store_true", help="pareto also keeps an edit that gains nothing")
     add("--seed", type=int, metavar="N", help="the search's seed; default 0")

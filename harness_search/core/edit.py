@@ -24,9 +24,7 @@ from harness_search.core.harness import (
 )
 from harness_search.core.hooks import Hook
 
-type FailureClass = Literal[
-    "tool_use", "instruction_following", "knowledge", "long_context", "planning"
-]
+FailureClass = Literal["tool_use", "instruction_following", "knowledge", "long_context", "planning"]
 
 
 class _Operation(Data):
@@ -51,11 +49,11 @@ def _with(entries: Json, name: str, value: object) -> Json:
 
 
 class SetPrompt(_Operation):
-    """Replace the system prompt."""
+    """Replace the system prompt; null restores the task's instructions."""
 
     part = "prompt"
     op: Literal["set_prompt"] = "set_prompt"
-    text: Text
+    text: Text | None
 
     def changed(self, old: Any) -> Any:
         return self.text

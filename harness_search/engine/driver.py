@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from harness_search.core.case import Case
 from harness_search.core.data import digest
@@ -14,8 +15,11 @@ from harness_search.core.harness import Harness
 from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
 from harness_search.core.trajectory import Rollout, Usage
 from harness_search.engine.records import Graded, from_json, to_json
-from harness_search.engine.run import BASELINE, META, MODEL, Job, Run, Subject
+from harness_search.engine.run import BASELINE, DIAGNOSIS, META, MODEL, Job, Run, Subject
 from harness_search.proposers.brief import Attempt, Brief, Offer, Proposer
+
+if TYPE_CHECKING:
+    from harness_search.proposers.diagnosis import Diagnosis, Diagnostician
 
 BASELINE_PROBES = 2
 SAFETY = 1.25
@@ -42,6 +46,7 @@ class Driver:
         strategy: Strategy,
         proposer: Proposer,
         test_rollouts: int,
+        diagnostician: "Diagnostician | None" = None,
     ) -> None:
         """`cases` are train and validation cases. `test_rollouts` is for one harness."""
         self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
@@ -55,6 +60,9 @@ class Driver:
         self._train_jobs: dict[object, Job] = {}
         self._baseline_usd = 0.0
         self._any_graded = False
+        self._diagnostician = diagnostician
+        self._diagnoses: dict[object, Diagnosis | None] = {}
+        self._results_by_edit: defaultdict[int, list[Result]] = defaultdict(list)
 
     def search(self) -> Choice:
         """Search until the strategy stops, or only enough is left for the final test."""
@@ -115,13 +123,26 @@ class Driver:
         if graded.score is None:  # no evidence for the harness; it stays out of every figure
             return Result(0.0, "not graded")
         self._costs[ask.candidate].append((graded.usage.cost_usd or 0.0) + graded.judge_usd)
+        mode = graded.mode
         if ask.case in self._train:
             job = self._job(ask)
             self._train_jobs[job.key] = job
+            if mode and (diagnosis := self._diagnosis(job)):
+                mode = diagnosis.mode
         # Without the server's caching, which varies from run to run.
-        return Result(
-            graded.score, graded.mode, self._cost(replace(graded.usage, cached_tokens=0), MODEL)
-        )
+        cost = self._cost(replace(graded.usage, cached_tokens=0), MODEL)
+        result = Result(graded.score, mode, cost)
+        if ask.candidate:
+            self._results_by_edit[max(ask.candidate)].append(result)
+        return result
+
+    def _diagnosis(self, job: Job) -> "Diagnosis | None":
+        """Of train cases only, since a cause is text that proposers read."""
+        if self._diagnostician and job.key not in self._diagnoses:
+            rollout = self._run.rollout(job)
+            assert rollout is not None
+            self._diagnoses[job.key] = self._diagnostician.diagnose(rollout, job.case)
+        return self._diagnoses.get(job.key)
 
     def _propose(self, ask: Propose) -> Proposal:
         run, parent = self._run, self._subject(ask.parent)
@@ -152,13 +173,20 @@ class Driver:
             shown=self._rollouts(shown),
             target=ask.target,
             attempts=[
-                replace(attempt, verdict=verdicts.get(number, "not judged yet"))
-                for number, attempt in enumerate(self._attempts)
+                self._judged(number, verdicts.get(number, "not judged yet"))
+                for number in range(len(self._attempts))
             ],
             number=self._proposals,
             earlier=lambda: self._rollouts(list(self._train_jobs.values())),
             try_case=self._try_case,
         )
+
+    def _judged(self, number: int, verdict: str) -> Attempt:
+        attempt = replace(self._attempts[number], verdict=verdict)
+        if results := self._results_by_edit.get(number):
+            score, cost = fmean(r.score for r in results), fmean(r.cost for r in results)
+            return replace(attempt, score=score, cost=cost)
+        return attempt
 
     def _try_case(self, harness: Harness, case: str) -> Rollout | None:
         job = Job(Subject(harness), self._train[case])
@@ -166,7 +194,14 @@ class Driver:
         return self._run.rollout(job)
 
     def _rollouts(self, jobs: Sequence[Job]) -> list[Rollout]:
-        return [rollout for job in jobs if (rollout := self._run.rollout(job))]
+        rollouts = []
+        for job in jobs:
+            if rollout := self._run.rollout(job):
+                if diagnosis := self._diagnoses.get(job.key):
+                    feedback = f"{rollout.score.feedback}\n{diagnosis}".strip()
+                    rollout = replace(rollout, score=replace(rollout.score, feedback=feedback))
+                rollouts.append(rollout)
+        return rollouts
 
     def _probe_baseline(self) -> None:
         """Learn what its test will cost, and that its key works, before the search is paid for."""
@@ -181,7 +216,10 @@ class Driver:
         start = fmean(self._costs.get((), [0.0]))
         each = start + fmean(self._costs.get(best, [start])) + self._baseline_usd
         reservations: Mapping[str, float] = self._run.ledger.largest_reservation_usd
-        last_call = max((usd for role, usd in reservations.items() if role != META), default=0.0)
+        last_call = max(
+            (usd for role, usd in reservations.items() if role not in (META, DIAGNOSIS)),
+            default=0.0,
+        )
         return (self._test_rollouts * each + last_call) * SAFETY
 
     def _cost(self, usage: Usage, role: str) -> float:

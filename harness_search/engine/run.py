@@ -31,7 +31,7 @@ from harness_search.runtime.rollout import run_rollout
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
-MODEL, BASELINE, META = "model", "baseline", "meta-model"
+MODEL, BASELINE, META, DIAGNOSIS = "model", "baseline", "meta-model", "diagnosis-model"
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ class Attempt:
     edit: Edit
     parent_hash: str
     verdict: str = ""
+    score: float | None = None
+    """The mean over the rollouts in which it was the newest edit, if there were any."""
+    cost: float = 0.0
+    """Their mean cost, in a unit that holds for the run."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from harness_search.core.edit import Edit, FailureClass, Operation
 from harness_search.core.harness import FINISH, Decoding, Example, Stage
 from harness_search.core.hooks import StopAfter
 from harness_search.proposers.brief import Brief
+from harness_search.proposers.miner.composite import compile_traces
 from harness_search.proposers.miner.keywords import keyword_skills
 from harness_search.runtime.hooks import trim
 
@@ -36,34 +37,45 @@ def idea(
 
 
 def edits_toward(demos: Sequence[Example], brief: Brief, seed: int) -> Iterator[Edit]:
-    if not demos:
-        return
-    pool = _interleaved(demos, seed)
-    fitting = _within(pool, EXAMPLE_CHARS)
-    examples = [ops.SetExamples(examples=fitting)] if fitting else []
-    tools, stages, answers = _tool_filter(demos), _stages(demos), _answer_form(demos, brief)
-    copies = "The model copies the form of the examples."
-    yield from idea(
-        f"{len(fitting)} worked examples, and only the tools, steps and answers that they use",
-        "instruction_following",
-        "The model can only choose among the moves that solved train cases.",
-        examples, tools, stages, answers,
-    )  # fmt: skip
+    composite = compile_traces(demos, brief.task.specs)
+    if composite and {"code", "tools"}.isdisjoint(brief.task.locked):
+        yield from idea(
+            f"one tool for {', then '.join(composite.route)}",
+            "planning",
+            "The model no longer has to order these calls or carry values between them.",
+            [ops.SetToolCode(name=composite.name, source=composite.source)],
+            *_imitation(composite.demos, seed).values(),
+        )
+        if composite.name in brief.harness.code.tools:
+            demos = composite.demos
+    if demos:
+        yield from _edits_to_imitate(demos, brief, seed)
+
+
+def _imitation(demos: Sequence[Example], seed: int) -> dict[str, list[Operation]]:
+    """Each way to hold the model to the demonstrations, by its summary."""
+    shown = _within(_interleaved(demos, seed), EXAMPLE_CHARS)
+    return {
+        f"{len(shown)} worked examples": [ops.SetExamples(examples=shown)] if shown else [],
+        "only the tools that solutions use": _tool_filter(demos),
+        "tools in the order of the solutions": _stages(demos),
+        "a constrained answer": _answer_form(demos),
+    }
+
+
+def _edits_to_imitate(demos: Sequence[Example], brief: Brief, seed: int) -> Iterator[Edit]:
+    """All together first, as for a weak model the parts often gain nothing alone."""
+    parts = {summary: part for summary, part in _imitation(demos, seed).items() if part}
+    held = "The model keeps to the moves that solved train cases."
+    yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
     hints = keyword_skills(_requests_by_decision(demos))
     yield from idea("hints on telling words", "knowledge", "A telling word decides.", hints)
-    yield from idea(f"{len(fitting)} worked examples", "knowledge", copies, examples)
-    yield from idea(
-        "offer only the tools that solutions use", "tool_use", "No distractor is called.", tools
-    )
-    yield from idea(
-        "offer tools in the order of the solutions", "planning", "No step is skipped.", stages
-    )
-    yield from idea(
-        "constrain the answer", "instruction_following", "No answer is malformed.", answers
-    )
-    yield from idea(
-        "a plan from the commonest solution", "planning", "Steps come in order.", _plan(demos)
-    )
+    for summary, part in parts.items():
+        yield from idea(summary, "instruction_following", held, part)
+    if not brief.harness.tools.stages:  # they enforce what a plan only says
+        yield from idea("a plan from the commonest solution", "planning", held, _plan(demos))
+    pool = _interleaved(demos, seed)
+    fitting = _within(pool, EXAMPLE_CHARS)
     # Only where they do not all fit: chosen examples defeat the server's prefix cache.
     nearest = min(NEAREST, len(fitting))
     if 0 < len(fitting) < len(pool):
@@ -152,7 +164,7 @@ def _stages(demos: Sequence[Example]) -> list[Operation]:
     return operations + [ops.StageTools(stages=tuple(stages))] * bool(stages)
 
 
-def _answer_form(demos: Sequence[Example], brief: Brief) -> list[Operation]:
+def _answer_form(demos: Sequence[Example]) -> list[Operation]:
     answers = [demo.answer for demo in demos if demo.answer]
     if schema := _common_schema(answers):
         return [ops.SetDecoding(decoding=Decoding(answer_schema=schema))]

@@ -1,0 +1,57 @@
+import re
+from itertools import count
+
+import pytest
+import shop
+from scripted import error, in_turn, last, say, text_of
+
+import harness_search as hs
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+CASES = [c | {"split": ["train", "val", "test"][n // 10]} for n, c in enumerate(shop.CASES[:30])]
+
+
+def fields(**values):
+    text = "".join(f"[[ ## {name} ## ]]\n{value}\n\n" for name, value in values.items())
+    return say(f"{text}[[ ## completed ## ]]")
+
+
+def search(server, doctor):
+    return hs.optimize(
+        hs.Task("Help.", CASES, shop.task.tools),
+        model=server.model("small", shop.small_model),
+        meta_model=server.model("meta", shop.meta_model),
+        diagnosis_model=server.model("doctor", doctor),
+        max_rollouts=70,
+    )
+
+
+def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
+    wordings = count(1)
+
+    def doctor(request):
+        if "[[ ## known ## ]]" in last(request):
+            return fields(same_as=1)
+        return fields(
+            step=1, failure_class="tool_use", cause=f"no look-up, wording {next(wordings)}"
+        )
+
+    run = search(server, doctor)
+    read = "".join(map(text_of, server.sent_to("meta")))
+    assert set(re.findall(r"aim at\n.*?(tool_use: [^\n]*\d)", read, re.S)) == {
+        "tool_use: no look-up, wording 1"
+    }
+    assert "Diagnosis: step 1, tool_use" in read
+    assert run.spent_usd == pytest.approx(server.billed_usd)
+    seen = re.findall(r"order A(\d+)", "".join(map(text_of, server.sent_to("doctor"))))
+    assert seen and max(map(int, seen)) < 110
+
+
+def test_an_unreadable_diagnosis_leaves_the_mechanical_label(server):
+    search(server, in_turn(say("Hm.")))
+    assert "aim at\nwrong answer" in text_of(server.sent_to("meta")[0])
+
+
+def test_an_outage_of_the_diagnosis_model_stops_the_run(server):
+    with pytest.raises(hs.Outage, match="doctor"):
+        search(server, in_turn(error(401)))
