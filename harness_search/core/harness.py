@@ -235,3 +235,16 @@ class Harness(Data):
 
 PARTS = tuple(part for part in Harness.model_fields if part != "nearest_examples")
 """What a task can lock."""
+_AREAS = {part: {part} for part in PARTS} | {
+    "prompt": {"prompt", "rules", "plan"},
+    "tools": {"tools", "code"},
+    "hooks": {"hooks", "code"},
+    "code": {"code", "tools", "hooks"},
+}
+
+
+def parts_outside(only: Collection[str]) -> set[str]:
+    """What to lock, so that a search changes only these."""
+    if not only or not set(only) <= _AREAS.keys():
+        raise BadInput(f"--only cannot be {','.join(only)!r}; choose from {', '.join(_AREAS)}")
+    return set(PARTS).difference(*(_AREAS[name] for name in only))

@@ -7,7 +7,14 @@ from harness_search.core.data import Json
 from harness_search.core.score import Score
 
 type Ending = Literal[
-    "answered", "step_limit", "stuck", "cut_off", "no_reply", "stop_refused", "context_overflow"
+    "answered",
+    "step_limit",
+    "stuck",
+    "cut_off",
+    "no_reply",
+    "stop_refused",
+    "context_overflow",
+    "hook_crashed",
 ]
 type Status = Literal["ok", "error", "invalid", "unknown_tool", "refused"]
 

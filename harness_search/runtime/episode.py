@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 from harness_search.core.data import Json, as_text
 from harness_search.core.harness import FINISH, READ_SKILL, Harness
 from harness_search.core.schema import object_with
+from harness_search.core.score import Call
 from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.tool import ToolSpec
 from harness_search.core.trajectory import Ending, Event, Status, Usage
 from harness_search.models.exchange import Reply, Request
 from harness_search.runtime.answers import AnswerFormat
+from harness_search.runtime.generated import Generated, HookCrash
 from harness_search.runtime.hooks import Hooks, trim
 from harness_search.runtime.prompt import example_turns, system_prompt
 from harness_search.runtime.session import Session
@@ -36,6 +38,9 @@ class Tape:
     usage: Usage = field(default_factory=Usage)
     repairs: Counter[str] = field(default_factory=Counter)
     secrets: list[str] = field(default_factory=secrets_in_environment)
+    on_print: Callable[[str], None] = lambda _: None
+    """Is given what generated code prints."""
+    hook_crashed: bool = False
 
     def call_model(self, request: Request) -> Reply:
         reply = self.ask(request)
@@ -66,6 +71,7 @@ class Episode:
         self._session, self._delegate, self._agent = session, delegate, agent
         self._steps_left = max_steps
         self._hooks = Hooks(harness, request)
+        self._generated = Generated(harness.code, session, tape.on_print)
         self._asked_again: Counter[Ending] = Counter()
         self._calls: list[Event] = []
 
@@ -98,18 +104,10 @@ class Episode:
         if self.ending:  # an earlier call of the same reply ended the episode
             return ""
         arguments = parse_arguments(raw_arguments)
-        status: Status
-        if arguments is None:
-            status, text = "invalid", "The arguments are not a JSON object. Send the call again."
-        elif name == FINISH:
-            status, text = self._finish(arguments)
-        elif name not in (offered := self._offered()):
-            status = "refused" if name in self.tools else "unknown_tool"
-            text = f"{name} is not available. Use one of: {', '.join(offered) or FINISH}."
-        elif refusal := self._hooks.refusal(name, arguments):
-            status, text = "refused", refusal
-        else:
-            status, text = self._run(name, arguments)
+        try:
+            status, text = self._answer_call(name, arguments)
+        except HookCrash as crash:
+            status, text = "error", self._crashed(crash)
         given = raw_arguments if arguments is None else arguments
         self._record(Event("call", text, name, given, status, self._agent))
         return text
@@ -122,7 +120,11 @@ class Episode:
             return self._note("no_reply", "Your reply was empty. Go on with the task.")
         if self.harness.decoding.require_tool_call:
             return self._note("stop_refused", f"Reply with a tool call. To end, call {FINISH}.")
-        objection = self._stop(self._answers.from_reply(reply.text))
+        try:
+            objection = self._stop(self._answers.from_reply(reply.text))
+        except HookCrash as crash:
+            self._record(Event("note", self._crashed(crash), agent=self._agent))
+            return None
         return objection and self._note("stop_refused", objection)
 
     def end_step(self) -> None:
@@ -139,6 +141,26 @@ class Episode:
         staged = [name for name in self.tools if stage is None or name in stage.tools]
         return staged or list(self.tools)  # a filter may have taken all of a stage's tools
 
+    def _answer_call(self, name: str, arguments: Json | None) -> tuple[Status, str]:
+        if arguments is None:
+            return "invalid", "The arguments are not a JSON object. Send the call again."
+        if name == FINISH:
+            return self._finish(arguments)
+        if name not in (offered := self._offered()):
+            text = f"{name} is not available. Use one of: {', '.join(offered) or FINISH}."
+            return "refused" if name in self.tools else "unknown_tool", text
+        # Rewriting comes first, so that the other hooks check what will run.
+        rewritten = self._generated.before_call(name, arguments, self._calls)
+        if isinstance(rewritten, str):
+            return "refused", trim(self._clean(rewritten), MAX_RESULT_CHARS)
+        if refusal := self._hooks.refusal(name, rewritten):
+            return "refused", refusal
+        return self._run(name, rewritten)
+
+    def _crashed(self, crash: HookCrash) -> str:
+        self.ending, self.tape.hook_crashed = "hook_crashed", True
+        return self._clean(str(crash))
+
     def _finish(self, arguments: Json) -> tuple[Status, str]:
         if "message" not in arguments and arguments:
             return "invalid", f"{FINISH} takes one argument: message."
@@ -151,6 +173,9 @@ class Episode:
         if self.tools and FINISH not in (offered := self._offered()):
             return f"You are not done: call {' or '.join(offered)}."
         objection = self._hooks.objection(answer) or self._answers.objection(answer)
+        if objection is None and not self._agent:
+            said = self._generated.before_finish(answer, self._calls)
+            objection = said and trim(self._clean(said), MAX_RESULT_CHARS)
         if objection is None:
             self.answer, self.ending = self._clean(answer), "answered"
         return objection
@@ -161,16 +186,28 @@ class Episode:
             text, ok = (skill.text, True) if skill else ("There is no such skill.", False)
         elif name in self.harness.subagents:
             text, ok = self._delegate(name, as_text(arguments.get("request", arguments)))
+            if self.tape.hook_crashed:
+                raise HookCrash(f"a hook crashed in {name}")
         else:
             started = time.monotonic()
-            call = self._session.call(name, arguments)
+            call = self._call_tool(name, arguments)
             self.tape.usage += Usage(seconds=time.monotonic() - started)
             ok = call.error is None
             text = self._clean(call.text if ok else f"Error: {call.error}")
+        text = self._clean(self._generated.after_call(name, arguments, text, self._calls))
         if ok and self._hooks.stops_after(name):
             self.answer, self.ending = text, "answered"
         shown = self._hooks.observe(name, arguments, trim(text, MAX_RESULT_CHARS), ok=ok)
         return "ok" if ok else "error", shown or "(no output)"
+
+    def _call_tool(self, name: str, arguments: Json) -> Call:
+        if name not in self.harness.code.tools:
+            return self._session.call(name, arguments)
+        before = len(self._session.calls)
+        call = self._generated.call(name, arguments)
+        if made := self._session.calls[before:]:  # for a proposer; the model is not told
+            self._record(Event("note", self._clean(tally(made)), agent=name))
+        return call
 
     def _note(self, ending: Ending, text: str) -> str:
         self._count_against(ending)
@@ -201,6 +238,15 @@ def parse_arguments(raw: str) -> Json | None:
     return arguments if isinstance(arguments, dict) else None
 
 
+def tally(calls: Sequence[Call]) -> str:
+    """The calls that generated code made, in a line."""
+    counts = Counter(call.name for call in calls)
+    text = "called " + ", ".join(f"{name} x{count}" for name, count in counts.items())
+    if failed := [call for call in calls if call.error is not None]:
+        text += f"; {len(failed)} failed, first {failed[0].name}: {failed[0].error}"
+    return trim(text, 2000)
+
+
 def _is_stuck(calls: list[Event]) -> bool:
     """One call or a pair of calls keeps coming back with the same results."""
     return any(
@@ -212,6 +258,7 @@ def _is_stuck(calls: list[Event]) -> bool:
 
 def _tools(harness: Harness, specs: dict[str, ToolSpec]) -> dict[str, ToolSpec]:
     allow, descriptions = harness.tools.allow, harness.tools.descriptions
+    specs = specs | harness.code.specs
     tools = [spec for name, spec in specs.items() if allow is None or name in allow]
     request = object_with("request", {"type": "string"})
     tools += [

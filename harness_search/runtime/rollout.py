@@ -67,6 +67,7 @@ def _for_subagent(harness: Harness, name: str) -> Harness:
         tools=Tools(allow=subagent.tools, descriptions=harness.tools.descriptions),
         hooks={k: v for k, v in harness.hooks.items() if not isinstance(v, StopCheck | StopAfter)},
         condenser=harness.condenser,
+        code=harness.code,
         decoding=harness.decoding.model_copy(update={"answer_choices": (), "answer_schema": None}),
     )
 

@@ -1,0 +1,222 @@
+"""Runs untrusted Python in Monty, an interpreter with no sockets, processes or environment.
+
+Each run has a process of its own. Values cross as JSON text, so a small object that refers to
+itself many times cannot swell on our side.
+"""
+
+import ast
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import pydantic_monty as monty
+
+from harness_search.core import code
+from harness_search.core.data import Json
+from harness_search.core.errors import ToolError, one_line
+from harness_search.runtime.sandbox_view import ROOT
+
+_PRELUDE = """
+import json as _json
+_next = next
+
+def next(items, *default):  # Monty makes a list of a generator expression
+    return _next(iter(items), *default)
+
+def _as_json(value):
+    return _json.dumps(value, default=lambda v: list(v) if isinstance(v, set) else str(v))
+
+def call_tool(_tool, **arguments):  # with `name, /` Monty would refuse an argument called name
+    return _json.loads(_call_host(_tool, _as_json(arguments)))
+"""
+_SOURCE_FEED = "<python-input-1>"  # Monty's name for what is fed after the prelude
+_KNOWN_NAMES = """
+Any: object; Dict: object; List: object; Literal: object; Optional: object; Union: object
+REQUEST: str
+def call_tool(name, /, **arguments): ...
+"""
+_BACKSTOP_S = 300.0
+_MB = 1_000_000
+
+
+@dataclass(frozen=True)
+class CodeLimits:
+    """For one call of a generated tool or hook."""
+
+    cpu_s: float = 10.0
+    """Waiting for the task's tools does not count."""
+    memory_mb: int = 256
+    tool_calls: int = 5_000
+    output_chars: int = 1_000_000
+    """For the result, for the arguments of one call, and for what is printed."""
+    written_mb: int = 100
+    """For files, and again for the arguments of all calls."""
+
+
+class Crash(Exception):
+    """The code raised an exception or met a limit."""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All that the code can reach."""
+
+    request: str
+    workspace: Path
+    call_tool: Callable[[str, Json], str]
+    """Gives the result as JSON text. A ToolError goes to the code; any other ends the run."""
+    on_print: Callable[[str], None]
+
+
+def run(
+    file: str,
+    source: str,
+    call: tuple[str, list[Any], Json] | None,
+    around: Surroundings,
+    limits: CodeLimits,
+) -> Any:
+    """Run the file, then `call` a function of it with these arguments. Raises Crash."""
+    host = _Host(around, limits)
+    mount = monty.MountDir(
+        host_path=around.workspace,
+        virtual_path=ROOT,
+        mode="read-write",
+        write_bytes_limit=limits.written_mb * _MB,
+    )
+    # One feed, so that the limits hold for the file and the call together.
+    last = f"{call[0]}(*_json.loads(_given)[0], **_json.loads(_given)[1])" if call else "None"
+    try:
+        with mount, _session(limits) as session:
+            session.feed_run(_PRELUDE)
+            result = session.feed_run(
+                f"{source}\n_as_json({last})",
+                inputs={
+                    code.REQUEST: around.request.encode(errors="replace").decode(),
+                    "_given": json.dumps(call and call[1:]),
+                },
+                external_lookup={"_call_host": host.call},
+                print_callback=host.print,
+                mount=mount,
+                cwd=ROOT,
+            )
+    except monty.MontyError as error:
+        raise host.failure or Crash(_located(error, file, source)) from None
+    if host.failure:
+        raise host.failure
+    return host.decode(result, "the result")
+
+
+@lru_cache(maxsize=256)
+def fault(source: str) -> str | None:
+    """Why Monty could not run the file: syntax, a module or a name that it lacks. Runs nothing."""
+    with _session(CodeLimits()) as session:
+        try:
+            session.feed_run(f"raise StopIteration\n{source}")  # the whole feed is compiled first
+        except (monty.MontySyntaxError, monty.MontyRuntimeError) as error:
+            if not isinstance(error.exception(), StopIteration):
+                lines = [f"line {frame.line - 1}: " for frame in error.traceback()]
+                return f"{''.join(lines[-1:])}{error}"
+        except monty.MontyError as error:
+            return one_line(error)
+        for node in ast.walk(code.parse(source)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                try:
+                    session.feed_run(ast.unparse(node))
+                except monty.MontyError as error:
+                    return f"line {node.lineno}: {error}"
+    return _undefined_name(source)
+
+
+def _undefined_name(source: str) -> str | None:
+    """The type checker's other findings are often wrong about code that works."""
+    checking = {"type_check_stubs": _KNOWN_NAMES, "type_check_format": "concise"}
+    with _session(CodeLimits(), type_check=True, **checking) as session:
+        try:
+            session.feed_run(f"{source}\n_never_run: int = ''")  # so that the check always fails
+        except monty.MontyTypingError as error:
+            if found := re.search(
+                r":(\d+):\d+: error\[unresolved-reference] (.*)", error.display()
+            ):
+                return f"line {found[1]}: {found[2]}"
+        except monty.MontyError:
+            pass
+    return None
+
+
+@contextmanager
+def _session(limits: CodeLimits, **options: Any) -> Iterator[monty.MontySession]:
+    bounds: monty.ResourceLimits = {
+        "max_feed_duration_secs": limits.cpu_s,
+        "max_memory": limits.memory_mb * _MB,
+        "max_suspensions": 10 * limits.tool_calls,  # file operations count too
+    }
+    # No waiting, and the same random numbers each time, since replies are cached by request.
+    policy: monty.OSPolicy = {"sleep": "zero", "random_start": {"seed": 0}}
+    with (
+        monty.Monty(
+            max_processes=1,
+            execution_clock="cpu" if sys.platform == "linux" else "wall",
+            request_timeout=_BACKSTOP_S,
+        ) as pool,
+        pool.checkout(limits=bounds, os_policy=policy, **options) as session,
+    ):
+        yield session
+
+
+class _Host:
+    """Our side of a run. A failure here stands even if the code catches the exception."""
+
+    def __init__(self, around: Surroundings, limits: CodeLimits) -> None:
+        self._around, self._limits = around, limits
+        self._calls = self._sent = self._printed = 0
+        self.failure: BaseException | None = None
+
+    def call(self, name: object, text: object) -> str:
+        try:
+            if self.failure is None:
+                return self._call(name, text)
+        except ToolError as error:
+            raise RuntimeError(str(error)) from None
+        except BaseException as error:
+            self.failure = error
+        raise KeyboardInterrupt  # which `except Exception` lets through
+
+    def print(self, _stream: str, text: str) -> None:
+        room, self._printed = self._limits.output_chars - self._printed, self._printed + len(text)
+        if room >= 0:
+            self._around.on_print(text if len(text) <= room else f"{text[:room]}\n[rest left out]")
+
+    def decode(self, text: object, what: str) -> Any:
+        if not isinstance(text, str) or len(text) > self._limits.output_chars:
+            raise Crash(f"{what} must be JSON of at most {self._limits.output_chars:,} characters")
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise Crash(f"{what} must be JSON: {one_line(error)}") from None
+
+    def _call(self, name: object, text: object) -> str:
+        arguments = self.decode(text, "a call's arguments")
+        if not isinstance(name, str) or not isinstance(arguments, dict):
+            raise ToolError("Write call_tool('name', argument=value).")
+        self._calls += 1
+        self._sent += len(name) + len(str(text))
+        if self._calls > self._limits.tool_calls:
+            raise Crash(f"the code made over {self._limits.tool_calls:,} calls")
+        if self._sent > self._limits.written_mb * _MB:
+            raise Crash(f"the code sent over {self._limits.written_mb} MB to tools")
+        return self._around.call_tool(name, arguments)
+
+
+def _located(error: monty.MontyError, file: str, source: str) -> str:
+    frames = error.traceback() if hasattr(error, "traceback") else []
+    last = source.count("\n") + 1
+    lines = [f", line {f.line}" for f in frames if f.filename == _SOURCE_FEED and f.line <= last]
+    # Without the time or memory that was measured, which would differ from run to run.
+    message = re.sub(r"(limit exceeded):.*", r"\1", str(error))
+    return f"{one_line(message, 2000)} ({file}{''.join(lines[-1:])})"
