@@ -1,6 +1,7 @@
 """The miner on workflows of different shapes, given no successful rollout to copy."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import shop
@@ -88,6 +89,7 @@ def test_it_follows_an_argument_from_one_result_to_the_next_call():
 
     rows = as_train({"input": f"Locked out: {'a' * n}@example.com"} for n in range(1, 7))
     task = hs.Task("Help.", rows, [ping, unlock, find_user], grade, setup=lambda case: [])
+    task = replace(task, locked=["code"])  # else the two calls are compiled into one
     harness = first_harness(task)
     assert routes(harness) == {("find_user", "unlock")} and len(harness.examples) == 6
 
