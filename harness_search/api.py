@@ -66,6 +66,7 @@ def optimize(
     budget_usd: float | None = None,
     max_rollouts: int | None = None,
     workers: int | None = None,
+    executor: str = "local",
     base_url: str | None = None,
     price: Sequence[float] | None = None,
     run_dir: Location | None = None,
@@ -95,7 +96,7 @@ def optimize(
         "teacher traces": teacher,
     }
     limits = Limits(budget_usd, max_rollouts, workers)
-    with open_run(task, cases, models, settings, run_dir, limits, on_progress) as run:
+    with open_run(task, cases, models, settings, run_dir, limits, on_progress, executor) as run:
         editor: Proposer = (
             MetaAgent(run.door, models[META], META, teacher)
             if proposer == "meta"
@@ -133,6 +134,7 @@ def evaluate(
     budget_usd: float | None = None,
     max_rollouts: int | None = None,
     workers: int | None = None,
+    executor: str = "local",
     base_url: str | None = None,
     price: Sequence[float] | None = None,
     run_dir: Location | None = None,
@@ -144,7 +146,7 @@ def evaluate(
     chosen = _select(cases, split, limit, trials)
     models = _models(task, model, base_url, price, {BASELINE: baseline})
     limits = Limits(budget_usd, max_rollouts, workers)
-    with open_run(task, cases, models, {}, run_dir, limits, on_progress) as run:
+    with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
         subjects = {"harness": subject} | _baseline(run, Harness())
         return _conclude(run, partial(Evaluation, split=split), subjects, chosen, trials)
 

@@ -10,13 +10,15 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--real-model", action="store_true", help="also run a real local model")
+    parser.addoption("--ray", action="store_true", help="also start a Ray cluster on loopback")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--real-model"):
-        real = [item for item in items if item.get_closest_marker("real_model")]
-        config.hook.pytest_deselected(items=real)
-        items[:] = [item for item in items if item not in real]
+    for marker in ("real_model", "ray"):
+        if not config.getoption(marker):
+            costly = [item for item in items if item.get_closest_marker(marker)]
+            config.hook.pytest_deselected(items=costly)
+            items[:] = [item for item in items if item not in costly]
 
 
 def pytest_runtest_setup(item):

@@ -37,6 +37,7 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
     add("--budget-usd", type=float, metavar="USD", help="a hard limit on all model calls")
     add("--max-rollouts", type=int, metavar="N", help="a hard limit, the final test included")
     add("--workers", type=int, metavar="N", help="rollouts at once; default 8, or 2 if local")
+    add("--executor", choices=["local", "ray"], help="ray: on the cluster at RAY_ADDRESS")
     add("--run-dir", metavar="DIR", help="the same folder resumes; default: a new one in runs/")
 
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -35,7 +35,15 @@ CREATE TABLE rollouts (
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
-_ONE_ROLLOUT = "FROM rollouts WHERE role = ? AND harness = ? AND case_id = ? AND trial = ?"
+_REQUESTS = """
+CREATE TABLE IF NOT EXISTS requests (
+    role TEXT, harness TEXT, case_id TEXT, trial INTEGER, keys TEXT NOT NULL, repeated INTEGER,
+    PRIMARY KEY (case_id, trial, role, harness)
+) WITHOUT ROWID
+"""
+"""The cache keys that each rollout asked for. `repeated` is null until its batch has ended."""
+_IS_ONE = "role = ? AND harness = ? AND case_id = ? AND trial = ?"
+_ONE_ROLLOUT = f"FROM rollouts WHERE {_IS_ONE}"
 
 type RolloutKey = tuple[str, str, str, int]
 """The model's role, the harness's hash, the case and the trial."""
@@ -63,6 +71,7 @@ class Journal:
                 self._db.executescript(_SCHEMA)
             elif version != VERSION:
                 raise BadInput(f"{path} has format version {version}; upgrade harness-search")
+            self._db.execute(_REQUESTS)
             self._opened = opening.pop_all()
         return self
 
@@ -96,11 +105,31 @@ class Journal:
         insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
         self._sql(insert, harness.hash, to_json(harness.content()))
 
-    def add_rollout(self, key: RolloutKey, rollout: Rollout) -> Graded:
-        graded = Graded.of(rollout)
+    def add_rollout(
+        self, key: RolloutKey, rollout: Rollout, requests: Sequence[str] = ()
+    ) -> Graded:
+        graded, keys = Graded.of(rollout), " ".join(requests)
+        self._sql("INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?, ?, NULL)", *key, keys)
         stored = map(to_json, (graded, rollout.score, rollout.trajectory))
         self._sql("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
         return graded
+
+    def mark_repeats(self, batch: Iterable[RolloutKey]) -> int:
+        """Mark and count the new rollouts that asked only what earlier ones had asked.
+
+        "Earlier" goes by the order of batches and within them, not by who happened to send a
+        request, so neither threads nor a kill and a resume can change the count.
+        """
+        earlier = "SELECT keys FROM requests WHERE case_id = ? AND trial = ? AND repeated = 0"
+        repeats = 0
+        for key in batch:
+            new = self._sql(f"SELECT keys FROM requests WHERE {_IS_ONE} AND repeated IS NULL", *key)
+            for (keys,) in new:
+                asked = {one for (row,) in self._sql(earlier, *key[2:]) for one in row.split()}
+                repeated = bool(keys) and asked.issuperset(keys.split())
+                self._sql(f"UPDATE requests SET repeated = ? WHERE {_IS_ONE}", repeated, *key)
+                repeats += repeated
+        return repeats
 
     def graded(self, key: RolloutKey) -> Graded | None:
         rows = self._sql(f"SELECT graded {_ONE_ROLLOUT}", *key)
@@ -117,7 +146,9 @@ class Journal:
         return bool(self._sql("SELECT 1 FROM rollouts LIMIT 1"))
 
     def count_rollouts(self) -> int:
-        return int(self._sql("SELECT count(*) FROM rollouts")[0][0])
+        """Without the repeats, which cost nothing."""
+        counted = "SELECT count(*) FROM rollouts NATURAL LEFT JOIN requests WHERE repeated IS NOT 1"
+        return int(self._sql(counted)[0][0])
 
     def _sql(self, statement: str, *values: object) -> Sequence[Any]:
         with self._lock, self._storage_errors():

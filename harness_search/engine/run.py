@@ -18,6 +18,7 @@ from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
+from harness_search.engine.executors import Executor, open_executor
 from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.journal import Journal, RolloutKey
 from harness_search.engine.progress import Progress, Watcher
@@ -27,7 +28,6 @@ from harness_search.models.door import Door
 from harness_search.models.ledger import Ledger
 from harness_search.models.local import REPLICAS
 from harness_search.models.model import Model
-from harness_search.runtime.rollout import run_rollout
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
@@ -80,6 +80,7 @@ class Run:
         journal: Journal,
         limits: Limits,
         watcher: Watcher | None,
+        executor: Executor,
     ) -> None:
         self.task, self.models, self.folder = task, models, folder
         self.journal, self.limits = journal, limits
@@ -88,7 +89,7 @@ class Run:
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
         self._ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
-        self._watcher = watcher
+        self._watcher, self._executor = watcher, executor
         self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=limits.budget_usd)
         self._lock = threading.Lock()
 
@@ -106,8 +107,11 @@ class Run:
         def work(job: Job) -> None:
             results[job.key] = self._execute(job)
 
-        workers = self.limits.workers or (REPLICAS if self.models[MODEL].is_local else WORKERS)
-        run_all(work, missing, workers, self.door.halt)
+        run_all(work, missing, _workers(self.limits, self.models), self.door.halt)
+        stored = (key for key in results if key not in self._ungraded)
+        if repeats := self.journal.mark_repeats(stored):
+            self.rollouts -= repeats
+            self.report()
         return [graded for job in jobs if (graded := results[job.key])]
 
     def rollout(self, job: Job) -> Rollout | None:
@@ -141,17 +145,17 @@ class Run:
 
     def _execute(self, job: Job) -> Graded:
         harness, role = job.subject.harness, job.subject.role
+        requests: list[str] = []
         try:
-            rollout = run_rollout(
-                self.task,
+            rollout = self._executor(
                 harness,
                 job.case,
                 job.trial,
-                door=self.door,
+                door=self.door.noting_keys(requests),
                 model=self.models[role],
                 role=role,
             )
-            graded, news = self.journal.add_rollout(job.key, rollout), None
+            graded, news = self.journal.add_rollout(job.key, rollout, requests), None
         except Ungraded as error:
             graded = self._ungraded[job.key] = Graded(job.case.id, job.trial, None, str(error))
             news = f"Not scored: {error}" if len(self._ungraded) <= 3 else None
@@ -170,12 +174,15 @@ def open_run(
     run_dir: str | PathLike[str] | None,
     limits: Limits,
     watcher: Watcher | None,
+    executor: str = "local",
 ) -> Iterator[Run]:
     """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
     identity = fingerprint(task, cases) | {f"{r} settings": m.identity for r, m in models.items()}
-    folder = Path(run_dir) if run_dir else _new_folder(task.name)
-    with Journal(folder) as journal:
-        run = Run(task, models, folder, journal, limits, watcher)
+    with (
+        open_executor(executor, task, _workers(limits, models)) as execute,
+        Journal(folder := Path(run_dir) if run_dir else _new_folder(task.name)) as journal,
+    ):
+        run = Run(task, models, folder, journal, limits, watcher, execute)
         run.require_same(identity | dict(settings))
         try:
             for model in models.values():
@@ -191,6 +198,10 @@ def open_run(
             raise
         finally:
             run.door.halt.set()
+
+
+def _workers(limits: Limits, models: Mapping[str, Model]) -> int:
+    return limits.workers or (REPLICAS if models[MODEL].is_local else WORKERS)
 
 
 def _new_folder(name: str) -> Path:

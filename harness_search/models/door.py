@@ -1,12 +1,13 @@
 """Every model call passes through here: the cache, the budget, then retries."""
 
+import copy
 import hashlib
 import itertools
 import json
 import math
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -36,6 +37,20 @@ class Door:
         self._endpoints: dict[str, Endpoint] = {}
         self._in_flight: set[str] = set()
         self._landed = threading.Condition()
+        self._transport: Callable[[Endpoint, Request], Reply] = Endpoint.send
+        self._keys: list[str] | None = None
+
+    def noting_keys(self, keys: list[str]) -> "Door":
+        """The same door, which adds the cache key of each request to the list."""
+        door = copy.copy(self)
+        door._keys = keys
+        return door
+
+    def sending_by(self, transport: Callable[[Endpoint, Request], Reply]) -> "Door":
+        """The same door, whose calls leave from elsewhere, such as a cluster's node."""
+        door = copy.copy(self)
+        door._transport = transport
+        return door
 
     def admit(self, model: Model) -> Endpoint:
         """Check the model, without calling it."""
@@ -56,6 +71,8 @@ class Door:
         request = replace(request, settings=endpoint.defaults | request.settings)
         body = json.dumps([request.messages, request.tools, request.settings], default=str).encode()
         key = digest(model.identity, scope, hashlib.sha256(body).hexdigest())
+        if self._keys is not None:
+            self._keys.append(key)
         with self._alone(key):
             if cached := self.ledger.store.cached_reply(key):
                 return cached
@@ -74,7 +91,7 @@ class Door:
             at_most = price.at_most(input_tokens, request.settings["max_tokens"]) if price else None
             ticket = self.ledger.reserve(key, role, at_most)
             try:
-                reply = endpoint.send(request)
+                reply = self._transport(endpoint, request)
             except CallFailed as failure:
                 self.ledger.settle(ticket, at_most if failure.maybe_billed else 0.0)
                 self._wait_to_retry(failure, attempt, endpoint)

@@ -21,7 +21,7 @@ from harness_search.models.failures import is_overflow, read_failure
 from harness_search.models.local import local_server
 from harness_search.models.model import LOCAL, Model
 from harness_search.models.prices import price_of
-from harness_search.models.quiet import HTTPHandler, litellm
+from harness_search.models.quiet import HTTPHandler, bare_completion, litellm
 from harness_search.models.repairs import repair
 
 MAX_TOKENS = 4096
@@ -42,6 +42,9 @@ class Endpoint:
         self._probe = threading.Lock()
         self._local = local_server(model.name.removeprefix(LOCAL)) if model.is_local else None
         self._route = {"model": f"{COMPATIBLE}local"} if self._local else _route(model)
+        listed = self.price and self.price.listed_as  # then litellm works out each call's cost
+        bare = self._route["model"].startswith(COMPATIBLE) and not listed
+        self._complete: Any = bare_completion if bare else litellm.completion
         self.defaults: Json = {"max_tokens": LOCAL_MAX_TOKENS if self._local else MAX_TOKENS}
         if self._route["model"].startswith(COMPATIBLE):
             self.defaults["temperature"] = 0.0  # hosted reasoning models refuse a temperature
@@ -69,7 +72,7 @@ class Endpoint:
         with server as address:
             started = time.monotonic()
             try:
-                response = litellm.completion(**self._arguments(sent) | address)
+                response = self._complete(**self._arguments(sent) | address)
             except Exception as error:
                 if is_overflow(error):
                     return Reply({}, Usage(calls=1), overflow=True)

@@ -1,0 +1,30 @@
+"""Where rollouts run: in this process, or on a Ray cluster."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
+from importlib.util import find_spec
+
+from harness_search.core.errors import BadInput
+from harness_search.core.task import Task
+from harness_search.core.trajectory import Rollout
+from harness_search.runtime.rollout import run_rollout
+
+EXECUTORS = ("local", "ray")
+
+type Executor = Callable[..., Rollout]
+"""`run_rollout` for one task. Many threads call it at once."""
+
+
+def open_executor(name: str, task: Task, workers: int) -> AbstractContextManager[Executor]:
+    if name not in EXECUTORS:
+        raise BadInput(f"there is no executor {name!r}: choose from {', '.join(EXECUTORS)}")
+    if name == "local":
+        return nullcontext(partial(run_rollout, task))
+    if not (find_spec("ray") and find_spec("cloudpickle")):
+        raise BadInput(
+            "--executor ray needs Ray; install it with: pip install 'harness-search[ray]'"
+        )
+    from harness_search.engine.cluster import Cluster
+
+    return closing(Cluster(task, workers))
