@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from harness_search.core.task import Task as Task
     from harness_search.inputs.tasks import load_task as load_task
     from harness_search.models.model import Model as Model
+    from harness_search.proposers.external import External as External
     from harness_search.runtime.browser import Browser as Browser
     from harness_search.runtime.mcp import MCP as MCP
     from harness_search.runtime.workspace import Workspace as Workspace
@@ -33,6 +34,7 @@ _MODULES = {
     "BudgetExhausted": "core.errors",
     "CallTool": "core.task",
     "Case": "core.case",
+    "External": "proposers.external",
     "Harness": "core.harness",
     "HarnessSearchError": "core.errors",
     "MCP": "runtime.mcp",

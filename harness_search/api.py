@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from harness_search.core.case import SPLITS, Case
 from harness_search.core.errors import BadInput, HarnessSearchError
-from harness_search.core.harness import Harness
+from harness_search.core.harness import Harness, parts_outside
 from harness_search.core.task import Task
 from harness_search.engine.driver import Driver
 from harness_search.engine.journal import Journal
@@ -32,6 +33,7 @@ from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.models.prices import price_of
 from harness_search.proposers.brief import Proposer
+from harness_search.proposers.external import External, ExternalProposer
 from harness_search.proposers.meta import MetaAgent
 from harness_search.proposers.miner import Miner
 from harness_search.proposers.settings import SettingsTuner
@@ -46,7 +48,7 @@ if TYPE_CHECKING:
 type Location = str | PathLike[str]
 
 DEFAULT_BUDGET_USD = 20.0
-PROPOSERS = ("meta", "miner", "settings")
+PROPOSERS = ("meta", "miner", "settings", "external")
 
 
 def optimize(
@@ -58,7 +60,8 @@ def optimize(
     baseline: str | Model | None = None,
     harness: Harness | Location | None = None,
     strategy: str = "racing",
-    proposer: str | None = None,
+    proposer: str | External | None = None,
+    only: Sequence[str] | None = None,
     keep_ties: bool = False,
     seed: int = 0,
     limit: int | None = None,
@@ -73,7 +76,11 @@ def optimize(
     on_progress: Watcher | None = None,
 ) -> SearchResult:
     """Search for a better harness, then measure it and the starting one on the test split."""
+    external = (proposer if isinstance(proposer, External) else External()).for_task(task)
+    proposer = "external" if isinstance(proposer, External) else proposer
     task = load_task(task)
+    if only is not None:
+        task = replace(task, locked=sorted({*task.locked, *parts_outside(only)}))
     start, cases = _harness(harness, task), load_cases(task)
     train, val, test = (_select(cases, split, limit, trials) for split in SPLITS)
     proposer = proposer or ("meta" if meta_model else "miner")
@@ -102,6 +109,8 @@ def optimize(
             if proposer == "meta"
             else SettingsTuner(start, seed)
             if proposer == "settings"
+            else ExternalProposer(external, run.folder, teacher, run.report)
+            if proposer == "external"
             else Miner(teacher, seed)
         )
         tests = len(test) * trials

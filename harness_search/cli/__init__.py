@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness_search.cli import check, demo, evaluate, init, search, tasks
+from harness_search.cli import check, demo, evaluate, init, search, tasks, try_edit
 
 VERBS = {
     "demo": demo,
@@ -13,6 +13,7 @@ VERBS = {
     "check": check,
     "eval": evaluate,
     "search": search,
+    "try": try_edit,
 }
 
 

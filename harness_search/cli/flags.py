@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from harness_search.core.task import Task
 
 _NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "option"}
+_NOT_KEYWORDS |= {"proposer_dir", "proposer_command"}  # they are fields of `External`
 
 
 def add_task(parser: ArgumentParser, *, named: bool = True) -> None:

@@ -282,7 +282,11 @@ class Edit(Data):
         return self.model_copy(update={"operations": kept}) if kept else None
 
     def apply(self, harness: Harness) -> Harness:
-        return reduce(lambda edited, operation: operation.apply(edited), self.operations, harness)
+        return apply_operations(harness, self.operations)
+
+
+def apply_operations(harness: Harness, operations: Iterable[Operation]) -> Harness:
+    return reduce(lambda edited, operation: operation.apply(edited), operations, harness)
 
 
 def apply_all(harness: Harness, edits: Iterable[Edit]) -> Harness:

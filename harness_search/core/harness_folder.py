@@ -59,15 +59,19 @@ def write(folder: Path, content: Json) -> None:
         (folder / name).write_text(text, encoding="utf-8", newline="")
 
 
+def read_yaml(file: Path) -> Any:
+    try:
+        return yaml.load(_text(file, file.parent), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadInput(f"fix the YAML in {file}: {describe(error)}") from error
+
+
 def read(path: Path) -> Json:
     index_path = path if path.is_file() else path / INDEX
     folder = index_path.parent
     if not index_path.is_file():
         raise BadInput(f"no harness at {path}; name a folder that holds a {INDEX}")
-    try:
-        index = yaml.load(_text(index_path, folder), _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise BadInput(f"fix the YAML in {index_path}: {describe(error)}") from error
+    index = read_yaml(index_path)
     if not isinstance(index, dict) or "version" not in index:
         raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")
     if (version := index.pop("version")) != VERSION:

@@ -16,12 +16,21 @@ from harness_search.core.search import Candidate, Proposal, Propose, Result, Str
 from harness_search.core.trajectory import Rollout, Usage
 from harness_search.engine.records import Graded, from_json, to_json
 from harness_search.engine.run import BASELINE, DIAGNOSIS, META, MODEL, Job, Run, Subject
-from harness_search.proposers.brief import Attempt, Brief, Offer, Proposer
+from harness_search.proposers.brief import (
+    Attempt,
+    Brief,
+    Offer,
+    Proposer,
+    Rejection,
+    allowed_edit_chars,
+)
 
 if TYPE_CHECKING:
     from harness_search.proposers.diagnosis import Diagnosis, Diagnostician
 
 BASELINE_PROBES = 2
+LONG_SEARCH = 40
+"""So many proposals count as a whole budget, for the size of an edit."""
 SAFETY = 1.25
 """The final test may cost this much more than the rollouts so far suggest."""
 
@@ -55,6 +64,9 @@ class Driver:
         self._test_rollouts = test_rollouts
         self._attempts: list[Attempt] = []
         self._proposals = 0
+        self._rejections: list[Rejection] = []
+        self._asked_usd: dict[object, float] = {}
+        self._proposals_usd = 0.0
         self._subjects: dict[Candidate, Subject] = {}
         self._costs: defaultdict[Candidate, list[float]] = defaultdict(list)
         self._train_jobs: dict[object, Job] = {}
@@ -123,6 +135,7 @@ class Driver:
         if graded.score is None:  # no evidence for the harness; it stays out of every figure
             return Result(0.0, "not graded")
         self._costs[ask.candidate].append((graded.usage.cost_usd or 0.0) + graded.judge_usd)
+        self._asked_usd[ask] = self._costs[ask.candidate][-1]
         mode = graded.mode
         if ask.case in self._train:
             job = self._job(ask)
@@ -155,6 +168,8 @@ class Driver:
             run.report(activity=f"asking for edit {len(self._attempts) + 1}")
             offer = self._proposer.propose(self._brief(ask, parent.harness, shown))
             run.journal.set_note(note, to_json(offer))
+        self._rejections += offer.rejections
+        self._proposals_usd += offer.usage.cost_usd or 0.0
         cost = self._cost(offer.usage, META) if offer.usage.calls else 0.0
         if offer.edit is None:
             if offer.problem:
@@ -179,6 +194,18 @@ class Driver:
             number=self._proposals,
             earlier=lambda: self._rollouts(list(self._train_jobs.values())),
             try_case=self._try_case,
+            rejections=tuple(self._rejections),
+            max_edit_chars=allowed_edit_chars(self._share_spent()),
+        )
+
+    def _share_spent(self) -> float:
+        """From what the strategy has asked for, not from the ledger, so that a resume agrees."""
+        limits, usd = self._run.limits, sum(self._asked_usd.values()) + self._proposals_usd
+        rollouts = (limits.max_rollouts or math.inf) - self._run.held_back_rollouts
+        return max(
+            len(self._asked_usd) / max(rollouts, 1),
+            usd / (limits.budget_usd or math.inf),
+            (self._proposals - 1) / LONG_SEARCH,
         )
 
     def _judged(self, number: int, verdict: str) -> Attempt:

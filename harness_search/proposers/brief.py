@@ -10,6 +10,8 @@ from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout, Usage
 
+FIRST_EDIT_CHARS, LAST_EDIT_CHARS = 24_000, 4_000
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -22,6 +24,20 @@ class Attempt:
     """The mean over the rollouts in which it was the newest edit, if there were any."""
     cost: float = 0.0
     """Their mean cost, in a unit that holds for the run."""
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An edit that the critic turned down."""
+
+    edit: Edit
+    reason: str
+
+
+def allowed_edit_chars(spent: float) -> int:
+    """Given the share of the budget that is spent. A large edit needs many rollouts to judge."""
+    share = min(max(spent, 0.0), 1.0)
+    return int(round(FIRST_EDIT_CHARS + share * (LAST_EDIT_CHARS - FIRST_EDIT_CHARS), -2))
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,8 @@ class Brief:
     """Every rollout of a train case so far, under any harness."""
     try_case: Callable[[Harness, str], Rollout | None]
     """Runs a train case within the run's budget. None if it could not be graded."""
+    rejections: Sequence[Rejection] = ()
+    max_edit_chars: int = FIRST_EDIT_CHARS
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,7 @@ class Offer:
     exhausted: bool = False
     problem: str = ""
     """Why there is no edit."""
+    rejections: tuple[Rejection, ...] = ()
 
 
 class Proposer(Protocol):

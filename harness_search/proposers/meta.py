@@ -1,27 +1,30 @@
 """The meta-agent: a frontier model in a harness of its own, run by the same runtime."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+import json
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
-from typing import Any
 
 from harness_search.core.case import Case
-from harness_search.core.data import as_text
-from harness_search.core.edit import Edit, FailureClass, Operation
-from harness_search.core.errors import BadInput, ToolError
+from harness_search.core.errors import BadInput
 from harness_search.core.harness import Example, Harness
 from harness_search.core.hooks import StopAfter, StopCheck
 from harness_search.core.task import Task
+from harness_search.core.trajectory import Usage
 from harness_search.models.door import Door
+from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief, Offer
-from harness_search.proposers.critic import Rejected, review
+from harness_search.proposers.desk import Desk
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
-MAX_STEPS = 20
+MAX_STEPS = 40
 FAILURES_IN_A_ROW = 5
+MAX_REQUEST_BYTES = 180_000
+TOOL_TIMEOUT_S = 86_400.0  # a try runs whole rollouts, which have limits of their own
+LEFT_OUT = "[Left out to make room. Make the call again if you need it.]"
 HARNESS = Harness(
     hooks={
         "done": StopAfter(tools=("submit_edit",)),
@@ -32,90 +35,48 @@ HARNESS = Harness(
 
 class MetaAgent:
     def __init__(self, door: Door, model: Model, role: str, teacher: Mapping[str, Example]) -> None:
-        self._ask = partial(door.ask, model, role=role)
-        self._teacher = teacher
+        self._door, self._model, self._role, self._teacher = door, model, role, teacher
 
     def propose(self, brief: Brief) -> Offer:
-        desk = _Desk(brief, self._teacher)
+        def ask(request: Request) -> Reply:
+            if fitted := _fit(request):
+                return self._door.ask(self._model, fitted, role=self._role, scope=brief.number)
+            return Reply({}, Usage(), overflow=True)
+
+        desk = Desk(brief, self._teacher)
         prompt = files(__package__).joinpath("meta_prompt.md").read_text(encoding="utf-8")
-        task = Task(prompt, [], desk.tools(), max_steps=MAX_STEPS)
-        with Session(task, Case("proposal", views.overview(brief, self._teacher))) as session:
-            done = run_agent(HARNESS, session, partial(self._ask, scope=brief.number))
+        prompt += f"\n{views.guide()}"
+        task = Task(prompt, [], desk.tools(), max_steps=MAX_STEPS, timeout_s=TOOL_TIMEOUT_S)
+        with Session(task, Case("proposal", desk.overview())) as session:
+            done = run_agent(HARNESS, session, ask)
+        offer = Offer(desk.edit, done.usage, rejections=tuple(desk.rejections))
         if desk.edit:
-            return Offer(desk.edit, done.usage)
+            return offer
         errors = [call.text for call in done.calls if call.status != "ok"]
         problem = (
             f"the meta-model ended without a valid edit ({' '.join([done.ending, *errors[-1:]])})"
         )
         if not brief.attempts and brief.number >= FAILURES_IN_A_ROW:
-            raise BadInput(f"{problem}, {brief.number} times; name one that can call tools")
-        return Offer(None, done.usage, problem=problem)
+            raise BadInput(f"{problem}, {brief.number} times; name another --meta-model")
+        return replace(offer, problem=problem)
 
 
-class _Desk:
-    """The meta-agent's tools. Their docstrings are what it reads."""
-
-    def __init__(self, brief: Brief, teacher: Mapping[str, Example]) -> None:
-        self._brief, self._teacher = brief, teacher
-        self.edit: Edit | None = None
-
-    def tools(self) -> list[Callable[..., Any]]:
-        tools: list[Callable[..., Any]] = [self.read_trajectory, self.read_train_cases]
-        tools += [self.read_harness, self.read_tool, self.submit_edit]
-        return tools + [self.read_teacher_trace] * bool(self._teacher)
-
-    def read_trajectory(self, case: str, page: int = 1) -> str:
-        """Read every step of one of the listed rollouts, and its grade."""
-        shown = {rollout.case: rollout for rollout in self._brief.shown}
-        return views.page(views.trajectory(_pick(shown, case), self._brief.train[case]), page)
-
-    def read_teacher_trace(self, case: str, page: int = 1) -> str:
-        """Read how an agent that does the workflow well solved a case."""
-        return views.page(views.example(_pick(self._teacher, case)), page)
-
-    def read_train_cases(self, page: int = 1) -> str:
-        """List the train cases and what each expects, to see their range or to make examples."""
-        cases = self._brief.train.values()
-        rows = (as_text({"case": c.id, "input": c.input, "expected": c.expected}) for c in cases)
-        return views.page("\n".join(rows), page)
-
-    def read_harness(self, page: int = 1) -> str:
-        """Read the files of the harness to edit."""
-        return views.page(views.harness_files(self._brief), page)
-
-    def read_tool(self, name: str) -> str:
-        """Read the description and parameters of one of the task's tools."""
-        return as_text(_pick(self._brief.task.specs, name))
-
-    def submit_edit(
-        self,
-        summary: str,
-        failure_class: FailureClass,
-        prediction: str,
-        operations: list[Operation],
-    ) -> str:
-        """Submit the edit.
-
-        Args:
-            summary: The change, in a few words.
-            failure_class: The class of the cause that the failures share.
-            prediction: Which failures should go away, and why.
-            operations: They are applied to the harness in this order.
-        """
-        edit = Edit(
-            summary=summary,
-            failure_class=failure_class,
-            prediction=prediction,
-            operations=tuple(operations),
-        )
-        try:
-            self.edit = review(edit, self._brief)
-        except Rejected as reason:
-            raise ToolError(f"Rejected: {reason}") from reason
-        return "Accepted."
+def _fit(request: Request) -> Request | None:
+    """Within the size limit, by leaving out the oldest results but never the newest."""
+    messages = list(request.messages)
+    excess = _bytes([messages, request.tools]) - MAX_REQUEST_BYTES
+    if excess <= 0:
+        return request
+    # In large steps, since each change to the history costs the provider's cache of it.
+    step = MAX_REQUEST_BYTES // 4
+    freed, wanted = 0, excess + -excess % step
+    for position, message in enumerate(messages[:-1]):
+        saving = _bytes(message.get("content")) - _bytes(LEFT_OUT)
+        if freed < wanted and message["role"] == "tool" and saving > 0:
+            messages[position] = message | {"content": LEFT_OUT}
+            freed += saving
+    return replace(request, messages=messages) if freed >= excess else None
 
 
-def _pick[T](choices: Mapping[str, T], name: str) -> T:
-    if name not in choices:
-        raise ToolError(f"{name!r} is not among: {', '.join(choices)}")
-    return choices[name]
+def _bytes(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

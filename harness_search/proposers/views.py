@@ -1,71 +1,109 @@
 """A brief as text, for a proposer that reads."""
 
 import math
+import re
 from collections.abc import Mapping
+from importlib.resources import files
 
 from harness_search.core import harness_folder
 from harness_search.core.case import Case
 from harness_search.core.data import as_text
 from harness_search.core.errors import one_line
 from harness_search.core.harness import Example
+from harness_search.core.score import Score
 from harness_search.core.trajectory import Event, Rollout
-from harness_search.proposers.brief import Brief
+from harness_search.proposers.brief import Attempt, Brief, Rejection
 
 PAGE_CHARS = 12_000
-ATTEMPTS_SHOWN = 30
 
 
-def page(text: str, number: int) -> str:
-    pages = max(1, math.ceil(len(text) / PAGE_CHARS))
+def guide() -> str:
+    return files(__package__).joinpath("guide.md").read_text(encoding="utf-8")
+
+
+def page(text: str, number: int, *, data: bool = False, size: int = PAGE_CHARS) -> str:
+    pages = max(1, math.ceil(len(text) / size))
     if not 1 <= number <= pages:
         return f"There is no page {number}: the last is {pages}."
-    part = text[(number - 1) * PAGE_CHARS : number * PAGE_CHARS]
+    part = text[(number - 1) * size : number * size]
+    part = fenced(part) if data else part
     return f"{part}\n[page {number} of {pages}]" if pages > 1 else part
 
 
-def overview(brief: Brief, teacher: Mapping[str, Example]) -> str:
-    attempts = [
-        f"- {a.edit.summary} [{', '.join(sorted(a.edit.parts))}]. "
-        f"Predicted: {one_line(a.edit.prediction)} Outcome: {a.verdict}"
-        for a in brief.attempts[-ATTEMPTS_SHOWN:]
-    ]
-    tools = [f"- {s.name}: {one_line(s.description, 80)}" for s in brief.task.specs.values()]
-    sections = {
-        "The task's instructions": page(brief.task.instructions, 1),
-        "The task's tools": "\n".join(tools) or "None.",
-        "The harness to edit": page(harness_files(brief), 1),
+def fenced(text: str) -> str:
+    """Between fences that nothing in the text can close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}data\n{text}\n{fence}"
+
+
+def sections(brief: Brief, teacher: Mapping[str, Example]) -> dict[str, str]:
+    """What a proposer reads first, by title. The newest edit comes first."""
+    specs = brief.task.specs.values()
+    remembered = [f"- {name}: {_in_short(one)}" for name, one in memory(brief).items()]
+    every = {
+        "The task's instructions": brief.task.instructions,
+        "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
+        "The harness to edit": harness_files(brief),
         "Locked parts": ", ".join(brief.task.locked),
+        "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples aside. "
+        "The allowance shrinks as the budget runs down.",
         "Rollouts to read": "\n".join(map(headline, brief.shown)),
-        "The failure to aim at": brief.target,
-        "Cases with a teacher's trace": ", ".join(list(teacher)[:50]),
-        "Earlier edits": "\n".join(attempts),
+        "The failure to aim at": brief.target and one_line(brief.target),
+        "Cases with a teacher's trace": ", ".join(teacher),
+        "Earlier edits": "\n".join(reversed(remembered)),
     }
-    return "\n\n".join(f"## {title}\n{text}" for title, text in sections.items() if text)
+    return {title: text for title, text in every.items() if text}
+
+
+def memory(brief: Brief) -> dict[str, Attempt | Rejection]:
+    rejected = {f"rejected-{n}": one for n, one in enumerate(brief.rejections, 1)}
+    return {**rejected, **{f"edit-{n}": one for n, one in enumerate(brief.attempts, 1)}}
+
+
+def in_full(remembered: Attempt | Rejection) -> str:
+    edit = remembered.edit
+    lines = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
+    lines.append(f"Outcome: {_outcome(remembered)}")
+    for operation in edit.operations:
+        fields = operation.model_dump(mode="json")
+        source = fields.pop("source") if fields.get("source") else ""
+        lines.append(f"{as_text(fields)}\n{source}".strip())
+    return "\n".join(lines)
 
 
 def harness_files(brief: Brief) -> str:
-    files = harness_folder.render(brief.harness.content())
-    return "\n".join(f"--- {name}\n{text}" for name, text in files.items())
+    rendered = harness_folder.render(brief.harness.content())
+    return "\n".join(f"--- {name}\n{text}" for name, text in rendered.items())
+
+
+def train_cases(brief: Brief) -> str:
+    cases = brief.train.values()
+    return "\n".join(
+        as_text({"case": c.id, "input": c.input, "expected": c.expected}) for c in cases
+    )
 
 
 def headline(rollout: Rollout) -> str:
     calls = len(rollout.trajectory.calls)
-    verdict = rollout.mode or "passed"
+    verdict = one_line(rollout.mode or "passed")
     return f"- {rollout.case}: score {rollout.score.value:.2f}, {calls} calls, {verdict}"
 
 
-def trajectory(rollout: Rollout, case: Case) -> str:
-    score, done = rollout.score, rollout.trajectory
+def grade(score: Score, case: Case) -> list[str]:
     verdict = {
         "Score": f"{score.value:g}",
-        "Ending": done.ending,
         "Failed checks": ", ".join(score.failed_checks),
         "Feedback": score.feedback,
-        "Expected": "" if case.expected is None else one_line(as_text(case.expected), 2000),
+        "Expected": "" if case.expected is None else as_text(case.expected),
     }
-    head = [f"{name}: {value}" for name, value in verdict.items() if value]
-    steps = [f"[{number}] {_event(event)}" for number, event in enumerate(done.events, 1)]
-    return "\n".join([*head, f"Request: {case.input}", *steps, f"Answer: {done.answer}"])
+    return [f"{name}: {value}" for name, value in verdict.items() if value]
+
+
+def trajectory(rollout: Rollout, case: Case) -> str:
+    done = rollout.trajectory
+    head = [f"Ending: {done.ending}", *grade(rollout.score, case), f"Request: {case.input}"]
+    steps = [f"[{number}] {event(one)}" for number, one in enumerate(done.events, 1)]
+    return "\n".join([*head, *steps, f"Answer: {done.answer}"])
 
 
 def example(trace: Example) -> str:
@@ -73,8 +111,24 @@ def example(trace: Example) -> str:
     return "\n".join([f"Request: {trace.input}", *calls, f"Answer: {trace.answer}"])
 
 
-def _event(event: Event) -> str:
-    agent = f"(in {event.agent}) " if event.agent else ""
-    if event.kind == "call":
-        return f"{agent}{event.name}({as_text(event.arguments)}) -> {event.status}: {event.text}"
-    return f"{agent}{'model' if event.kind == 'say' else 'runtime'}: {event.text}"
+def event(one: Event) -> str:
+    agent = f"(in {one.agent}) " if one.agent else ""
+    if one.kind == "call":
+        return f"{agent}{one.name}({as_text(one.arguments)}) -> {one.status}: {one.text}"
+    return f"{agent}{'model' if one.kind == 'say' else 'runtime'}: {one.text}"
+
+
+def _in_short(remembered: Attempt | Rejection) -> str:
+    edit = remembered.edit
+    return (
+        f"{one_line(edit.summary)} [{', '.join(sorted(edit.parts))}]. "
+        f"Predicted: {one_line(edit.prediction)} Outcome: {_outcome(remembered)}"
+    )
+
+
+def _outcome(remembered: Attempt | Rejection) -> str:
+    if isinstance(remembered, Rejection):
+        return f"never run, as {remembered.reason}"
+    if remembered.score is None:
+        return remembered.verdict
+    return f"{remembered.verdict}; mean score {remembered.score:.2f} on the cases that it ran"

@@ -1,0 +1,107 @@
+"""Try tools, code or an edit in the workspace of --proposer external."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import chdir, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_search.cli import flags
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+    from harness_search.proposers.external.orders import Order
+    from harness_search.proposers.external.question import Invocation
+    from harness_search.proposers.external.workspace import Workspace
+
+USAGE = {
+    "call": "call CASE TOOL ['{\"argument\": 1}'] [TOOL ...]",
+    "script": "script CASE FILE",
+    "model": "model CASE",
+    "check": "check",
+    "submit": "submit",
+    "done": "done",
+}
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("workspace", metavar="WORKSPACE", help="its ./try fills this in")
+    parser.add_argument("action", choices=USAGE, help="; ".join(USAGE.values()))
+    parser.add_argument("words", nargs="*", metavar="WORD")
+
+
+def run(args: Namespace) -> "Output":
+    from harness_search.cli.output import Output, line
+    from harness_search.proposers.external.workspace import Workspace
+
+    workspace, order = Workspace(Path(args.workspace)), _order(args.action, args.words)
+    if args.action == "done":
+        workspace.say_no_more()
+    text = _answer(order, workspace)
+    return Output({"ok": True, "text": text}, [line(text.expandtabs())])
+
+
+def _answer(order: "Order", workspace: "Workspace") -> str:
+    from harness_search.core.errors import BadInput
+    from harness_search.proposers.external.orders import Mailbox, carry_out
+    from harness_search.proposers.external.question import Question
+
+    question, mailbox = Question.load(workspace.run_folder), Mailbox(workspace)
+    if question is None or (question.answered and order.action in ("model", "submit")):
+        raise BadInput("the search is not asking for an edit now; wait until it does")
+    origin = question.invocation
+    if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
+        return mailbox.send(order)
+    resume = "Repeat the search's command with its --run-dir to go on."
+    if order.action == "submit" and workspace.form().no_more_edits and not workspace.form().summary:
+        return f"Noted. {resume}"
+    if origin is None or (order.action == "model" and "model" not in origin.flags):
+        raise BadInput("this search was started from Python; resume it with External(wait=True)")
+    with chdir(origin.folder):
+        if order.action == "model":
+            return _with_resumed_search(order, workspace, origin)
+        text = carry_out(order, question.brief(flags.task_of(Namespace(**origin.flags))), workspace)
+    return f"{text} {resume}" if order.action == "submit" else text
+
+
+def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invocation") -> str:
+    """Replaying the run is free, and puts the try under its limits."""
+    from harness_search.api import optimize
+    from harness_search.proposers.external import External, WaitingForEdit
+    from harness_search.proposers.external.orders import carry_out
+
+    args, texts = Namespace(**origin.flags), list[str]()
+    external = External(
+        workspace.folder, instead=lambda brief: texts.append(carry_out(order, brief, workspace))
+    )
+    keywords = flags.keywords_of(args) | {"proposer": external, "run_dir": workspace.run_folder}
+    with suppress(WaitingForEdit):
+        optimize(flags.task_of(args), **keywords)
+    return "".join(texts) or "The search has reached its limits, and asks for no more edits."
+
+
+def _order(action: str, words: list[str]) -> "Order":
+    from harness_search.core.errors import BadInput, describe
+    from harness_search.proposers.external.orders import Order
+
+    try:
+        match action, words:
+            case "call", [cases, first, *rest]:
+                steps = [{"tool": first}]
+                for word in rest:
+                    if word.lstrip().startswith("{"):
+                        steps[-1]["arguments"] = json.loads(word)
+                    else:
+                        steps.append({"tool": word})
+                return Order.model_validate({"action": action, "cases": cases, "steps": steps})
+            case "script", [cases, file]:
+                source = sys.stdin.read() if file == "-" else Path(file).read_text("utf-8")
+                return Order(action="script", cases=cases, source=source)
+            case "model", [cases]:
+                return Order(action="model", cases=cases)
+            case "check" | "submit" | "done", []:
+                return Order(action="check" if action == "check" else "submit")
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(f"{describe(error)}; write ./try {USAGE[action]}") from error
+    raise BadInput(f"write ./try {USAGE[action]}")

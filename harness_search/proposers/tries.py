@@ -1,0 +1,118 @@
+"""Tries a harness on train cases, and says in text what happened."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn
+
+from harness_search.core.case import Case
+from harness_search.core.data import Data, Json
+from harness_search.core.errors import BadInput, BudgetExhausted, one_line
+from harness_search.core.harness import Harness
+from harness_search.core.score import Score
+from harness_search.core.secrets import redact, secrets_in_environment
+from harness_search.proposers import views
+from harness_search.proposers.brief import Brief
+from harness_search.runtime.episode import Episode, Tape, tally
+from harness_search.runtime.generated import Generated, check_code
+from harness_search.runtime.interpreter import Crash
+from harness_search.runtime.session import JudgeNeeded, Session, Ungraded
+
+ALL = "all"
+
+type _Play = Callable[[Session, list[str]], str]
+"""Acts on a case, adds to the transcript, and gives the answer."""
+
+
+class Step(Data):
+    tool: str
+    arguments: Json = {}
+
+
+class Tries:
+    """`cases` is an id, several with commas between them, or `all`. Raises BadInput."""
+
+    def __init__(self, brief: Brief, harness: Harness) -> None:
+        harness.check_tools(brief.task.specs)
+        check_code(harness.code)
+        self._brief, self._harness = brief, harness
+
+    def calls(self, cases: str, steps: Sequence[Step]) -> str:
+        """Make the calls in the model's place. Hooks apply; the filter and the stages do not."""
+        tools = self._harness.tools.model_copy(update={"allow": None, "stages": ()})
+        harness = self._harness.model_copy(update={"tools": tools})
+
+        def play(session: Session, transcript: list[str]) -> str:
+            tape, text = Tape(_no_model, on_print=transcript.append), ""
+            episode = Episode(
+                harness, session.case.input, session, tape, max_steps=1, delegate=_no_model
+            )
+            for step in steps:
+                if episode.ending is None:
+                    seen = len(tape.events)
+                    text = episode.call(step.tool, json.dumps(step.arguments))
+                    transcript += [f"{views.event(event)}\n" for event in tape.events[seen:]]
+            return episode.answer if episode.ending else text
+
+        return self._without_model(cases, play)
+
+    def script(self, cases: str, source: str) -> str:
+        """Run code as a generated tool would be run."""
+
+        def play(session: Session, transcript: list[str]) -> str:
+            try:
+                Generated(self._harness.code, session, transcript.append).run_script(source)
+            except Crash as crash:
+                transcript.append(f"Error: {crash}\n")
+            if session.calls:
+                transcript.append(f"The script {tally(session.calls)}\n")
+            return ""
+
+        return self._without_model(cases, play)
+
+    def with_model(self, cases: str) -> str:
+        return _cleaned("\n\n".join(self._rollouts(self._pick(cases))))
+
+    def _rollouts(self, cases: Sequence[Case]) -> Iterator[str]:
+        for case in cases:
+            try:
+                rollout = self._brief.try_case(self._harness, case.id)
+            except BudgetExhausted:
+                yield "The budget has no room for another try with the model."
+                return
+            told = views.trajectory(rollout, case) if rollout else "It could not be graded."
+            yield f"Case {case.id}\n{told}"
+
+    def _without_model(self, cases: str, play: _Play) -> str:
+        chosen, lines, scores = self._pick(cases), [], []
+        for case in chosen:
+            transcript: list[str] = []
+            try:
+                with Session(self._brief.task, case) as session:
+                    score: Score = session.grade(play(session, transcript))
+                scores.append(score.value)
+                verdict = "; ".join(views.grade(score, case))
+            except (Ungraded, JudgeNeeded) as error:
+                verdict = f"Not graded: {error}"
+            if len(chosen) == 1:
+                return _cleaned("".join([*transcript, verdict]))
+            last = one_line("".join(transcript[-1:]), 200)
+            lines.append(f"{case.id}: {one_line(verdict, 400)} | {last}")
+        if scores:
+            lines.append(f"Mean score: {sum(scores) / len(scores):.3f} on {len(scores)} cases.")
+        return _cleaned("\n".join([*lines, "Lines are shortened; try one case to see all of it."]))
+
+    def _pick(self, cases: str) -> list[Case]:
+        train = self._brief.train
+        ids = [cases] if cases in train else list(train) if cases == ALL else cases.split(",")
+        if unknown := [key for key in ids if key not in train]:
+            known = one_line(", ".join(train), 300)
+            raise BadInput(f"{unknown[0]!r} is not a train case; write {ALL} or some of: {known}")
+        return [train[key] for key in ids]
+
+
+def _cleaned(text: str) -> str:
+    return redact(text, secrets_in_environment())
+
+
+def _no_model(*_: object) -> NoReturn:
+    raise BadInput("a sub-agent needs the model; try it with the model")
