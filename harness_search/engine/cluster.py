@@ -18,7 +18,7 @@ import ray
 from ray.exceptions import AuthenticationError, ObjectLostError, RayActorError, RayError
 
 from harness_search.core.case import Case
-from harness_search.core.errors import BadInput, HarnessSearchError, Outage, describe
+from harness_search.core.errors import BadInput, HarnessSearchError, Outage, describe, one_line
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
@@ -118,11 +118,16 @@ class Cluster:
         failure = None
         try:
             _get(started)
-        except (HarnessSearchError, RayError) as error:
+        except HarnessSearchError as error:
+            failure = BadInput(f"a Ray node cannot run the task: {error}")
+        except RayError as error:
             if isinstance(error, _LOST) and not getattr(error, "actor_init_failed", False):
                 return  # its node went down
-            remedy = "" if isinstance(error, HarnessSearchError) else f"; install {PACKAGE} there"
-            failure = BadInput(f"a Ray node cannot run the task: {describe(error)}{remedy}")
+            cause = one_line(str(error).strip().splitlines()[-1])  # the end of a traceback
+            failure = BadInput(
+                f"a Ray worker did not start ({cause}); give each node what this machine has "
+                "installed"
+            )
         with self._changed:
             self._failure = self._failure or failure
             self._load[worker] = 0

@@ -100,7 +100,7 @@ def search(task, server, model, executor):
 def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(cluster):
     with Server() as here:
         expected, local = search(shop.__file__, here, small(here, nodes=1), "local")
-    assert local.improved and callers(here) == {"driver"}
+    assert local.after > local.before and callers(here) == {"driver"}
 
     with Server() as server:
         found, run = search(shop.__file__, server, small(server), "ray")
