@@ -39,7 +39,10 @@ class Propose:
 
     parent: Candidate
     shown: tuple[Try, ...]
-    """Finished rollouts of train cases. At least one has failed, with `target` if that is set."""
+    """Finished rollouts of train cases. At least one has failed, with `target` if that is set.
+
+    They are of `parent` or, if it has failed no such train case, of earlier candidates.
+    """
     target: str | None = None
     verdicts: tuple[tuple[int, str], ...] = ()
     """For earlier edits, a few words on how they fared. Of validation, totals only."""

@@ -5,118 +5,26 @@ is a hidden Markov tree. The kinds tie the cases together, and are found by pass
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from harness_search.core.search import Candidate
-from harness_search.strategies.evidence import Array, Evidence, Mask
+from harness_search.strategies.evidence import Array, Evidence
 from harness_search.strategies.states import (
     BREAKS,
-    NOTHING,
     CURES,
     KIND_PRIOR,
     KINDS,
-    undone,
+    NOTHING,
     States,
     normalized,
-    P,
+    undone,
 )
+from harness_search.strategies.tree import Move, Node
 
-STEADY_NOISE = np.array([0.01, 0.01])
-NOISE_PRIOR, NOISE_PRIOR_ROLLOUTS = np.array([0.1, P["noise"]]), 20
-
-
-@dataclass(eq=False)
-class Node:
-    """A harness, and the move that led to it from `parent`."""
-
-    candidate: Candidate
-    parent: "Node | None" = None
-    target: str | None = None
-    prior: Array | None = None
-    """Over kinds; None for a new edit, which is thought to be like the run's others."""
-    judges: Mask = field(init=False)
-    """The cases that can speak for or against the move."""
-    shares: Array = field(init=False)
-    """By case, kind and effect: how likely the move is to have that effect."""
-    children: list["Node"] = field(default_factory=list)
-
-    # Messages, by case and state.
-    above: Array = field(init=False)
-    below: Array = field(init=False)
-    upward: Array = field(init=False)
-
-    likelihood: Array = field(init=False)
-    kinds: Array = field(init=False)
-    gains: Array = field(init=False)
-    """By kind: what the move adds to accuracy."""
-
-    @property
-    def states(self) -> Array:
-        return normalized(self.above * self.below)
-
-    @property
-    def gain(self) -> float:
-        return float(self.kinds @ self.gains)
-
-    def lineage(self) -> list["Node"]:
-        nodes = [self]
-        while parent := nodes[-1].parent:
-            nodes.append(parent)
-        return nodes[::-1]
-
-
-class Move:
-    """The posterior of the move from `parent` to `node`, given the messages around it."""
-
-    def __init__(self, parent: Node, node: Node, states: States, prior: Array) -> None:
-        self._parent, self._node, self._states = parent, node, states
-        self._effects, self._gains = states.effects(node.target)
-        self._before = parent.above * parent.below / node.upward
-        self._forth = self._before @ self._effects  # effect, case, new state
-        self._fit = np.vecdot(self._forth, node.below).T  # case, effect
-        self._kind_fit = np.matvec(node.shares, self._fit)  # case, kind
-        log_fit = np.log(self._kind_fit).sum(axis=0)
-        node.likelihood = np.exp(log_fit - log_fit.max()) + 1e-12
-        node.kinds = normalized(prior * node.likelihood)
-        self._weights = self._by_effect(node.kinds)
-
-    def send_up(self) -> None:
-        parent, node = self._parent, self._node
-        back = node.below @ self._effects.mT
-        upward = normalized(np.vecmat(self._weights, back.swapaxes(0, 1)))
-        parent.below = normalized(parent.below / node.upward * upward)
-        node.upward = upward
-
-    def send_down(self) -> None:
-        node = self._node
-        node.above = normalized(np.vecmat(self._weights, self._forth.swapaxes(0, 1)))
-        gain = np.vecdot(self._before @ self._gains, node.below).T
-        by_case = np.matvec(node.shares, gain) / self._kind_fit
-        node.gains = node.judges @ by_case / node.judges.sum()
-
-    def information(self, stakes: Array) -> Array:
-        """By side (parent, node) and case: the share of the doubt that a rollout would remove."""
-        node = self._node
-        spread = stakes - node.kinds @ stakes
-        joint = np.array([self._before * (node.below @ self._effects.mT), self._forth * node.below])
-        by_outcome = (joint @ self._states.emission).swapaxes(1, 2)
-        chance = np.vecmat(self._weights, by_outcome)
-        shift = np.vecmat(self._by_effect(node.kinds * spread), by_outcome)
-        share: Array = np.vecdot(shift, shift / chance) / (node.kinds @ spread**2 + 1e-12)
-        return share * node.judges
-
-    def effects_had(self) -> tuple[Array, Array]:
-        """By case, kind and effect: the chance that the move had it, and that it showed."""
-        node = self._node
-        unchanged = (self._before * node.below) @ self._effects.diagonal(axis1=1, axis2=2).T
-        scale = node.shares / self._kind_fit[:, :, None]
-        return scale * self._fit[:, None], scale * (self._fit - unchanged)[:, None]
-
-    def _by_effect(self, kinds: Array) -> Array:
-        weights: Array = np.vecmat(kinds / self._kind_fit, self._node.shares)
-        return weights
+# The priors weigh as much as this many edits, and this many rollouts.
+KIND_PRIOR_EDITS = 6
+NOISE_PRIOR, NOISE_PRIOR_ROLLOUTS = np.array([0.1, 0.22]), 20
 
 
 class Belief:
@@ -153,9 +61,11 @@ class Belief:
         `changed` is, by kind, the chance that it acts otherwise now than when it was `added`.
         """
         had, showed = self._move(added).effects_had()
-        showed[:, :, BREAKS] += P["hid"] * (had - showed)[:, :, BREAKS]
+        showed[:, :, BREAKS] += 0.3 * (had - showed)[:, :, BREAKS]  # it may show by now
         node = self._attach(parent, candidate, added.target, (), prior)
-        node.shares = (1 - changed[:, None]) * undone(showed) + changed[:, None] * self._resisted(undone(KINDS))
+        node.shares = (1 - changed[:, None]) * undone(showed) + changed[:, None] * self._resisted(
+            undone(KINDS)
+        )
         return node
 
     def update(self, node: Node) -> Move:
@@ -178,7 +88,7 @@ class Belief:
             self._learnt_at = self._swept_at = rollouts
             self._learn()
             self._sweep(self._nodes)
-        elif rollouts > P["sweep"] * self._swept_at:
+        elif rollouts > 1.12 * self._swept_at:
             self._swept_at = rollouts
             self._sweep(node.lineage())
         else:
@@ -187,6 +97,13 @@ class Belief:
     def accuracy(self, node: Node) -> float:
         telling = self._evidence.telling(node.candidate)
         return float(np.mean(node.states[telling] @ self.states.value))
+
+    def losses(self, node: Node) -> dict[str | None, float]:
+        """The accuracy that is lost to each mode, and under None to all of them."""
+        states, telling = self.states, self._evidence.telling(node.candidate)
+        lost = node.states[telling].mean(axis=0) * np.maximum(states.value[0] - states.value, 0)
+        modes = dict.fromkeys(outcome.mode for outcome in states.outcomes)
+        return {mode: float(lost @ states.having(mode)) for mode in modes}
 
     def _attach(
         self,
@@ -206,7 +123,9 @@ class Belief:
 
     def _resisted(self, shares: Array) -> Array:
         """A case that has ended alike under many harnesses is a hard or an easy one."""
-        yields = 1 / (1 + P["stub"] * self._evidence.streaks()[:, None, None])
+        if not self._evidence.deterministic:
+            return shares
+        yields = 1 / (1 + 0.2 * self._evidence.streaks()[:, None, None])
         resisted: Array = yields * shares + (1 - yields) * np.eye(shares.shape[-1])[NOTHING]
         return resisted
 
@@ -236,13 +155,13 @@ class Belief:
         self._sweep(self._nodes)
 
     def _make_states(self) -> None:
-        noise = STEADY_NOISE if self._evidence.deterministic else self._noise
-        self.states = States(self._evidence.outcomes, self._evidence.totals, noise)
+        noise = None if self._evidence.deterministic else self._noise
+        self.states = States(self._evidence.outcomes, self._evidence.spread(), noise)
 
     def _learn(self) -> None:
         """One step of expectation-maximisation for the kinds of new edits and for the noise."""
         new = [node.kinds for node in self._nodes[1:] if node.prior is None]
-        self.kind_prior = normalized(P["strength"] * KIND_PRIOR + sum(new))
+        self.kind_prior = normalized(KIND_PRIOR_EDITS * KIND_PRIOR + sum(new))
         seen = np.sum(
             [node.states.T @ self._evidence.counts(node.candidate) for node in self._nodes], axis=0
         )

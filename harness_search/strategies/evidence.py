@@ -35,10 +35,10 @@ class Evidence:
         self.cases = [*train, *val]
         self.is_train = np.arange(len(self.cases)) < len(train)
         self.outcomes = [PASS]
-        self.totals = np.zeros(MAX_OUTCOMES)
         self.results: dict[Try, Result] = {}
         self.train_failures: dict[Try, Result] = {}
         self.repeats = 0
+        self._seen = np.zeros((len(self.cases), MAX_OUTCOMES))
         self._changed_repeats = 0
         self.index = {case: index for index, case in enumerate(self.cases)}
         self._counts: dict[Candidate, Array] = {}
@@ -61,7 +61,7 @@ class Evidence:
             self.repeats += 1
             self._changed_repeats += not row[outcome]
         row[outcome] += 1
-        self.totals[outcome] += 1
+        self._seen[case, outcome] += 1
 
     def add_examples(self, edit: int, cases: frozenset[str]) -> None:
         if cases:
@@ -80,21 +80,37 @@ class Evidence:
             telling &= ~self._examples[edit]
         return telling
 
+    def has_run(self, candidate: Candidate) -> Mask:
+        return np.asarray(self.counts(candidate).any(axis=1))
+
     def runnable(self, candidate: Candidate) -> Mask:
         """The cases on which one more rollout could tell something new."""
         telling = self.telling(candidate)
-        return telling & ~self.counts(candidate).any(axis=1) if self.deterministic else telling
+        return telling & ~self.has_run(candidate) if self.deterministic else telling
 
     def next_try(self, candidate: Candidate, case: int) -> Try:
         return Try(candidate, self.cases[case], int(self.counts(candidate)[case].sum()))
 
     def streaks(self) -> Array:
-        """By case: under how many more harnesses it has ended as it did before, if noise is nil."""
-        if not self.deterministic:
-            return np.zeros(len(self.cases))
-        seen = np.sum([(counts > 0) * self.telling(candidate)[:, None] for candidate, counts in self._counts.items()], axis=0)
+        """By case: by how much its commonest outcome leads all others, counted in harnesses."""
+        seen = np.sum(
+            [
+                (counts > 0) * self.telling(candidate)[:, None]
+                for candidate, counts in self._counts.items()
+            ],
+            axis=0,
+        )
         streaks: Array = np.maximum(2 * seen.max(axis=1) - seen.sum(axis=1) - 1, 0)
         return streaks
+
+    def spread(self) -> Array:
+        """How common each outcome is, with every case that has run counting once."""
+        spread: Array = (self._seen / self._seen.sum(axis=1, keepdims=True).clip(1)).sum(axis=0)
+        return spread
+
+    def failed_with(self, mode: str | None) -> list[Try]:
+        """The train rollouts that failed with this mode, or with any if it is None."""
+        return [ask for ask, result in self.train_failures.items() if mode in (None, result.mode)]
 
     def cases_with(self, mode: str | None) -> int:
         return len(self._cases_by_mode.get(mode, ()))
@@ -123,7 +139,7 @@ class Evidence:
 
     def in_rollouts(self, cost: float) -> float:
         mean = fmean(result.cost for result in self.results.values())
-        return cost / mean if mean else float(cost > 0) * 100
+        return cost / mean if mean else 100.0 * (cost > 0)  # beside free rollouts, any is dear
 
     def _classify(self, result: Result) -> int:
         if result.score >= 1:

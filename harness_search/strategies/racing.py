@@ -3,318 +3,171 @@
 docs/strategies.md explains it. A *rate* is accuracy gained per rollout spent.
 """
 
+import math
 import random
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
-import numpy as np
-
-from harness_search.core.search import Candidate, Proposal, Propose, Steps, Try
-from harness_search.strategies.belief import Belief, Node
+from harness_search.core.search import Candidate, Proposal, Propose, Steps
+from harness_search.strategies.belief import Belief
 from harness_search.strategies.edits import Edits
-from harness_search.strategies.evidence import Array, Evidence
-from harness_search.strategies.states import P
+from harness_search.strategies.evidence import Evidence
+from harness_search.strategies.rollouts import Rollouts
+from harness_search.strategies.tree import Node
 
-MAX_CASES = 200  # of each split: a search cannot afford to run more
-MAX_BATCH = 8
-TIE = 0.02
-T = Counter()
+MAX_CASES = 200
+"""Of each split. A larger one is sampled: no search can afford to run it all."""
+TIE = 0.01
+"""A difference in accuracy that is too small to matter."""
+PROPOSAL_YIELD = 0.3
+"""The share of its target's loss that a proposal is expected to win back."""
+RACE_ROLLOUTS = 4
+FINAL_RATE, LOWEST_RATE = 0.002, 0.0001
+PATIENCE, PATIENCE_WITH_NOISE = 25, 75
+"""Proposals without a rise in accuracy. Noise makes each rise smaller and slower to show."""
 
 
 class Racing:
+    """Builds on one harness, the *head*, which is `best` unless it was taken on a tie."""
+
     def __init__(self, train: Sequence[str], val: Sequence[str], seed: int) -> None:
         self.best: Candidate = ()
         self.best_score: float | None = None
-        self._rng = rng = random.Random(seed)
+        rng = random.Random(seed)
         train, val = (rng.sample(split, min(len(split), MAX_CASES)) for split in (train, val))
         self._evidence = Evidence(train, val)
-        self._tiebreak = np.array([1 + rng.random() / 1000 for _ in self._evidence.cases])
-        self._raced_at: dict[tuple[Candidate, int], float] = {}
+        self._rollouts = Rollouts(self._evidence, rng)
+        self._price = 0.0  # of the last proposal, in rollouts
         self._misses: Counter[str | None] = Counter()
+        self._raced_at: dict[tuple[Candidate, int], float] = {}
         self._exhausted: set[Candidate] = set()
         self._combined: set[int] = set()
-        self._before_tie: Node | None = None
-        self._price = 0.0
-        self._record = 0.0
-        self._stalled = 0.0
+        self._to_beat: Node | None = None
+        self._record, self._stalled = 0.0, 0.0
 
     def steps(self) -> Steps[str]:
-        evidence = self._evidence
-        yield from self._find_failures()
-        if not evidence.train_failures:
-            self.best_score = float(np.mean([result.score for result in evidence.results.values()]))
-            return "validation is perfect" if self.best_score == 1 else "no train case fails"
-        self._belief = Belief(evidence)
+        yield from self._rollouts.find_failures()
+        if not self._evidence.train_failures:
+            self.best_score = fmean(result.score for result in self._evidence.results.values())
+            if self.best_score == 1:
+                return "validation is perfect"
+            return "no train case fails, so the proposer has nothing to read"
+        self._belief = Belief(self._evidence)
         self._edits = Edits(self._belief)
-        self._move_to(self._belief.root)
+        self._lead(self._belief.root)
         reason = yield from self._climb()
-        self._head, self._before_tie = self._before_tie or self._head, None
+        self._to_beat, self._head = None, self._best_node
         yield from self._economize()
         return reason
 
-    def _find_failures(self) -> Steps[None]:
-        """Run just enough cases to see a mode recur, train cases first."""
-        evidence = self._evidence
-        order = np.argsort(self._tiebreak - evidence.is_train / 4000).tolist()
-        while order:
-            size = (
-                min(max(2, len(evidence.results) // 4), 4 * MAX_BATCH)
-                if evidence.results
-                else P["first"]
-            )
-            yield from self._run([evidence.next_try((), case) for case in order[:size]], "first")
-            del order[:size]
-            if any(
-                evidence.cases_with(r.mode) >= P["rec"] for r in evidence.train_failures.values()
-            ):
-                return
-
     def _climb(self) -> Steps[str]:
-        while not (yield from self._proves_perfect()):
-            if P["full"] and self._head.candidate in self._exhausted:
-                yield from self._take_stock()
-            self._belief.refresh(self._head)
-            self._move_to(self._head)
-            losses = self._losses()
-            target = self._choose_target(losses)
+        while self._stalled < (PATIENCE if self._evidence.deterministic else PATIENCE_WITH_NOISE):
             exhausted = self._head.candidate in self._exhausted
-            rate = (
-                P["final"]
-                if exhausted
-                else P["rate"]
-                * losses[target]
-                * P["disc"] ** self._misses[target]
-                / (self._price + P["race"])
-            )
-            rate = max(min(rate, P["cap"]), P["final"] * self._evidence.deterministic)
-            if self._stalled >= (25 if self._evidence.deterministic else 75):
-                return "accuracy has stopped rising"
-            if (yield from self._review(losses, max(rate, 1e-4))):
-                self._stalled += 0.5
+            if exhausted:
+                yield from self._rollouts.take_stock(self._head)
+            perfect = yield from self._rollouts.prove_perfect(self._belief, self._head)
+            self._belief.refresh(self._head)
+            if perfect:
+                self._to_beat = None
+            self._lead(self._head)
+            if perfect:
+                return "validation is perfect"
+            losses = self._belief.losses(self._head)
+            target = self._choose_target(losses)
+            rate = FINAL_RATE if exhausted else self._going_rate(losses[target])
+            if (yield from self._review(losses, rate)):
+                self._stalled += 0.5  # so that no cycle of reviews goes on for ever
             elif not exhausted:
-                yield from self._propose(target, max(rate, 1e-4))
+                yield from self._propose(target, losses[target])
             elif not (yield from self._combine()):
                 return "the proposer has no more edits"
-        return "validation is perfect"
-
-    def _losses(self) -> dict[str | None, float]:
-        """The accuracy that is lost to each mode, and under None to all of them."""
-        states = self._belief.states
-        telling = self._evidence.telling(self._head.candidate)
-        lost = self._head.states[telling].mean(axis=0) * np.maximum(
-            states.value[0] - states.value, 0
-        )
-        modes = dict.fromkeys(outcome.mode for outcome in states.outcomes)
-        return {mode: float(lost @ states.having(mode)) for mode in modes}
+        return "accuracy has stopped rising"
 
     def _choose_target(self, losses: dict[str | None, float]) -> str | None:
+        """The costliest recurring mode, or None if such modes explain little of the loss."""
         evidence = self._evidence
         needed = 2 if self._price > 1 else 1
         seen = dict.fromkeys(result.mode for result in evidence.train_failures.values())
-        modes = [
-            mode
-            for mode in seen
-            if mode is not None and mode in losses and evidence.cases_with(mode) >= needed
-        ]
+        modes = [mode for mode in seen if mode and evidence.cases_with(mode) >= needed]
         if sum(losses[mode] for mode in modes) <= losses[None] / 5:
             return None
-        return max(modes, key=lambda mode: losses[mode] * P["disc"] ** self._misses[mode])
+        return max(modes, key=lambda mode: losses[mode] * 0.97 ** self._misses[mode])
 
-    def _propose(self, target: str | None, rate: float) -> Steps[None]:
-        parent = self._head
-        shown = yield from self._failures_to_show(target)
+    def _going_rate(self, loss: float) -> float:
+        """What a new proposal yields for its cost. Any other use of a rollout must beat this."""
+        floor = FINAL_RATE if self._evidence.deterministic else LOWEST_RATE
+        return max(floor, PROPOSAL_YIELD * loss / (self._price + RACE_ROLLOUTS))
+
+    def _propose(self, target: str | None, loss: float) -> Steps[None]:
+        evidence, parent = self._evidence, self._head
+        shown = yield from self._rollouts.failures_to_show(self._belief, parent, target)
         proposal: Proposal
         [proposal] = yield [Propose(parent.candidate, shown, target, self._edits.verdicts(parent))]
-        T["prop"] += 1
-        if not self._edits.verdicts(parent):
-            rate *= P["race"] / (P["race"] + self._evidence.in_rollouts(proposal.cost))
-        self._price = self._evidence.in_rollouts(proposal.cost)
-        self._stalled += 1
+        self._stalled += 1 if proposal.edit is not None or proposal.exhausted else 3
         self._misses[target] += 1
         if proposal.exhausted:
             self._exhausted.add(parent.candidate)
         if proposal.edit is None:
             return
-        self._evidence.add_examples(proposal.edit, proposal.examples)
-        self._edits.add(proposal.edit, target, [self._evidence.index[seen.case] for seen in shown])
-        self._raced_at[parent.candidate, proposal.edit] = rate
-        yield from self._race(self._edits.toggle(proposal.edit, parent), rate, why="race")
-        if self._head is not parent:
+        self._price = evidence.in_rollouts(proposal.cost)
+        evidence.add_examples(proposal.edit, proposal.examples)
+        self._edits.add(proposal.edit, target, [evidence.index[seen.case] for seen in shown])
+        if (yield from self._toggle(proposal.edit, self._going_rate(loss))):
             self._misses[target] = 0
-            self._raced_at[self._head.candidate, proposal.edit] = rate
-            T["adopt"] += 1
-        yield from self._scout()
-
-    def _failures_to_show(self, target: str | None) -> Steps[tuple[Try, ...]]:
-        """A few failed train rollouts, of this harness if it has any. They cannot judge the edit."""
-        evidence, head = self._evidence, self._head
-
-        def failures() -> list[Try]:
-            return [
-                shown
-                for shown, result in evidence.train_failures.items()
-                if target in (None, result.mode)
-            ]
-
-        if P["fresh"] and all(shown.candidate != head.candidate for shown in failures()):
-            chance = head.states @ self._belief.states.having(target) * evidence.is_train
-            yield from self._run(self._pick(chance * (chance > 0.5), 1), "fresh")
-        latest = {shown.case: shown for shown in failures()}
-        fresh = [shown for shown in latest.values() if shown.candidate == head.candidate]
-        pool = fresh or sorted(latest.values(), key=failures().index)[-3:]
-        count = 3 if target is None else min(P["show"], max(1, evidence.cases_with(target) // 3))
-        return tuple(self._rng.sample(pool, min(count, len(pool))))
+        yield from self._rollouts.scout(self._belief, self._head, self._price)
 
     def _review(self, losses: dict[str | None, float], rate: float) -> Steps[bool]:
-        """Race the likeliest mistake, in or out of the harness, if that beats the going rate."""
-        head = self._head
-        hopes = {
-            edit: self._edits.hope(edit, head, losses.get(self._edits.target(edit), 0))
-            for edit in self._edits
-            if rate < self._raced_at.get((head.candidate, edit), np.inf) / 2
-        }
-        for edit in sorted(hopes, key=lambda edit: -hopes[edit]):
-            if hopes[edit] < rate * P["aud"]:
-                break
-            self._raced_at[head.candidate, edit] = rate
-            yield from self._race(
-                self._edits.toggle(edit, head),
-                rate,
-                why="audit" if edit in head.candidate else "retry",
-            )
-            if self._head is not head:
-                self._raced_at[self._head.candidate, edit] = rate
-                T["flip"] += 1
+        """Race the likeliest mistakes, in or out of the harness, until one proves to be so."""
+        for edit in self._edits.doubtful(self._head, losses, above=rate * RACE_ROLLOUTS + TIE / 2):
+            raced_at = self._raced_at.get((self._head.candidate, edit), math.inf)
+            if rate < raced_at / 2 and (yield from self._toggle(edit, rate)):
                 return True
         return False
 
     def _combine(self) -> Steps[bool]:
         """Some edits gain nothing alone. Try the harmless ones together, and build on a tie."""
         head = self._head
-        spare = [
-            edit
-            for edit in self._edits
-            if edit not in head.candidate and edit not in self._combined
-        ]
-        harmless = [edit for edit in spare if self._edits.gain(edit) > -2 * TIE]
-        if not harmless:
-            return False
-        self._combined.update(harmless)
-        self._before_tie = self._before_tie or head
-        yield from self._race(
-            self._edits.combine(harmless, head), P["final"], bonus=2 * TIE, why="combine"
-        )
-        return True
+        spare = sorted(set(self._edits) - self._combined - set(head.candidate))
+        harmless = [edit for edit in spare if self._edits.gain(edit) > -4 * TIE]
+        if harmless:
+            self._combined.update(harmless)
+            self._to_beat = self._best_node
+            node = self._edits.combine(harmless, head)
+            yield from self._rollouts.race(self._belief, node, FINAL_RATE, 4 * TIE, self._lead)
+        return bool(harmless)
 
     def _economize(self) -> Steps[None]:
-        """Toggle each edit that would make the harness clearly cheaper and no worse."""
+        """Toggle each edit that could make the harness clearly cheaper and no worse."""
         for edit in self._edits:
-            move, inside = self._edits.latest(edit), edit in self._head.candidate
+            sign = -1 if edit in self._head.candidate else 1
+            move = self._edits.latest(edit)
             assert move.parent
-            sides = sorted(
-                (move.candidate, move.parent.candidate), key=lambda side: (edit in side) != inside
-            )
-            no_worse = move.kinds @ (self._edits.gains(edit) * (1 if inside else -1) < TIE)
-            if (self._evidence.saving(*sides) or 0) > 0.1 and no_worse > 0.1:
-                head = self._head
-                node = self._edits.toggle(edit, head)
-                yield from self._race(
-                    node, P["final"] / 4, bonus=-TIE / 2 if node is head else TIE / 2, why="thrift"
-                )
+            saving = self._evidence.saving(move.parent.candidate, move.candidate)
+            saving *= 1 if edit in move.candidate else -1
+            no_worse = move.kinds @ (sign * self._edits.gains(edit) > -2 * TIE)
+            if sign * saving > 0.1 and no_worse > 0.1:
+                yield from self._toggle(edit, FINAL_RATE / 4, worth=-sign * TIE)
 
-    def _race(self, node: Node, rate: float, bonus: float = 0.0, why="") -> Steps[None]:
-        """Run the two sides of a move while a rollout is worth more than `rate`; keep the better."""
-        assert node.parent
-        evidence, sides = self._evidence, (node.parent, node)
-        bonus -= (-P["tie"] if evidence.deterministic and why != "thrift" else P["pen"]) * np.sign(len(node.candidate) - len(node.parent.candidate))
-        T["n" + why] += 1
-        while True:
-            move = self._belief.update(node)
-            gains = node.gains + bonus
-            mean = node.kinds @ gains
-            self._move_to(sides[int(mean > 0)])
-            regret = node.kinds @ np.maximum(gains, 0) - max(mean, 0)
-            told = move.information(np.sign(gains) * np.sqrt(abs(gains)))
-            told *= [evidence.runnable(side.candidate) for side in sides]
-            side, most = told.argmax(axis=0), told.max(axis=0) * self._tiebreak
-            cases = np.argsort(-most)[:MAX_BATCH]
-            worth = most[cases] * regret * P["vo"] > rate
-            if not evidence.counts(node.candidate).any():  # no move is judged on its prior alone
-                side[:], most = 1, told[1] * self._tiebreak
-                cases = np.argsort(-most)[: P["minb"]]
-                worth = most[cases] > 0
-            elif worth[0]:
-                worth = most[cases] * regret * P["vo"] > rate / 2
-            cases = cases[worth]
-            if not len(cases):
-                return
-            cases = cases[: max(P["minb"], 1 + np.searchsorted(most[cases].cumsum(), P["bf"]))]
-            yield from self._run(
-                [evidence.next_try(sides[side[c]].candidate, c) for c in cases], why
-            )
+    def _toggle(self, edit: int, rate: float, worth: float | None = None) -> Steps[bool]:
+        """Race the head with and without an edit, and say whether the head changed.
 
-    def _scout(self) -> Steps[None]:
-        """Run the least known cases, to aim the next proposal: the dearer that is, the more."""
-        evidence, head = self._evidence, self._head
-        emission, states = self._belief.states.emission, head.states
-        doubt = _entropy(states @ emission) - states @ _entropy(emission)
-        count = P["dscout"] if evidence.deterministic else max(P["minscout"], round(P["scout"] * self._price))
-        yield from self._run(self._pick(doubt, min(count, MAX_BATCH)), "scout")
-        ran = np.flatnonzero(evidence.counts(head.candidate).any(axis=1)).tolist()
-        while ran and evidence.wants_repeat:
-            again = self._rng.sample(ran, min(3 if evidence.repeats == 2 else 2, len(ran)))
-            yield from self._run([evidence.next_try(head.candidate, case) for case in again], "repeat")
+        `worth` is what having the edit counts for beyond its gain. Without noise, harm soon
+        shows, so ties are kept for later edits to build on. With noise, a tie may hide harm.
+        """
+        if worth is None:
+            worth = TIE if self._evidence.deterministic else -TIE
+        before, node = self._head, self._edits.toggle(edit, self._head)
+        bonus = worth if edit in node.candidate else -worth
+        yield from self._rollouts.race(self._belief, node, rate, bonus, self._lead)
+        self._edits.note_verdict(edit)
+        self._raced_at[before.candidate, edit] = self._raced_at[self._head.candidate, edit] = rate
+        return self._head is not before
 
-    def _take_stock(self) -> Steps[None]:
-        """The last decisions rest on measured cases, not on inferred ones."""
-        evidence = self._evidence
-        unrun = ~evidence.counts(self._head.candidate).any(axis=1) & ~evidence.is_train
-        for _ in range(3):
-            yield from self._run(self._pick(unrun * (1.01 - self._head.states[:,0]), MAX_BATCH), "stock")
-            unrun &= ~evidence.counts(self._head.candidate).any(axis=1)
-
-    def _proves_perfect(self) -> Steps[bool]:
-        """While a promising harness has failed nothing, run the cases that could refute it."""
-        evidence, head = self._evidence, self._head
-        needed = evidence.telling(head.candidate)
-        if evidence.deterministic and (~evidence.is_train).sum() >= 2 * MAX_BATCH:
-            needed &= ~evidence.is_train
-        while not (counts := evidence.counts(head.candidate))[needed, 1:].any():
-            if counts[needed, 0].all():
-                self.best, self.best_score, self._before_tie = head.candidate, 1.0, None
-                return True
-            self._belief.refresh(head)
-            if self._belief.accuracy(head) < 0.8 and head.candidate not in self._exhausted:
-                break
-            risk = (1.01 - head.states[:, 0]) * needed * (counts[:, 0] == 0)
-            yield from self._run(self._pick(risk, max(2, int(counts.sum()) // 2)), "perfect")
-        return False
-
-    def _pick(self, worth: Array, count: int) -> list[Try]:
-        """Rollouts of the current harness on the cases that are worth the most."""
-        candidate = self._head.candidate
-        worth = worth * self._tiebreak * self._evidence.runnable(candidate)
-        cases = np.argsort(-worth)[: min(count, 4 * MAX_BATCH)]
-        return [self._evidence.next_try(candidate, case) for case in cases if worth[case] > 0]
-
-    def _move_to(self, node: Node) -> None:
+    def _lead(self, node: Node) -> None:
         self._head, accuracy = node, self._belief.accuracy(node)
-        if self._before_tie and accuracy < self._belief.accuracy(self._before_tie) + TIE:
-            node = self._before_tie
-            accuracy = self._belief.accuracy(node)
-        self.best, self.best_score = node.candidate, accuracy
-        if accuracy > self._record + TIE / 2:
+        if self._to_beat and accuracy < (to_beat := self._belief.accuracy(self._to_beat)) + 2 * TIE:
+            node, accuracy = self._to_beat, to_beat
+        self._best_node, self.best, self.best_score = node, node.candidate, accuracy
+        if accuracy > self._record + TIE:
             self._record, self._stalled = accuracy, 0
-
-    def _run(self, batch: list[Try], why) -> Steps[None]:
-        if batch:
-            results = yield batch
-            T[why] += len(batch)
-            T["batches"] += 1
-            for request, result in zip(batch, results, strict=True):
-                self._evidence.add(request, result)
-
-
-def _entropy(chances: Array) -> Array:
-    entropy: Array = -np.vecdot(chances, np.log(chances))
-    return entropy

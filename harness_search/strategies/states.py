@@ -11,49 +11,30 @@ import numpy as np
 
 from harness_search.strategies.evidence import MAX_OUTCOMES, Array, Outcome
 
-P = dict(
-    q=0.6,
-    inter=0.3,
-    side=0.2,
-    drift=0.01,
-    vo=3.0,
-    rate=0.3,
-    race=6.0,
-    scout=0.2,
-    first=6,
-    rec=3,
-    pen=0.003,
-    bf=0.3,
-    disc=0.85,
-    floor=0.001,
-    hid=0.2,
-    ctx=0.1,
-    aud=5.0,
-    strength=8.0,
-    err=0.6,
-    noise=0.25,
-    minscout=1,
-    show=3,
-    sweep=1.12,
-    final=0.002,
-    fresh=1,
-    cap=1, stub=.3, tie=.01, dscout=3, full=1, dease=.35, minb=2,
-)
-
 NOTHING, EASES, CURES, CURES_ANY, BREAKS, RELAPSES = EFFECTS = range(6)
+"""Easing, curing and relapsing concern the edit's target mode; the others, any failure."""
 
 # Weak priors, which a run soon outweighs: (effect, share of cases, probability).
 _FIXES = (
-    (NOTHING, 0.0, 0.50),
-    (EASES, 0.95, 0.14),
-    (CURES, 0.95, 0.14),
-    (CURES, 0.4, 0.07),
-    (CURES_ANY, 0.9, 0.05),
-    (CURES_ANY, 0.5, 0.05),
-    (CURES_ANY, 0.2, 0.05),
+    (NOTHING, 0.0, 0.55),
+    (EASES, 0.95, 0.09),
+    (CURES, 0.95, 0.2),
+    (CURES, 0.4, 0.04),
+    (CURES_ANY, 0.9, 0.04),
+    (CURES_ANY, 0.5, 0.04),
+    (CURES_ANY, 0.2, 0.04),
 )
 # (share of cases broken, probability if the edit fixes nothing, probability if it fixes some)
-_HARMS = ((0.0, 0.55, 0.72), (0.15, 0.2, 0.17), (0.4, 0.18, 0.1), (0.9, 0.07, 0.01))
+_HARMS = ((0.0, 0.55, 0.74), (0.15, 0.2, 0.15), (0.4, 0.18, 0.1), (0.9, 0.07, 0.01))
+
+CURED_PASSES = 0.75
+"""The chance that no other failure was hidden behind a cured one."""
+OCCASIONAL = 0.27
+"""How often an occasional failure comes."""
+DRIFT = 0.005
+"""The chance that a case changes for no reason that the effects describe."""
+PROGRESS, HIDDEN_HARM = 0.25, 0.1
+"""What counts, against a pass, for getting past the target mode and for harm to a failing case."""
 
 
 def _kinds() -> tuple[Array, Array]:
@@ -93,24 +74,27 @@ def undone(shares: Array) -> Array:
 class States:
     """The states for the outcomes seen so far, in the order: pass, steady, occasional, erratic.
 
-    `noise` is how often a passing case, and a steadily failing one, ends otherwise.
+    `spread` is how common each outcome is. `noise` is how often a passing case, and a steadily
+    failing one, ends otherwise; it is None if repeats agree.
     """
 
-    def __init__(self, outcomes: Sequence[Outcome], totals: Array, noise: Array) -> None:
+    def __init__(self, outcomes: Sequence[Outcome], spread: Array, noise: Array | None) -> None:
+        self._deterministic = noise is None
+        if noise is None:
+            noise = np.array([0.01, 0.01])
         self.outcomes = list(outcomes)
         failures = len(outcomes) - 1
         self._steady = np.arange(1, failures + 1)
         self._occasional = self._steady + failures
         self._modes = [outcome.mode for outcome in outcomes[1:]]
-        self._unsteady = min(1.0, 5 * noise[1]) ** 2
-        self._is_steady = noise[1] < 0.02
-        common = normalized(totals[1 : failures + 1] + totals[1:].mean() + 1)
+        self._unsteady = min(1.0, 5 * noise[1]) ** 2  # without noise, every state is steady
+        common = normalized(spread[1 : failures + 1] + 1)
 
         exact = np.eye(failures + 1)
         passes, fails = exact[0], np.append(0, (common + 1 / failures) / 2)
         passing = (1 - noise[0]) * passes + noise[0] * fails
-        steady = (1 - noise[1]) * exact[1:] + noise[1] * (0.35 * passes + 0.65 * fails)
-        occasional = P["inter"] * exact[1:] + (1 - P["inter"]) * passing
+        steady = (1 - noise[1]) * exact[1:] + noise[1] * (0.3 * passes + 0.7 * fails)
+        occasional = OCCASIONAL * exact[1:] + (1 - OCCASIONAL) * passing
         self.emission = np.vstack([passing, steady, occasional, 0.2 * passes + 0.8 * fails])
         """Each state's chance of each outcome."""
         self.log_emission = np.log(self.emission).T
@@ -118,7 +102,7 @@ class States:
         self.value = self.emission @ scores
         # States are ranked by what they would score without noise.
         self._rank = np.concatenate([scores, (scores[1:] + 2) / 3, [fails @ scores]]).round(6)
-        unsteady = self._unsteady * 0.1
+        unsteady = self._unsteady * 0.02
         self._failing = normalized(np.concatenate([[0], common, unsteady * common, [unsteady]]))
         self.prior = 0.7 * self._failing
         self.prior[0] = 0.3
@@ -138,30 +122,32 @@ class States:
             moves[CURES] = self._cure(aimed, self._failing * (1 - aimed * (target is not None)))
             moves[CURES_ANY] = self._cure(self.having(None), self._failing)
             moves[EASES] = self._ease(moves[CURES])
-            erratic = np.eye(len(aimed))[-1] * self._unsteady * P["err"]
+            erratic = np.eye(len(aimed))[-1] * self._unsteady * 0.6
             moves[BREAKS] = self._worsen(erratic + (1 - erratic.sum()) * self._failing)
             moves[RELAPSES] = self._worsen(self._failing * (aimed + 0.01))
             gain = self.value - self.value[:, None]
             gains = moves * gain
             # A case that gets past the target mode and fails later is nearer to passing.
             onward = np.outer(aimed, (1 - aimed) * self.having(None))
-            gains[[EASES, CURES]] += P["side"] * onward * moves[[EASES, CURES]]
-            self._effects[target] = (1 - P["drift"]) * moves + P["drift"] * self.prior, gains
+            gains[[EASES, CURES]] += PROGRESS * onward * moves[[EASES, CURES]]
+            # Likewise, harm to a case that fails anyway will show once its failure is cured.
+            gains[BREAKS] -= HIDDEN_HARM * np.diag(moves[BREAKS].diagonal())
+            self._effects[target] = (1 - DRIFT) * moves + DRIFT * self.prior, gains
         return self._effects[target]
 
     def _cure(self, cured: Array, hidden: Array) -> Array:
         """A cured case passes, or shows a failure that was hidden behind the first."""
         stay = np.eye(len(cured))
-        onward = hidden * (self._rank >= self._rank[:, None] - 1e-3) * (1 - stay)
+        onward = hidden * (self._rank >= self._rank[:, None] - 1e-3) * (1 - stay)  # no lower score
         onward[:, -1] = hidden[-1]
         onward[self._occasional] = 0
-        onward *= (1 - P["q"]) / (onward.sum(axis=1, keepdims=True) + 0.05)
+        onward *= (1 - CURED_PASSES) / (onward.sum(axis=1, keepdims=True) + 0.05)
         onward[:, 0] = 1 - onward.sum(axis=1)
         return np.where(cured[:, None] > 0, onward, stay)
 
     def _ease(self, cure: Array) -> Array:
-        """Like a cure, but the failure still comes now and then or, without noise, on most cases."""
-        stays = (1 - P["dease"]) * self._is_steady
+        """A partial cure: the failure comes now and then or, without noise, on fewer cases."""
+        stays = 0.65 * self._deterministic
         ease = (1 - stays) * cure + stays * np.eye(len(cure))
         for states, share in ((self._steady, 0.9), (self._occasional, 0.3)):
             lingering = ease[states, 0] * share * self._unsteady
@@ -170,5 +156,6 @@ class States:
         return ease
 
     def _worsen(self, towards: Array) -> Array:
+        """A case drops to a state that scores less, if there is one."""
         lower = towards * (self._rank < self._rank[:, None] - 1e-3)
         return normalized(lower + 1e-4 * np.eye(len(towards)))
