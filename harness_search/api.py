@@ -1,6 +1,7 @@
 """optimize, evaluate and solve: they wire the other parts together."""
 
 import json
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from harness_search.core.harness import Harness, parts_outside
 from harness_search.core.task import Task
 from harness_search.engine.driver import Driver
 from harness_search.engine.journal import Journal
+from harness_search.engine.preflight import Findings, Preflight
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
 from harness_search.engine.run import (
@@ -127,6 +129,7 @@ def optimize(
             best_dir=best_dir,
             edits=choice.edits,
             stop_reason=choice.stop_reason,
+            warnings=choice.warnings,
         )
         return _conclude(run, result, subjects, test, trials)
 
@@ -158,6 +161,36 @@ def evaluate(
     with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
         subjects = {"harness": subject} | _baseline(run, Harness())
         return _conclude(run, partial(Evaluation, split=split), subjects, chosen, trials)
+
+
+def check_model(
+    task: Task | Location,
+    *,
+    model: str | Model,
+    meta_model: str | Model | None = None,
+    limit: int | None = None,
+    budget_usd: float | None = None,
+    max_rollouts: int | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+) -> Findings:
+    """Run a few train cases to find faults of the server. The limits are the planned search's."""
+    task = load_task(task)
+    cases, models = load_cases(task), _models(task, model, base_url, price, {META: meta_model})
+    train, val, test = (_select(cases, split, limit, 1) for split in SPLITS)
+    if budget_usd is None and _are_billed(models):
+        budget_usd = DEFAULT_BUDGET_USD
+    limits = Limits(budget_usd, max_rollouts)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="harness-search-") as folder,
+            open_run(task, cases, models, {}, folder, limits, None) as run,
+        ):
+            return Preflight(run, train, len(val), len(test)).check(Harness())
+    except HarnessSearchError as error:
+        return Findings(problems=[str(error)], spent_usd=error.spent_usd)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt from None  # there is no folder to resume from
 
 
 def solve(

@@ -1,23 +1,32 @@
-"""Check a task's cases, tools and grader. It calls no model."""
+"""Check a task's cases, tools and grader and, with --model, the model's server."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from harness_search.cli.output import Output
+    from harness_search.engine.preflight import Findings
 
 
 def configure(parser: ArgumentParser) -> None:
     flags.add_task(parser)
+    flags.add_check(parser)
 
 
 def run(args: Namespace) -> "Output":
     from harness_search.analysis.task_check import check_task
     from harness_search.cli.output import Output, line
+    from harness_search.core.errors import BadInput
 
-    found = check_task(flags.task_of(args), limit=args.limit)
+    if not args.model and (alone := flags.keywords_of(args).keys() - {"limit"}):
+        raise BadInput(f"--{min(alone).replace('_', '-')} goes with --model; name the model")
+    task = flags.task_of(args)
+    found = check_task(task, limit=args.limit)
     scores = {
         "an idle agent": found.idle_score,
         "the reference solution": found.reference_score,
@@ -36,4 +45,25 @@ def run(args: Namespace) -> "Output":
     shown += [line(f"warning: {text}", "yellow") for text in found.warnings]
     shown += [line(f"error: {text}", "red") for text in found.problems]
     shown += [line("The task is ready.", "green")] * found.ok
-    return Output(found.as_json(), shown, failed=not found.ok)
+    if not (args.model and found.ok):
+        return Output(found.as_json(), shown, failed=not found.ok)
+    from harness_search.api import check_model
+
+    served = check_model(task, **flags.keywords_of(args))
+    data = {"ok": not served.problems, "spent_usd": served.spent_usd, "model": served.as_json()}
+    return Output(found.as_json() | data, [*shown, *_lines(served)], failed=bool(served.problems))
+
+
+def _lines(served: "Findings") -> "Iterator[RenderableType]":
+    from harness_search.cli.display import repair_lines
+    from harness_search.cli.output import line
+
+    if scores := served.scores:
+        yield line(f"The model scores {sum(scores):g} of {len(scores)} on train cases.")
+    if served.proposals is not None:
+        yield line(f"Proposals that the limits buy: about {served.proposals}.")
+    yield from repair_lines(served.repairs)
+    yield from (line(f"warning: {text}", "yellow") for text in served.warnings)
+    yield from (line(f"error: {text}", "red") for text in served.problems)
+    if not (served.problems or served.warnings or served.repairs):
+        yield line("No fault of the server was found.", "green")

@@ -15,6 +15,7 @@ from harness_search.cli.output import Output, console, line
 from harness_search.core.task import Task
 from harness_search.engine.progress import Progress, Watcher
 from harness_search.engine.results import Evaluation, Incomplete, Measurement, SearchResult
+from harness_search.models.remedies import REMEDIES
 
 LOG_EVERY_S = 15
 DIFF_LINES = 40
@@ -68,8 +69,7 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
     yield _table(result)
     repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
-    if repairs:
-        yield line(f"Repairs of the server's replies: {_counts(repairs)}.")
+    yield from repair_lines(repairs)
     if isinstance(result, SearchResult):
         yield from _search_summary(result)
     elif first.failures:
@@ -77,6 +77,11 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     unknown = " (give --price)" if result.spent_usd is None else ""
     spent = f"{result.rollouts} rollouts, spent {_dollars(result.spent_usd)}{unknown}"
     yield line(f"{spent}. The run is in {result.run_dir}")
+
+
+def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
+    for name, count in repairs.most_common():
+        yield line(f"Server fault, {name} ({count}): {REMEDIES[name]}.", "yellow")
 
 
 def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
@@ -97,6 +102,8 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
         yield line(text, DIFF_STYLES.get(text[:1], ""))
     yield line(f"Saved the best harness to {result.best_dir}")
     yield line(f"Stopped: {result.stop_reason}.")
+    for text in result.warnings:
+        yield line(f"warning: {text}", "yellow")
 
 
 def _table(result: Evaluation | SearchResult) -> Table:

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -21,6 +22,20 @@ def add_task(parser: ArgumentParser, *, named: bool = True) -> None:
     add("--limit", type=int, metavar="N", help="use at most N cases (of each split, in a search)")
 
 
+def add_check(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("models", "the limits are those of the planned search")
+    add.add_argument("--model", help="also run three train cases, to check its server")
+    _add_server(add.add_argument)
+    add.add_argument("--meta-model", metavar="MODEL", help="also send it one short call")
+    add.add_argument("--budget-usd", type=float, metavar="USD", help="to estimate proposals")
+    add.add_argument("--max-rollouts", type=int, metavar="N", help="to estimate proposals")
+
+
+def _add_server(add: Callable[..., object]) -> None:
+    add("--base-url", metavar="URL", help="the OpenAI-compatible server of --model")
+    add("--price", type=_price, metavar="IN,OUT[,CACHED]", help="dollars per million tokens")
+
+
 def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
     add = parser.add_argument_group("models").add_argument
     add(
@@ -29,8 +44,7 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
         default=model,
         help="a litellm name, local/<hub repo, folder or .gguf>, or an entry of models.toml",
     )
-    add("--base-url", metavar="URL", help="the OpenAI-compatible server of --model")
-    add("--price", type=_price, metavar="IN,OUT[,CACHED]", help="dollars per million tokens")
+    _add_server(add)
     add("--baseline", metavar="MODEL", help="a frontier model to compare with")
     add = parser.add_argument_group("run").add_argument
     add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")

@@ -14,6 +14,7 @@ from harness_search.core.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.core.harness import Harness
 from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
 from harness_search.core.trajectory import Rollout, Usage
+from harness_search.engine.preflight import Preflight
 from harness_search.engine.records import Graded, from_json, to_json
 from harness_search.engine.run import BASELINE, DIAGNOSIS, META, MODEL, Job, Run, Subject
 from harness_search.proposers.brief import (
@@ -41,6 +42,7 @@ class Choice:
 
     edits: tuple[Edit, ...]
     stop_reason: str
+    warnings: tuple[str, ...] = ()
 
     def apply(self, start: Harness) -> Harness:
         return apply_all(start, self.edits)
@@ -62,6 +64,8 @@ class Driver:
         self._cases = {case.id: case for case in cases}
         self._train = {case.id: case for case in cases if case.split == "train"}
         self._test_rollouts = test_rollouts
+        train = list(self._train.values())
+        self._preflight = Preflight(run, train, len(cases) - len(train), test_rollouts)
         self._attempts: list[Attempt] = []
         self._proposals = 0
         self._rejections: list[Rejection] = []
@@ -88,9 +92,11 @@ class Driver:
                 f"the final test alone takes {run.held_back_rollouts} rollouts; raise "
                 "--max-rollouts, or take fewer cases with --limit"
             )
+        self._preflight.weigh_rollouts()
         best, reason = self._drive()
         run.held_back_rollouts, run.ledger.held_back_usd = 0, 0.0
-        choice = Choice(tuple(self._attempts[number].edit for number in best), reason)
+        edits = tuple(self._attempts[number].edit for number in best)
+        choice = Choice(edits, reason, tuple(self._preflight.found.warnings))
         run.journal.set_note(note, to_json(choice))
         return choice
 
@@ -125,6 +131,8 @@ class Driver:
         if tries:
             self._run.report(activity=f"trying {self._label(tries[-1].candidate)}")
         graded = self._run.measure([self._job(ask) for ask in tries])
+        if tries and not self._preflight.has_reviewed:
+            self._preflight.review([self._job(ask) for ask in tries])
         self._any_graded |= any(one.score is not None for one in graded)
         if graded and not self._any_graded and self._run.rollouts >= min(5, len(self._cases)):
             raise BadInput(f"{graded[0].mode}; no rollout could be graded, so fix the task")

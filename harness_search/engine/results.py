@@ -99,6 +99,8 @@ class SearchResult(_Result):
     best_dir: Path
     edits: Sequence[Edit] = field(repr=False)
     stop_reason: str
+    warnings: Sequence[str] = ()
+    """Doubts about the server or the limits, from the start of the search."""
 
     @property
     def before(self) -> float:
@@ -123,6 +125,7 @@ class SearchResult(_Result):
             "improved": self.improved,
             "best": str(self.best_dir),
             "stop_reason": self.stop_reason,
+            "warnings": list(self.warnings),
             "edits": [edit.summary for edit in self.edits],
         } | super().as_json()
 

@@ -14,7 +14,13 @@ from typing import Any
 
 from harness_search.core.case import Case
 from harness_search.core.data import digest
-from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted, OutOfRollouts
+from harness_search.core.errors import (
+    BadInput,
+    HarnessSearchError,
+    Interrupted,
+    Outage,
+    OutOfRollouts,
+)
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
@@ -28,10 +34,15 @@ from harness_search.models.door import Door
 from harness_search.models.ledger import Ledger
 from harness_search.models.local import REPLICAS
 from harness_search.models.model import Model
+from harness_search.models.remedies import REMEDIES
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
 MODEL, BASELINE, META, DIAGNOSIS = "model", "baseline", "meta-model", "diagnosis-model"
+
+
+class Spoilt(Outage):
+    """A fault of the server has spoilt the run's results, so the run is not to be resumed."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +99,7 @@ class Run:
         self.door = Door(self.ledger)
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
+        self._repairs_seen: set[str] = set()
         self._ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
         self._watcher, self._executor = watcher, executor
         self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=limits.budget_usd)
@@ -161,6 +173,10 @@ class Run:
             news = f"Not scored: {error}" if len(self._ungraded) <= 3 else None
         with self._lock:
             self.rollouts += 1
+            unseen = sorted(graded.repairs.keys() - self._repairs_seen)
+            self._repairs_seen.update(unseen)
+        for name in unseen:
+            self.report(f"Server fault, {name}: {REMEDIES[name]}")
         self.report(news)
         return graded
 
@@ -194,7 +210,8 @@ def open_run(
             interrupted.spent_usd, interrupted.run_dir = run.ledger.spent_usd, str(folder)
             raise interrupted from None
         except HarnessSearchError as error:
-            error.spent_usd, error.run_dir = run.ledger.spent_usd, str(folder)
+            error.spent_usd = run.ledger.spent_usd
+            error.run_dir = None if isinstance(error, Spoilt) else str(folder)
             raise
         finally:
             run.door.halt.set()

@@ -2,31 +2,24 @@
 
 import copy
 import hashlib
-import itertools
 import json
 import math
-import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from harness_search.core.data import digest
-from harness_search.core.errors import BadInput, HarnessSearchError, Outage
+from harness_search.core.errors import BadInput, Outage
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import CallFailed, Reply, Request
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model
+from harness_search.models.pacing import Halted as Halted
+from harness_search.models.pacing import Retries
 
-ATTEMPTS = 10
-FIRST_WAIT_S = 0.25
-LONGEST_WAIT_S = 20.0
 TEMPLATE_TOKENS = 1024
 """Allowed for what a server adds to a request, such as its chat template."""
-
-
-class Halted(HarnessSearchError):
-    """The run is stopping for another reason, so the call was not made."""
 
 
 class Door:
@@ -57,7 +50,9 @@ class Door:
         with self._lock:
             if (endpoint := self._endpoints.get(repr(model))) is None:
                 endpoint = self._endpoints[repr(model)] = Endpoint(model)
-                endpoint.hidden_tokens = self.ledger.store.note(_hidden_note(model)) or 0
+                if excess := self.ledger.store.note(_excess_note(model)):
+                    endpoint.is_proven = True
+                    endpoint.hidden_tokens, endpoint.runaway_tokens = excess
         if endpoint.price is None and self.ledger.budget_usd < math.inf:
             raise BadInput(
                 f"{model.name} has no known price, so the budget cannot hold; give --price IN,OUT "
@@ -68,7 +63,8 @@ class Door:
     def ask(self, model: Model, request: Request, *, role: str, scope: object) -> Reply:
         """Equal requests within one `scope`, such as a case and trial, are paid for once."""
         endpoint = self.admit(model)
-        request = replace(request, settings=endpoint.defaults | request.settings)
+        settings = endpoint.defaults | request.settings
+        request = replace(request, settings=settings, chosen=tuple(request.settings))
         body = json.dumps([request.messages, request.tools, request.settings], default=str).encode()
         key = digest(model.identity, scope, hashlib.sha256(body).hexdigest())
         if self._keys is not None:
@@ -77,43 +73,50 @@ class Door:
             if cached := self.ledger.store.cached_reply(key):
                 return cached
             with endpoint.turn(probing=self.ledger.budget_usd < math.inf):
-                return self._send(endpoint, body, key, role)
+                return self._send(endpoint, request, len(body), key, role)
 
-    def _send(self, endpoint: Endpoint, body: bytes, key: str, role: str) -> Reply:
-        size = len(body)
-        for attempt in itertools.count(1):
-            if self.halt.is_set():
-                raise Halted("the run was stopped")
-            request = Request(*json.loads(body))  # a copy, since litellm edits what it is given
-            # No tokenizer makes more tokens than there are bytes.
-            input_tokens = size + TEMPLATE_TOKENS + endpoint.hidden_tokens
-            price = endpoint.price
-            at_most = price.at_most(input_tokens, request.settings["max_tokens"]) if price else None
-            ticket = self.ledger.reserve(key, role, at_most)
+    def _send(self, endpoint: Endpoint, request: Request, size: int, key: str, role: str) -> Reply:
+        retries = Retries(endpoint.pace)
+        while True:
             try:
-                reply = self._transport(endpoint, request)
+                with endpoint.pace.slot(self.halt):
+                    return self._attempt(endpoint, request, size, key, role)
             except CallFailed as failure:
-                self.ledger.settle(ticket, at_most if failure.maybe_billed else 0.0)
-                self._wait_to_retry(failure, attempt, endpoint)
-                continue
-            except BaseException:
-                self.ledger.settle(ticket, at_most)
-                raise
-            if (hidden := reply.usage.input_tokens - size) > endpoint.hidden_tokens:
-                endpoint.hidden_tokens = hidden
-                self.ledger.store.set_note(_hidden_note(endpoint.model), hidden)
-            guessed = "missing usage" in reply.repairs
-            self.ledger.settle(ticket, at_most if guessed else reply.usage.cost_usd, reply)
-            return reply
-        raise AssertionError("unreachable")
+                try:
+                    self.halt.wait(retries.wait_s(failure))
+                except Outage:
+                    self.halt.set()  # so that no other rollout tries a bad key or a dead server
+                    raise
 
-    def _wait_to_retry(self, failure: CallFailed, attempt: int, endpoint: Endpoint) -> None:
-        never_up = failure.refused and not endpoint.has_answered and attempt > 2
-        if not failure.transient or never_up or attempt == ATTEMPTS:
-            self.halt.set()  # so that no other rollout tries a bad key or a dead server again
-            raise Outage(str(failure)) from failure
-        backoff = min(FIRST_WAIT_S * 2 ** (attempt - 1), LONGEST_WAIT_S) * random.uniform(0.5, 1)
-        self.halt.wait(max(backoff, failure.retry_after_s or 0))
+    def _attempt(
+        self, endpoint: Endpoint, request: Request, size: int, key: str, role: str
+    ) -> Reply:
+        # No tokenizer makes more tokens than there are bytes.
+        input_tokens = size + TEMPLATE_TOKENS + endpoint.hidden_tokens
+        output_tokens = max(request.settings["max_tokens"], endpoint.runaway_tokens)
+        at_most = endpoint.price.at_most(input_tokens, output_tokens) if endpoint.price else None
+        ticket = self.ledger.reserve(key, role, at_most)
+        cost, reply = at_most, None
+        try:
+            reply = self._transport(endpoint, request)
+            cost = at_most if reply.is_estimated else reply.usage.cost_usd
+            self._learn(endpoint, reply, request, size)
+            return reply
+        except CallFailed as failure:
+            cost = at_most if failure.maybe_billed else failure.billed_usd
+            raise
+        finally:
+            self.ledger.settle(ticket, cost, reply)
+
+    def _learn(self, endpoint: Endpoint, reply: Reply, request: Request, size: int) -> None:
+        """What a server bills beyond a request's limits is reserved for every later call."""
+        usage, known = reply.usage, (endpoint.hidden_tokens, endpoint.runaway_tokens)
+        runaway = usage.output_tokens if usage.output_tokens > request.settings["max_tokens"] else 0
+        excess = max(known[0], usage.input_tokens - size), max(known[1], runaway)
+        if usage.input_tokens and (excess != known or not endpoint.is_proven):
+            endpoint.hidden_tokens, endpoint.runaway_tokens = excess
+            endpoint.is_proven = True  # last, as it lets other calls through
+            self.ledger.store.set_note(_excess_note(endpoint.model), excess)
 
     @contextmanager
     def _alone(self, key: str) -> Iterator[None]:
@@ -129,5 +132,5 @@ class Door:
                 self._landed.notify_all()
 
 
-def _hidden_note(model: Model) -> str:
-    return f"hidden tokens/{model.name}"
+def _excess_note(model: Model) -> str:
+    return f"excess tokens/{model.name}"

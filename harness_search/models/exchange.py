@@ -1,7 +1,8 @@
 """One call to a model: the request, the reply, and the ways it can fail."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from harness_search.core.data import Json
 from harness_search.core.trajectory import Usage
@@ -14,6 +15,8 @@ class Request:
     messages: Sequence[Json]
     tools: Sequence[Json] = ()
     settings: Json = field(default_factory=dict)
+    chosen: tuple[str, ...] = ()
+    """The settings that a harness chose, as against the model's own. The door fills it in."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,17 @@ class Reply:
     overflow: bool = False
     """The request did not fit the model's context, so there is no message."""
     repairs: tuple[str, ...] = ()
+    is_estimated: bool = False
+    """The server gave no usage, so the budget is charged the most that the call could cost."""
+    refusal: str = ""
+    """Why the server will not serve this harness or case. There is then no message."""
+
+    def after(self, *repairs: str, **fields: Any) -> Self:
+        """With these repairs counted, and these fields of the message changed."""
+        if not repairs and not fields:
+            return self
+        message = {name: value for name, value in (self.message | fields).items() if value}
+        return replace(self, message=message, repairs=(*self.repairs, *map(str, repairs)))
 
     @property
     def text(self) -> str:
@@ -40,17 +54,15 @@ class CallFailed(Exception):
     def __init__(
         self,
         message: str,
+        kind: Literal["final", "passing", "rate_limit", "timeout", "unreachable"],
         *,
-        transient: bool,
         maybe_billed: bool = False,
-        refused: bool = False,
-        retry_after_s: float | None = None,
+        billed_usd: float = 0.0,
+        retry_after_s: float = 0.0,
     ) -> None:
         super().__init__(message)
-        self.transient = transient
-        self.maybe_billed = maybe_billed
-        self.refused = refused
-        """Nothing listens at the address."""
+        self.kind = kind
+        self.maybe_billed, self.billed_usd = maybe_billed, billed_usd
         self.retry_after_s = retry_after_s
 
 

@@ -1,8 +1,11 @@
-"""What a failed call means: whether to try again, whether it was billed, and what to say."""
+"""What a failed call means: whose fault it is, whether to try again, and what to say."""
 
+import math
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
 
 import httpx
 
@@ -10,56 +13,155 @@ from harness_search.core.errors import one_line
 from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.models.exchange import CallFailed
 from harness_search.models.model import Model
+from harness_search.models.pacing import LONGEST_RETRY_AFTER_S
 from harness_search.models.quiet import litellm
+from harness_search.models.remedies import TEMPLATE, TOOL_PARSER
 
-LONGEST_RETRY_AFTER_S = 120.0
-_OVERFLOW = re.compile(
-    r"context[_ ]length|context (size|window)|exceed_context_size|prompt is too long", re.I
+_UNPARSED_CALL = (
+    r"error parsing tool call|XML syntax error"  # Ollama
+    r"|failed to parse (tool call|input at pos)|model produced output that does not match"
+    r"|tool_use_failed|json_validate_failed"  # Groq
 )
+_TOO_LONG = r"exceed_context_size|exceeds the available context|context_length_exceeded"
+_OVERFLOW = (
+    r"context[_ ](length|size|window)|(prompt|input) is too long|maximum model length"
+    r"|`inputs` (tokens|must have)|exceeds the maximum number of tokens"
+)
+# Not "exceeded your current quota", which Gemini also says of its limits per minute.
+_NO_CREDIT = r"insufficient[_ ](quota|credits|balance|funds)|credit balance is too low|per ?day"
+_BAD_KEY = r"api[_ ]key (is )?(not valid|expired)|(invalid|incorrect) api[_ ]key"
+_NO_TOOLS = r"enable-auto-tool-choice|--jinja|not support tools|unsupported param: tools"
+_CONSTRAINTS = r"grammar|guided|structured.output|json.schema|invalid schema"
 _LITELLM_PREFIX = re.compile(r"(litellm\.)?\w+(Error|Exception)(: | - )")
+_RETRY_IN = re.compile(r"(?:retryDelay\W+|(?:retry|try again) in )(\d+(?:\.\d+)?)s\b")
 
 
-def is_overflow(error: Exception) -> bool:
-    refused = getattr(error, "status_code", None) in (400, 413, 422)
-    return isinstance(error, litellm.exceptions.ContextWindowExceededError) or (
-        refused and bool(_OVERFLOW.search(str(error)))
-    )
+class ServerError(Exception):
+    """What a server said, or what became of the connection, by whichever route."""
+
+    def __init__(
+        self, text: str, status: int | None = None, headers: httpx.Headers | None = None
+    ) -> None:
+        super().__init__(text)
+        self.text, self.status, self.headers = text[:20_000], status, headers or httpx.Headers()
+
+    def says(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self.text, re.I))
+
+    def came_of(self, kinds: type | tuple[type, ...]) -> bool:
+        return any(isinstance(cause, kinds) for cause in _causes(self))
+
+    @property
+    def is_refusal(self) -> bool:
+        """It may be about the request. llama.cpp reports a template's complaints as 500."""
+        return self.status in (400, 404, 413, 422, 500, 501)
+
+    @property
+    def is_unparsed_call(self) -> bool:
+        """The server did its work, and could not read what the model wrote."""
+        return self.is_refusal and self.says(_UNPARSED_CALL)
+
+    @property
+    def is_overflow(self) -> bool:
+        if self.came_of(litellm.exceptions.ContextWindowExceededError):
+            return True
+        if self.status == 413:
+            return not self.says("per minute|rate.limit")
+        return self.is_refusal and self.says(
+            _TOO_LONG if self.status == 500 else f"{_TOO_LONG}|{_OVERFLOW}"
+        )
+
+    def blames(self, settings: Collection[str], *, is_proven: bool) -> bool:
+        """It refuses this case, or these `settings` of a harness, and would serve others.
+
+        `is_proven` says that the server has answered in this run.
+        """
+        if not self.is_refusal or self.says(f"{_BAD_KEY}|{_NO_CREDIT}"):
+            return False
+        named = [name.replace("_", ".") for name in settings]
+        constrained = "tool_choice" in settings or "response_format" in settings
+        if constrained or is_proven:  # an answer's schema also comes as a tool's parameter
+            named.append(_CONSTRAINTS)
+        if self.says("|".join(["content.(filter|management policy)", *named])):
+            return True
+        return constrained and is_proven and self.status in (400, 422)
+
+    def summary(self, secrets: Sequence[str | None]) -> str:
+        text = redact(self.text, [*secrets, *secrets_in_environment()])
+        # What stands before a template's complaint is its source.
+        text = _LITELLM_PREFIX.sub("", text.rpartition("Jinja Exception: ")[2])
+        message = re.search(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)+)', text)
+        return one_line(message[1] if message else text, 200) or f"status {self.status}"
 
 
-def read_failure(error: Exception, model: Model, key: str | None) -> CallFailed:
+def from_litellm(error: Exception) -> ServerError:
     causes = list(_causes(error))
-    who = f"{model.name} at {model.base_url}" if model.base_url else model.name
-    secrets = [key, *secrets_in_environment()]
-    said = one_line(redact(_LITELLM_PREFIX.sub("", str(error)), secrets), 200)
-    if any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes):
+    for cause in causes:
+        # litellm's own exceptions carry a made-up response; the clients' carry the real one.
+        response = getattr(cause, "response", None)
+        if isinstance(cause, httpx.HTTPStatusError) and isinstance(response, httpx.Response):
+            return ServerError(str(error), response.status_code, response.headers)
+    if any(isinstance(cause, httpx.TransportError | ValueError) for cause in causes):
+        return ServerError(str(error))
+    status = getattr(error, "status_code", None)
+    return ServerError(str(error), status if isinstance(status, int) else None)
+
+
+def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]) -> CallFailed:
+    who, said, status = model.label, error.summary(secrets), error.status or 0
+    if error.came_of((httpx.ConnectError, httpx.ConnectTimeout)):
         message = f"cannot reach {who} ({said}); start the server or correct the address"
-        return CallFailed(message, transient=True, refused=True)
-    response = next((c.response for c in causes if isinstance(c, httpx.HTTPStatusError)), None)
-    status = response.status_code if response else getattr(error, "status_code", 500)
-    if status in (401, 403) or (
-        response is None and re.search(r"api[_ ]key|credentials", said, re.I)
-    ):
-        variable = model.api_key_env or "the provider's key variable"
-        return CallFailed(f"{who} has no valid key ({said}); check {variable}", transient=False)
-    if status == 404:
+        return CallFailed(message, "unreachable")
+    if error.came_of(httpx.TimeoutException):
+        return CallFailed(
+            f"{who} does not answer within {model.timeout_s:g} s; check its server, lower "
+            "--workers or raise the model's timeout_s",
+            "timeout",
+            maybe_billed=True,
+        )
+    if status == 402 or (status in (400, 403, 429) and error.says(_NO_CREDIT)):
+        return CallFailed(f"{who} is out of quota ({said}); add credit or wait for more", "final")
+    unset = not status and error.says(r"api[_ ]key|credentials")
+    if status in (401, 403) or unset or (status == 400 and error.says(_BAD_KEY)):
+        variable = model.api_key_env or (
+            "api_key_env in models.toml" if model.base_url else "the provider's key variable"
+        )
+        return CallFailed(f"{who} has no valid key ({said}); check {variable}", "final")
+    for pattern, remedy in ((_NO_TOOLS, TOOL_PARSER), ("jinja|roles must alternate", TEMPLATE)):
+        if error.is_refusal and error.says(pattern):
+            return CallFailed(f"{who} refused the request ({said}); {remedy}", "final")
+    if status in (404, 405) or 300 <= status < 400:
         message = f"{who} was not found ({said}); check the name, and that the URL ends in /v1"
-        return CallFailed(message, transient=False)
-    garbled = response is None and any(isinstance(cause, ValueError) for cause in causes)
-    if 400 <= status < 500 and status not in (408, 409, 429) and not garbled:
+        return CallFailed(message, "final")
+    if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
         message = f"{who} refused the request ({said}); check the model's settings and server"
-        return CallFailed(message, transient=False)
+        return CallFailed(message, "final")
+    wait_s = retry_after_s(error)
+    if wait_s > LONGEST_RETRY_AFTER_S:
+        minutes = math.ceil(wait_s / 60)
+        return CallFailed(f"{who} asks for a pause ({said}); wait {minutes} minutes", "final")
+    if status in (429, 529):
+        message = f"{who} keeps limiting the rate ({said}); wait, or raise the limit"
+        return CallFailed(message, "rate_limit", retry_after_s=wait_s)
     return CallFailed(
         f"{who} keeps failing ({said}); try again when its server is well",
-        transient=True,
-        maybe_billed=response is None,  # the server may have done the work and we lost the reply
-        retry_after_s=_retry_after(response) if response else None,
+        "passing",
+        maybe_billed=not status,  # the server may have done the work and we lost the reply
+        retry_after_s=wait_s,
     )
 
 
-def _retry_after(response: httpx.Response) -> float | None:
-    with suppress(ValueError):
-        return min(float(response.headers.get("retry-after", "")), LONGEST_RETRY_AFTER_S)
-    return None
+def retry_after_s(error: ServerError) -> float:
+    """From the header, in seconds or as a date, or else from the message."""
+    value = error.headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(value):
+            sent = parsedate_tz(error.headers.get("date", ""))  # our clock may differ
+            return max(0.0, mktime_tz(date) - (mktime_tz(sent) if sent else time.time()))
+        if 0 <= (seconds := float(value)) < math.inf:
+            return seconds
+    told = _RETRY_IN.search(error.text)
+    return float(told[1][:12]) if told else 0.0
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -31,6 +31,8 @@ class Model:
     settings: Json = field(default_factory=dict)
     """Passed to litellm. A harness's decoding settings take precedence."""
     timeout_s: float = 300.0
+    check_truncation: bool = True
+    """Turn it off for a server whose counts of prompt tokens raise a false alarm."""
 
     def __post_init__(self) -> None:
         if self.price is not None and not (
@@ -47,12 +49,19 @@ class Model:
                 raise BadInput("give the base URL in full, such as http://localhost:8000/v1")
             if address.password:
                 raise BadInput("take the password out of the base URL, and use api_key_env")
+        if not 0 < self.timeout_s < 10**6:
+            raise BadInput("give a model's timeout_s as a positive number of seconds")
         if secret := {"api_key", "api_base", "base_url"} & self.settings.keys():
             raise BadInput(f"in place of the setting {min(secret)}, use base_url and api_key_env")
 
     @property
     def is_local(self) -> bool:
         return self.name.startswith(LOCAL)
+
+    @property
+    def label(self) -> str:
+        """For messages. A URL's query may hold a key."""
+        return f"{self.name} at {self.base_url.partition('?')[0]}" if self.base_url else self.name
 
     @property
     def api_key(self) -> str | None:

@@ -1,8 +1,9 @@
 """The messages that the model is sent, kept up to date from the SDK's events and condensed."""
 
+import os
 from typing import Any, Self
 
-import harness_search.models.quiet  # noqa: F401  (must come before the SDK)
+from harness_search.models.quiet import hidden_variables  # must come before the SDK
 
 # isort: split
 from openhands.sdk.context.condenser import CondenserBase
@@ -18,13 +19,18 @@ from openhands.sdk.event import (
 )
 from openhands.sdk.llm import content_to_str
 from openhands.sdk.llm.exceptions import LLMContextWindowExceedError
+from openhands.sdk.observability import laminar
 from pydantic import PrivateAttr
 
 from harness_search.core.data import Json, as_text
 from harness_search.core.harness import Condenser
+from harness_search.core.trajectory import Event
 from harness_search.models.exchange import Reply, Request
 from harness_search.runtime.episode import Episode, parse_arguments
 from harness_search.runtime.hooks import trim
+
+vars(laminar)["_OBSERVABILITY_ENV_KEYS"] = ()  # it looks for them again at every step
+os.environ.update(hidden_variables)
 
 OPENING_EVENTS = 2  # the system prompt and the request are never condensed
 SUMMARY_PROMPT = (
@@ -55,7 +61,11 @@ class History(CondenserBase):
         if calls:
             message["tool_calls"] = list(map(_with_valid_json, calls))
         else:
-            message["content"] = trim(reply.text, 500) if reply.cut_off else reply.text or "(empty)"
+            text = trim(reply.text, 500) if reply.cut_off else reply.text
+            message |= {"role": "assistant", "content": text or "(empty)"}
+        if reply.refusal:  # asking again would be refused again
+            self._log.episode.tape.events.append(Event("note", reply.refusal))
+            self._log.episode.ending = "no_reply"
         replies = self._log.replies
         replies[reply_id := f"reply-{len(replies)}"] = message
         return reply_id

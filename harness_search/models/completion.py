@@ -1,0 +1,86 @@
+"""Reads a chat completion, trusting nothing about its shape."""
+
+import json
+from typing import Any
+
+from harness_search.core.data import Json
+from harness_search.core.trajectory import Usage
+from harness_search.models.exchange import Reply, Request, tool_call
+from harness_search.models.failures import ServerError
+from harness_search.models.remedies import Repair
+from harness_search.models.repairs import whole_characters
+
+CHARS_PER_TOKEN = 4
+MAX_COUNT = 10**8
+_SIGNATURES = ("extra_content", "provider_specific_fields")  # Gemini wants them sent back
+
+
+def read_completion(body: Json, request: Request) -> Reply:
+    """The reply, without its cost. Raises ServerError if the body holds none."""
+    match body.get("choices"):
+        case [{"finish_reason": "error" | "abort"}, *_]:
+            raise ServerError("it broke off its reply")
+        case [{"message": dict(sent)} as choice, *_]:
+            pass
+        case _:
+            raise ServerError("its reply has no choices")
+    repairs = [Repair.STREAM] if body.get("streamed") else []
+    given = sent.get("tool_calls") or []
+    fields = {
+        "content": _text(sent.get("content")),
+        "tool_calls": [_call(c, repairs) for c in (given if isinstance(given, list) else [given])],
+        "reasoning_content": _text(sent.get("reasoning_content") or sent.get("reasoning")),
+        "thinking_blocks": sent.get("thinking_blocks"),
+        "reasoning_items": sent.get("reasoning_items"),
+    }
+    message = {"role": "assistant"} | {name: value for name, value in fields.items() if value}
+    usage = _usage(body.get("usage"))
+    if usage is None:
+        usage = estimated_usage(request, len(json.dumps(message)) // CHARS_PER_TOKEN)
+        repairs.append(Repair.MISSING_USAGE)
+    elif usage.output_tokens > request.settings["max_tokens"]:
+        repairs.append(Repair.OVER_MAX_TOKENS)
+    cut_off, is_estimated = choice.get("finish_reason") == "length", Repair.MISSING_USAGE in repairs
+    return Reply(message, usage, cut_off, is_estimated=is_estimated).after(*repairs)
+
+
+def estimated_usage(request: Request, output_tokens: int) -> Usage:
+    asked = json.dumps([request.messages, request.tools])
+    return Usage(1, len(asked) // CHARS_PER_TOKEN, 0, output_tokens)
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list):  # Mistral sends parts, and its thinking as one of them
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        content = "".join(part for part in parts if isinstance(part, str))
+    if content is None or isinstance(content, str):
+        return whole_characters(content or "")
+    return json.dumps(content)
+
+
+def _call(call: Any, repairs: list[Repair]) -> Json:
+    if not isinstance(call, dict) or not isinstance(function := call.get("function"), dict):
+        raise ServerError("its reply has a tool call without a function")
+    arguments = function.get("arguments")
+    if not isinstance(arguments, str | None):
+        arguments = json.dumps(arguments)
+        repairs.append(Repair.OBJECT_ARGUMENTS)
+    made = tool_call(_text(call.get("id")), _text(function.get("name")), _text(arguments))
+    return made | {name: call[name] for name in _SIGNATURES if call.get(name)}
+
+
+def _usage(counted: Any) -> Usage | None:
+    prompt, output = _count(counted, "prompt_tokens"), _count(counted, "completion_tokens")
+    if prompt is None or output is None:
+        return None
+    cached = _count(counted.get("prompt_tokens_details"), "cached_tokens") or 0
+    if cached > prompt:  # then they were counted apart
+        prompt += cached
+    # Some providers bill reasoning, and show it only in the total.
+    output = max(output, (_count(counted, "total_tokens") or 0) - prompt)
+    return Usage(1, prompt, cached, output) if prompt else None
+
+
+def _count(counts: Any, name: str) -> int | None:
+    value = counts.get(name) if isinstance(counts, dict) else None
+    return int(value) if isinstance(value, int | float) and 0 <= value < MAX_COUNT else None
