@@ -24,10 +24,9 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     from harness_search.runtime import chromium, sandbox
 
-    if item.get_closest_marker("needs_sandbox") and (reason := sandbox.unavailable()):
-        pytest.skip(reason)
-    if item.get_closest_marker("needs_chromium") and not chromium.find():
-        pytest.skip("Chromium is not installed")
+    for marker, module in (("needs_sandbox", sandbox), ("needs_chromium", chromium)):
+        if item.get_closest_marker(marker) and (reason := module.unavailable()):
+            pytest.skip(reason)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -35,6 +35,7 @@ from harness_search.models.ledger import Ledger
 from harness_search.models.local import REPLICAS
 from harness_search.models.model import Model
 from harness_search.models.remedies import REMEDIES
+from harness_search.runtime.sandbox_view import hide
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
@@ -200,6 +201,7 @@ def open_run(
     ):
         run = Run(task, models, folder, journal, limits, watcher, execute)
         run.require_same(identity | dict(settings))
+        hide(folder)
         try:
             for model in models.values():
                 run.report(activity=f"loading {model.name}")

@@ -3,7 +3,6 @@
 import copy
 import inspect
 import queue
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable
@@ -53,7 +52,10 @@ class Session:
         self._invokers: dict[str, Invoke] = {}
 
     def __enter__(self) -> Self:
-        self.workspace = Path(tempfile.mkdtemp(prefix="harness-search-"))
+        self._folder = tempfile.TemporaryDirectory(
+            "", "harness-search-", ignore_cleanup_errors=True
+        )
+        self.workspace = Path(self._folder.name)
         self._start_thread()
         try:
             self._state = self._guarded("setup", self._open)
@@ -66,7 +68,7 @@ class Session:
         with suppress(Exception):  # the rollout is over; a failed teardown cannot change it
             self._run(self._opened.close)
         self._jobs.put(None)
-        shutil.rmtree(self.workspace, ignore_errors=True)
+        self._folder.cleanup()
 
     def call(self, name: str, arguments: Json) -> Call:
         """Call one of the task's tools. Its failure is in `error`, and is not raised."""
