@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness_search.core.search import Candidate
-from harness_search.strategies.evidence import Array, Evidence
+from harness_search.strategies.evidence import DIGITS, Array, Evidence
 from harness_search.strategies.states import (
     BREAKS,
     CURES,
@@ -103,7 +103,7 @@ class Belief:
         states, telling = self.states, self._evidence.telling(node.candidate)
         lost = node.states[telling].mean(axis=0) * np.maximum(states.value[0] - states.value, 0)
         modes = dict.fromkeys(outcome.mode for outcome in states.outcomes)
-        return {mode: float(lost @ states.having(mode)) for mode in modes}
+        return {mode: round(float(lost @ states.having(mode)), DIGITS) for mode in modes}
 
     def _attach(
         self,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness_search.strategies.belief import Belief
-from harness_search.strategies.evidence import Array
+from harness_search.strategies.evidence import DIGITS, Array
 from harness_search.strategies.states import normalized
 from harness_search.strategies.tree import Node
 
@@ -53,7 +53,7 @@ class Edits:
         gains = np.array([self.gains(edit) for edit in edits])
         inside = np.array([[edit in head.candidate] for edit in edits])
         gains = np.where(inside, -gains, np.minimum(gains, [[room[edit]] for edit in edits]))
-        hopes = np.vecdot(self._kinds(edits, head)[0], np.maximum(gains, 0))
+        hopes = np.vecdot(self._kinds(edits, head)[0], np.maximum(gains, 0)).round(DIGITS)
         return [edits[at] for at in np.argsort(-hopes, kind="stable") if hopes[at] > above]
 
     def toggle(self, edit: int, head: Node) -> Node:

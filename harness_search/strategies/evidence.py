@@ -15,6 +15,8 @@ type Mask = NDArray[np.bool_]
 MAX_OUTCOMES = 32
 SCORE_LEVELS = 10
 REPEATS_TO_TRUST = 5
+DIGITS = 9
+"""Rankings are rounded, so that the last bits of a sum break no tie and a replay is exact."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,10 @@ TIE = 0.01
 PROPOSAL_YIELD = 0.3
 """The share of its target's loss that a proposal is expected to win back."""
 RACE_ROLLOUTS = 4
-FINAL_RATE, LOWEST_RATE = 0.002, 0.0001
+LOWEST_RATE, HIGHEST_RATE = 0.0001, 0.01
+"""However cheap proposals are, good ones are few, so none is dropped in haste."""
+FINAL_RATE = 0.002
+"""The rate once there are no more proposals to compare with."""
 PATIENCE, PATIENCE_WITH_NOISE = 25, 75
 """Proposals without a rise in accuracy. Noise makes each rise smaller and slower to show."""
 
@@ -53,6 +56,7 @@ class Racing:
             if self.best_score == 1:
                 return "validation is perfect"
             return "no train case fails, so the proposer has nothing to read"
+        yield from self._rollouts.repeat(())
         self._belief = Belief(self._evidence)
         self._edits = Edits(self._belief)
         self._lead(self._belief.root)
@@ -62,10 +66,13 @@ class Racing:
         return reason
 
     def _climb(self) -> Steps[str]:
+        measured = -1.0
         while self._stalled < (PATIENCE if self._evidence.deterministic else PATIENCE_WITH_NOISE):
             exhausted = self._head.candidate in self._exhausted
-            if exhausted:
+            if exhausted and abs(self._belief.accuracy(self._head) - measured) > 5 * TIE:
                 yield from self._rollouts.take_stock(self._head)
+                self._belief.refresh(self._head)
+                measured = self._belief.accuracy(self._head)
             perfect = yield from self._rollouts.prove_perfect(self._belief, self._head)
             self._belief.refresh(self._head)
             if perfect:
@@ -80,16 +87,15 @@ class Racing:
                 self._stalled += 0.5  # so that no cycle of reviews goes on for ever
             elif not exhausted:
                 yield from self._propose(target, losses[target])
-            elif not (yield from self._combine()):
+            elif losses[None] < 0.25 or not (yield from self._combine()):
                 return "the proposer has no more edits"
         return "accuracy has stopped rising"
 
     def _choose_target(self, losses: dict[str | None, float]) -> str | None:
         """The costliest recurring mode, or None if such modes explain little of the loss."""
         evidence = self._evidence
-        needed = 2 if self._price > 1 else 1
         seen = dict.fromkeys(result.mode for result in evidence.train_failures.values())
-        modes = [mode for mode in seen if mode and evidence.cases_with(mode) >= needed]
+        modes = [mode for mode in seen if mode and evidence.cases_with(mode) >= 2]
         if sum(losses[mode] for mode in modes) <= losses[None] / 5:
             return None
         return max(modes, key=lambda mode: losses[mode] * 0.97 ** self._misses[mode])
@@ -97,7 +103,7 @@ class Racing:
     def _going_rate(self, loss: float) -> float:
         """What a new proposal yields for its cost. Any other use of a rollout must beat this."""
         floor = FINAL_RATE if self._evidence.deterministic else LOWEST_RATE
-        return max(floor, PROPOSAL_YIELD * loss / (self._price + RACE_ROLLOUTS))
+        return min(max(floor, PROPOSAL_YIELD * loss / (self._price + RACE_ROLLOUTS)), HIGHEST_RATE)
 
     def _propose(self, target: str | None, loss: float) -> Steps[None]:
         evidence, parent = self._evidence, self._head
@@ -113,7 +119,9 @@ class Racing:
         self._price = evidence.in_rollouts(proposal.cost)
         evidence.add_examples(proposal.edit, proposal.examples)
         self._edits.add(proposal.edit, target, [evidence.index[seen.case] for seen in shown])
-        if (yield from self._toggle(proposal.edit, self._going_rate(loss))):
+        # Without noise harm soon shows, so a tie is kept for later edits to build on.
+        worth = TIE if evidence.deterministic else -TIE / 2
+        if (yield from self._toggle(proposal.edit, self._going_rate(loss), worth)):
             self._misses[target] = 0
         yield from self._rollouts.scout(self._belief, self._head, self._price)
 
@@ -121,7 +129,9 @@ class Racing:
         """Race the likeliest mistakes, in or out of the harness, until one proves to be so."""
         for edit in self._edits.doubtful(self._head, losses, above=rate * RACE_ROLLOUTS + TIE / 2):
             raced_at = self._raced_at.get((self._head.candidate, edit), math.inf)
-            if rate < raced_at / 2 and (yield from self._toggle(edit, rate)):
+            stays = self._evidence.deterministic and edit in self._head.candidate
+            worth = TIE if stays else -TIE
+            if rate < raced_at / 2 and (yield from self._toggle(edit, rate, worth)):
                 return True
         return False
 
@@ -147,16 +157,13 @@ class Racing:
             saving *= 1 if edit in move.candidate else -1
             no_worse = move.kinds @ (sign * self._edits.gains(edit) > -2 * TIE)
             if sign * saving > 0.1 and no_worse > 0.1:
-                yield from self._toggle(edit, FINAL_RATE / 4, worth=-sign * TIE)
+                yield from self._toggle(edit, FINAL_RATE / 4, worth=sign * TIE)
 
-    def _toggle(self, edit: int, rate: float, worth: float | None = None) -> Steps[bool]:
+    def _toggle(self, edit: int, rate: float, worth: float) -> Steps[bool]:
         """Race the head with and without an edit, and say whether the head changed.
 
-        `worth` is what having the edit counts for beyond its gain. Without noise, harm soon
-        shows, so ties are kept for later edits to build on. With noise, a tie may hide harm.
+        `worth` is what having the edit counts for beyond its gain.
         """
-        if worth is None:
-            worth = TIE if self._evidence.deterministic else -TIE
         before, node = self._head, self._edits.toggle(edit, self._head)
         bonus = worth if edit in node.candidate else -worth
         yield from self._rollouts.race(self._belief, node, rate, bonus, self._lead)

@@ -7,7 +7,7 @@ import numpy as np
 
 from harness_search.core.search import Candidate, Steps, Try
 from harness_search.strategies.belief import Belief
-from harness_search.strategies.evidence import Array, Evidence
+from harness_search.strategies.evidence import DIGITS, Array, Evidence
 from harness_search.strategies.tree import Move, Node
 
 MIN_BATCH, FIRST_BATCH, FULL_BATCH, MAX_BATCH = 2, 6, 8, 32
@@ -58,15 +58,20 @@ class Rollouts:
         doubt = _entropy(states @ emission) - states @ _entropy(emission)
         count = 3 if evidence.deterministic else min(max(1, round(0.15 * price)), FULL_BATCH)
         yield from self._run(self._pick(head.candidate, doubt, count))
-        ran = np.flatnonzero(evidence.has_run(head.candidate)).tolist()
+        yield from self.repeat(head.candidate)
+
+    def repeat(self, candidate: Candidate) -> Steps[None]:
+        """Run a few cases again, while it is in doubt whether that changes anything."""
+        evidence = self._evidence
+        ran = np.flatnonzero(evidence.has_run(candidate)).tolist()
         while ran and evidence.wants_repeat:
             again = self._rng.sample(ran, min(3 if evidence.repeats else 2, len(ran)))
-            yield from self._run([evidence.next_try(head.candidate, case) for case in again])
+            yield from self._run([evidence.next_try(candidate, case) for case in again])
 
     def failures_to_show(
         self, belief: Belief, head: Node, target: str | None
     ) -> Steps[tuple[Try, ...]]:
-        """Failed train rollouts, of this harness if possible. Few, as they cannot judge the edit."""
+        """Failed train rollouts, of this harness if possible. Few: they cannot judge the edit."""
         evidence = self._evidence
         if all(shown.candidate != head.candidate for shown in evidence.failed_with(target)):
             chance = head.states @ belief.states.having(target) * evidence.is_train
@@ -109,20 +114,20 @@ class Rollouts:
         if not evidence.has_run(node.candidate).any():  # no move is judged on its prior alone
             return self._pick(node.candidate, told[1], MIN_BATCH)
         told *= [evidence.runnable(side) for side in sides]
-        side, most = told.argmax(axis=0), told.max(axis=0) * self._tiebreak
+        side, most = told.round(DIGITS).argmax(axis=0), told.max(axis=0) * self._tiebreak
         cases = np.argsort(-most)[:FULL_BATCH]
         mean = node.kinds @ gains
         regret = node.kinds @ np.maximum(gains, 0) - max(mean, 0)
         worth = most[cases] * regret * (CARE_TO_KEEP if mean > 0 else CARE_TO_DROP)
         if worth[0] <= rate:
             return []
-        # Rollouts that together remove a quarter of the doubt would all be needed anyway.
+        # Rollouts that together remove an eighth of the doubt would all be needed anyway.
         cases = cases[worth > rate / 2]
-        count = max(MIN_BATCH, 1 + int(np.searchsorted(most[cases].cumsum(), 0.25)))
+        count = max(MIN_BATCH, 1 + int(np.searchsorted(most[cases].cumsum(), 0.12)))
         return [evidence.next_try(sides[side[case]], case) for case in cases[:count]]
 
     def _pick(self, candidate: Candidate, worth: Array, count: int) -> list[Try]:
-        worth = worth * self._tiebreak * self._evidence.runnable(candidate)
+        worth = worth.round(DIGITS) * self._tiebreak * self._evidence.runnable(candidate)
         cases = np.argsort(-worth)[:count]
         return [self._evidence.next_try(candidate, case) for case in cases if worth[case] > 0]
 

@@ -29,9 +29,9 @@ _HARMS = ((0.0, 0.55, 0.74), (0.15, 0.2, 0.15), (0.4, 0.18, 0.1), (0.9, 0.07, 0.
 
 CURED_PASSES = 0.75
 """The chance that no other failure was hidden behind a cured one."""
-OCCASIONAL = 0.27
+OCCASIONAL = 0.22
 """How often an occasional failure comes."""
-DRIFT = 0.005
+DRIFT = 0.01
 """The chance that a case changes for no reason that the effects describe."""
 PROGRESS, HIDDEN_HARM = 0.25, 0.1
 """What counts, against a pass, for getting past the target mode and for harm to a failing case."""
@@ -131,7 +131,7 @@ class States:
             onward = np.outer(aimed, (1 - aimed) * self.having(None))
             gains[[EASES, CURES]] += PROGRESS * onward * moves[[EASES, CURES]]
             # Likewise, harm to a case that fails anyway will show once its failure is cured.
-            gains[BREAKS] -= HIDDEN_HARM * np.diag(moves[BREAKS].diagonal())
+            gains[BREAKS] -= HIDDEN_HARM * self._unsteady * np.diag(moves[BREAKS].diagonal())
             self._effects[target] = (1 - DRIFT) * moves + DRIFT * self.prior, gains
         return self._effects[target]
 

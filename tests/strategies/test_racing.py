@@ -1,0 +1,100 @@
+import runpy
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+from strategies.ladders import LADDERS, Ladder, search
+
+from harness_search.core.search import Propose
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+SEEDS = range(100, 106)
+
+
+@cache
+def searches(name, kind):
+    ladders = [Ladder(**LADDERS[kind], seed=seed) for seed in SEEDS]
+    return [(ladder, *search(name, ladder, keep_ties=True)) for ladder in ladders]
+
+
+def proposals(run):
+    return [batch[0] for batch in run.batches if isinstance(batch[0], Propose)]
+
+
+@pytest.mark.parametrize("kind", LADDERS)
+def test_a_third_of_paretos_rollouts_gets_within_five_points_of_it(kind):
+    theirs = searches("pareto", kind)
+    third = fmean(len(run.results) for _, _, run in theirs) / 3
+    ours = fmean(
+        ladder.accuracy([best for rollouts, best in run.bests if rollouts <= third][-1])
+        for ladder, _, run in searches("racing", kind)
+    )
+    assert ours > fmean(ladder.accuracy(found.best) for ladder, found, _ in theirs) - 0.05
+
+
+@pytest.mark.parametrize("kind", LADDERS)
+def test_a_whole_search_is_short_and_ends_well(kind):
+    found = searches("racing", kind)
+    assert fmean(len(run.results) for _, _, run in found) <= 120
+    assert fmean(ladder.accuracy(strategy.best) for ladder, strategy, _ in found) > 0.78
+
+
+def test_repeats_stop_once_they_are_seen_to_agree():
+    for _, _, run in searches("racing", "small steps"):
+        assert 0 < sum(request.trial > 0 for request in run.results) <= 11
+
+
+def test_examples_never_judge_their_own_harness_and_edits_are_still_asked_for():
+    for ladder, _, run in searches("racing", "one big edit"):
+        with_examples = [one for one in run.results if "examples" in ladder.on(one.candidate)]
+        assert {one.case for one in with_examples} <= set(ladder.val)
+        assert any("examples" in ladder.on(ask.parent) for ask in proposals(run))
+
+
+def test_the_proposer_is_told_how_every_earlier_edit_fared():
+    ladder, _, run = searches("racing", "one big edit")[0]
+    verdicts = dict(proposals(run)[-1].verdicts)
+    assert list(verdicts) == list(range(len(ladder.edits)))
+    assert verdicts[0].startswith("kept: about +")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_edit_that_only_adds_cost_is_pruned(seed):
+    ladder = Ladder(("padding", "filter"), lambda on: 0.7 * ("filter" in on), seed)
+    strategy, run = search("racing", ladder)
+    assert any("padding" in ladder.on(best) for _, best in run.bests)
+    assert ladder.on(strategy.best) == {"filter"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_harm_that_was_hidden_at_first_is_undone(seed):
+    ladder = Ladder(
+        ("plan", "filter"), lambda on: ("filter" in on) * (0.9 - 0.6 * ("plan" in on)), seed
+    )
+    strategy, run = search("racing", ladder)
+    assert any("plan" in ladder.on(best) for _, best in run.bests)
+    assert ladder.on(strategy.best) == {"filter"}
+
+
+@pytest.mark.parametrize("label", [lambda case: case, lambda case: None], ids=["unique", "none"])
+def test_useless_labels_on_large_splits(label):
+    ladder = Ladder(**LADDERS["one big edit"], sizes=(2000, 2000), label=label)
+    strategy, run = search("racing", ladder)
+    assert ladder.accuracy(strategy.best) > 0.7
+    assert len(run.results) < 400
+    assert max(map(len, run.batches)) <= 32
+
+
+def test_it_beats_pareto_at_twice_the_budget_on_the_noisy_simulator():
+    simulator = runpy.run_path(str(SCRIPTS / "search_bench" / "landscape.py"))
+    driver = runpy.run_path(str(SCRIPTS / "landscape_optimizer.py"))
+
+    def accuracy(name, budget, seed):
+        landscape = simulator["Landscape"](simulator["Family"](), seed, budget)
+        train, val = driver["splits"](landscape)
+        strategy = driver["make_strategy"](name, train=train, val=val, seed=seed)
+        return landscape.true_accuracy(driver["drive"](strategy, landscape))
+
+    gaps = [accuracy("racing", 250, seed) - accuracy("pareto", 500, seed) for seed in range(16)]
+    assert fmean(gaps) > 0.03
