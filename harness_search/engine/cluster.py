@@ -140,8 +140,7 @@ _Actor: Any = ray.remote(Worker)
 def _answer(question: Question, door: Door, worker: Any) -> Reply | Raised:
     def send(endpoint: Endpoint, request: Request) -> Reply:
         """If the worker is lost here, the door counts what it had reserved as spent."""
-        reply: Reply = _get(worker.send.remote(endpoint.model, request))
-        endpoint.has_answered = True
+        reply: Reply = _get(worker.send.remote(endpoint.model, request, endpoint.is_proven))
         return reply
 
     try:

@@ -111,9 +111,12 @@ class Worker:
         self._relays[number].answer.set_result(answer)
         return self._next(number)
 
-    def send(self, model: Model, request: Request) -> Reply | Raised:
+    def send(self, model: Model, request: Request, is_proven: bool) -> Reply | Raised:
+        """`is_proven` says that it has answered some node, which bears on what an error means."""
         try:
-            return self._door.admit(model).send(request)
+            endpoint = self._door.admit(model)
+            endpoint.is_proven |= is_proven
+            return endpoint.send(request)
         except _OURS as error:
             return Raised(error)
 
