@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from harness_search.core.case import SPLITS, Case
 from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Harness, parts_outside
+from harness_search.core.pruning import pruned
 from harness_search.core.task import Task
 from harness_search.engine.driver import Driver
 from harness_search.engine.journal import Journal
@@ -118,7 +119,7 @@ def optimize(
         tests = len(test) * trials
         driver = Driver(run, train + val, start, searcher, editor, tests, _diagnostician(run))
         choice = driver.search()
-        best, best_dir = choice.apply(start), run.folder.resolve() / "best"
+        best, best_dir = pruned(choice.apply(start), task.specs), run.folder.resolve() / "best"
         best.save(best_dir)
         (run.folder / "best.diff").write_text(best.diff(start) + "\n", encoding="utf-8")
         subjects = {"start": Subject(start), "best": Subject(best)} | _baseline(run, start)

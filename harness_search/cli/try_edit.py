@@ -75,7 +75,8 @@ def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invoca
     external = External(
         workspace.folder, instead=lambda brief: texts.append(carry_out(order, brief, workspace))
     )
-    keywords = flags.keywords_of(args) | {"proposer": external, "run_dir": workspace.run_folder}
+    keywords = flags.keywords_of(args)
+    keywords.update(proposer=external, run_dir=workspace.run_folder)
     with suppress(WaitingForEdit):
         optimize(flags.task_of(args), **keywords)
     return "".join(texts) or "The search has reached its limits, and asks for no more edits."

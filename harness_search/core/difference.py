@@ -56,7 +56,7 @@ def _settings(old: Harness, new: Harness) -> Iterator[Operation]:
     if changed := dict(_changed(before, after)):
         given = {name: value for name, value in changed.items() if name in after}
         reset = tuple(name for name in changed if name not in after)
-        yield edit.SetDecoding(decoding=Decoding(**given), reset=reset)
+        yield edit.SetDecoding(decoding=Decoding.model_validate(given), reset=reset)
 
 
 def _changed[T](old: Mapping[str, T], new: Mapping[str, T]) -> list[tuple[str, T | None]]:

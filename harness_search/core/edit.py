@@ -22,12 +22,12 @@ from harness_search.core.harness import (
     Subagent,
     Text,
 )
-from harness_search.core.hooks import Hook
+from harness_search.core.hooks import Hook, Tagged
 
 FailureClass = Literal["tool_use", "instruction_following", "knowledge", "long_context", "planning"]
 
 
-class _Operation(Data):
+class _Operation(Tagged):
     part: ClassVar[str]
 
     @property

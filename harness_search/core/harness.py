@@ -25,6 +25,8 @@ from harness_search.core.tool import ToolSpec
 FINISH = "finish"
 READ_SKILL = "read_skill"
 RESERVED_TOOLS = (FINISH, READ_SKILL)
+TOOL_FIELDS = ("tool", "tools", "after", "called_all", "called_any")
+"""The fields in which a hook names tools."""
 NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
@@ -207,7 +209,7 @@ class Harness(Data):
             raise BadInput(f"rename the generated tool {min(taken)!r}: a tool has that name")
         if taken := self.subagents.keys() & {*known, *RESERVED_TOOLS, *self.code.tools}:
             raise BadInput(f"rename the sub-agent {min(taken)!r}: a tool has that name")
-        for where, names in self._tool_names():
+        for where, names in self.tool_names():
             own = [] if where in self.code.files else list(self.code.tools)
             if where not in self.code.files and not where.startswith("subagents"):
                 own += [*self.subagents, *RESERVED_TOOLS]
@@ -217,7 +219,7 @@ class Harness(Data):
                     f"task; choose from: {', '.join(known) or '(it has none)'}"
                 )
 
-    def _tool_names(self) -> Iterator[tuple[str, Collection[str]]]:
+    def tool_names(self) -> Iterator[tuple[str, Collection[str]]]:
         yield "tools.allow", self.tools.allow or ()
         yield "tools.descriptions", self.tools.descriptions
         yield "examples", [call.name for example in self.examples for call in example.calls]
@@ -228,7 +230,7 @@ class Harness(Data):
         for name, subagent in self.subagents.items():
             yield f"subagents.{name}", subagent.tools
         for name, hook in self.hooks.items():
-            for field in ("tool", "tools", "after", "called_all", "called_any"):
+            for field in TOOL_FIELDS:
                 value = getattr(hook, field, ())
                 yield f"hooks.{name}", [value] if isinstance(value, str) else value
 

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from harness_search.core.data import Data
+from harness_search.core.data import Data, Json
 
 
 @lru_cache(maxsize=1024)
@@ -30,7 +30,18 @@ def _compiles(pattern: str) -> str:
 Pattern = Annotated[str, AfterValidator(_compiles)]
 
 
-class NoRepeat(Data):
+def _require_tag(schema: Json) -> None:
+    tags = [name for name, field in schema["properties"].items() if "const" in field]
+    schema["required"] = tags + schema.get("required", [])
+
+
+class Tagged(Data):
+    """A member of a union. Its tag has a default for our code, but a model has to write it."""
+
+    model_config = ConfigDict(json_schema_extra=_require_tag)
+
+
+class NoRepeat(Tagged):
     """Refuse a call that was already made with the same arguments."""
 
     kind: Literal["no_repeat"] = "no_repeat"
@@ -40,7 +51,7 @@ class NoRepeat(Data):
     """The tools to watch; empty for all."""
 
 
-class CallOrder(Data):
+class CallOrder(Tagged):
     """Refuse `tool` until each of `after` has succeeded."""
 
     kind: Literal["call_order"] = "call_order"
@@ -48,7 +59,7 @@ class CallOrder(Data):
     after: tuple[str, ...] = Field(min_length=1)
 
 
-class CheckArgument(Data):
+class CheckArgument(Tagged):
     """Refuse a call whose argument fails a test."""
 
     kind: Literal["check_argument"] = "check_argument"
@@ -61,7 +72,7 @@ class CheckArgument(Data):
     message: str = ""
 
 
-class TrimResult(Data):
+class TrimResult(Tagged):
     """Show only the start and the end of a long result."""
 
     kind: Literal["trim_result"] = "trim_result"
@@ -70,7 +81,7 @@ class TrimResult(Data):
     """The tools to watch; empty for all."""
 
 
-class Reminder(Data):
+class Reminder(Tagged):
     """Add a text to tool results."""
 
     kind: Literal["reminder"] = "reminder"
@@ -81,7 +92,7 @@ class Reminder(Data):
     """Add it to every n-th of their results."""
 
 
-class StopCheck(Data):
+class StopCheck(Tagged):
     """Refuse to end the rollout until the work is done."""
 
     kind: Literal["stop_check"] = "stop_check"
@@ -94,7 +105,7 @@ class StopCheck(Data):
     message: str = ""
 
 
-class StopAfter(Data):
+class StopAfter(Tagged):
     """End the rollout once one of `tools` succeeds. Its result is the answer."""
 
     kind: Literal["stop_after"] = "stop_after"

@@ -12,6 +12,7 @@ from harness_search.core.data import digest
 from harness_search.core.edit import Edit, apply_all
 from harness_search.core.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.core.harness import Harness
+from harness_search.core.pruning import pruned
 from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
 from harness_search.core.trajectory import Rollout, Usage
 from harness_search.engine.preflight import Preflight
@@ -270,7 +271,8 @@ class Driver:
     def _subject(self, candidate: Candidate) -> Subject:
         if candidate not in self._subjects:
             edits = (self._attempts[number].edit for number in candidate)
-            self._subjects[candidate] = Subject(apply_all(self._start, edits))
+            harness = pruned(apply_all(self._start, edits), self._run.task.specs)
+            self._subjects[candidate] = Subject(harness)
         return self._subjects[candidate]
 
     @staticmethod

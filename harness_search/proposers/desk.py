@@ -58,7 +58,9 @@ class Desk:
         return views.page(as_text(_pick(self._brief.task.specs, name)), page, data=True)
 
     def read_earlier_edit(self, name: str, page: int = 1) -> str:
-        """Read all of an earlier edit, such as edit-1 or rejected-1."""
+        """Read all of an earlier edit, such as edit-1 or rejected-1, or of your `draft`."""
+        if name == "draft":
+            return views.page(views.operations(self._draft), page)
         return views.page(views.in_full(_pick(views.memory(self._brief), name)), page)
 
     def draft_edit(self, operations: list[Operation]) -> str:

@@ -6,25 +6,27 @@ from dataclasses import replace
 from importlib.resources import files
 
 from harness_search.core.case import Case
-from harness_search.core.errors import BadInput
+from harness_search.core.errors import BadInput, one_line
 from harness_search.core.harness import Example, Harness
 from harness_search.core.hooks import StopAfter, StopCheck
 from harness_search.core.task import Task
-from harness_search.core.trajectory import Usage
+from harness_search.core.trajectory import Trajectory, Usage
 from harness_search.models.door import Door
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief, Offer
 from harness_search.proposers.desk import Desk
+from harness_search.runtime.hooks import trim
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
 MAX_STEPS = 40
 FAILURES_IN_A_ROW = 5
 MAX_REQUEST_BYTES = 180_000
+CONVERSATIONS = 4
+RECAP_CHARS = 8_000
 TOOL_TIMEOUT_S = 86_400.0  # a try runs whole rollouts, which have limits of their own
-LEFT_OUT = "[Left out to make room. Make the call again if you need it.]"
 HARNESS = Harness(
     hooks={
         "done": StopAfter(tools=("submit_edit",)),
@@ -38,18 +40,16 @@ class MetaAgent:
         self._door, self._model, self._role, self._teacher = door, model, role, teacher
 
     def propose(self, brief: Brief) -> Offer:
-        def ask(request: Request) -> Reply:
-            if fitted := _fit(request):
-                return self._door.ask(self._model, fitted, role=self._role, scope=brief.number)
-            return Reply({}, Usage(), overflow=True)
-
-        desk = Desk(brief, self._teacher)
-        prompt = files(__package__).joinpath("meta_prompt.md").read_text(encoding="utf-8")
-        prompt += f"\n{views.guide()}"
-        task = Task(prompt, [], desk.tools(), max_steps=MAX_STEPS, timeout_s=TOOL_TIMEOUT_S)
-        with Session(task, Case("proposal", desk.overview())) as session:
-            done = run_agent(HARNESS, session, ask)
-        offer = Offer(desk.edit, done.usage, rejections=tuple(desk.rejections))
+        desk, usage, recap = Desk(brief, self._teacher), Usage(), ""
+        # A long conversation begins afresh and is not shortened: Claude refuses its earlier
+        # reasoning once anything before that has changed.
+        for _ in range(CONVERSATIONS):
+            done = self._converse(desk, recap, MAX_STEPS - usage.calls, brief.number)
+            usage += done.usage
+            if done.ending != "context_overflow" or usage.calls >= MAX_STEPS:
+                break
+            recap = _recap(done, MAX_STEPS - usage.calls)
+        offer = Offer(desk.edit, usage, rejections=tuple(desk.rejections))
         if desk.edit:
             return offer
         errors = [call.text for call in done.calls if call.status != "ok"]
@@ -60,23 +60,24 @@ class MetaAgent:
             raise BadInput(f"{problem}, {brief.number} times; name another --meta-model")
         return replace(offer, problem=problem)
 
+    def _converse(self, desk: Desk, recap: str, steps: int, number: int) -> Trajectory:
+        def ask(request: Request) -> Reply:
+            text = json.dumps([request.messages, request.tools], ensure_ascii=False)
+            if len(text.encode(errors="replace")) > MAX_REQUEST_BYTES:
+                return Reply({}, Usage(), overflow=True)
+            return self._door.ask(self._model, request, role=self._role, scope=number)
 
-def _fit(request: Request) -> Request | None:
-    """Within the size limit, by leaving out the oldest results but never the newest."""
-    messages = list(request.messages)
-    excess = _bytes([messages, request.tools]) - MAX_REQUEST_BYTES
-    if excess <= 0:
-        return request
-    # In large steps, since each change to the history costs the provider's cache of it.
-    step = MAX_REQUEST_BYTES // 4
-    freed, wanted = 0, excess + -excess % step
-    for position, message in enumerate(messages[:-1]):
-        saving = _bytes(message.get("content")) - _bytes(LEFT_OUT)
-        if freed < wanted and message["role"] == "tool" and saving > 0:
-            messages[position] = message | {"content": LEFT_OUT}
-            freed += saving
-    return replace(request, messages=messages) if freed >= excess else None
+        prompt = files(__package__).joinpath("meta_prompt.md").read_text(encoding="utf-8")
+        prompt += f"\n{views.guide()}"
+        task = Task(prompt, [], desk.tools(), max_steps=steps, timeout_s=TOOL_TIMEOUT_S)
+        with Session(task, Case("proposal", desk.overview() + recap)) as session:
+            return run_agent(HARNESS, session, ask)
 
 
-def _bytes(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+def _recap(done: Trajectory, steps_left: int) -> str:
+    steps = "\n".join(one_line(views.event(event), 300) for event in done.events)
+    return (
+        "\n\n## Your work so far\nThe conversation grew too long and begins again. Your draft "
+        "is kept, as the earlier edit `draft`. These were your last steps, shortened:\n"
+        f"{views.fenced(trim(steps, RECAP_CHARS))}\nYou have {steps_left} steps left."
+    )

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 
 from harness_search.core import harness_folder
 from harness_search.core.case import Case
 from harness_search.core.data import as_text
+from harness_search.core.edit import Operation
 from harness_search.core.errors import one_line
 from harness_search.core.harness import Example
 from harness_search.core.score import Score
@@ -63,8 +64,12 @@ def memory(brief: Brief) -> dict[str, Attempt | Rejection]:
 def in_full(remembered: Attempt | Rejection) -> str:
     edit = remembered.edit
     lines = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
-    lines.append(f"Outcome: {_outcome(remembered)}")
-    for operation in edit.operations:
+    return "\n".join([*lines, f"Outcome: {_outcome(remembered)}", operations(edit.operations)])
+
+
+def operations(listed: Iterable[Operation]) -> str:
+    lines = []
+    for operation in listed:
         fields = operation.model_dump(mode="json")
         source = fields.pop("source") if fields.get("source") else ""
         lines.append(f"{as_text(fields)}\n{source}".strip())
