@@ -20,7 +20,7 @@ MAX_FILE_BYTES = 2_000_000
 class _Loader(yaml.SafeLoader):
     """Refuses aliases, with which a small file can expand without limit."""
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
             raise yaml.YAMLError("aliases (*name) are not allowed; write the value out")
         return super().compose_node(parent, index)
