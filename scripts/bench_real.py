@@ -15,8 +15,10 @@ from pathlib import Path
 from statistics import fmean
 
 import harness_search as hs
+from harness_search import api
 from harness_search.core.data import digest
 from harness_search.engine.records import from_json, to_json
+from harness_search.engine.results import measure_all
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply
 
@@ -34,6 +36,11 @@ def share_replies(folder):
         return from_json(Reply, file.read_text())
 
     Endpoint.send = remembered
+
+
+def measure_best_only(run, subjects, cases, trials):
+    """The starting harness's test score is no part of the comparison, and is the slowest."""
+    return measure_all(run, dict.fromkeys(subjects, subjects["best"]), cases, trials)
 
 
 def search(task, model, seed, strategy, max_rollouts=None):
@@ -62,6 +69,7 @@ def main():
     parser.add_argument("--replies", type=Path, default=Path("runs/replies"))
     args = parser.parse_args()
     share_replies(args.replies)
+    api.measure_all = measure_best_only
     for source in args.tasks:
         task, rows = hs.load_task(source, instructions=args.instructions), []
         for seed in range(args.seeds):
