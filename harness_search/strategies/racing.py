@@ -156,7 +156,11 @@ class Racing:
             saving = self._evidence.saving(move.parent.candidate, move.candidate)
             saving *= 1 if edit in move.candidate else -1
             no_worse = move.kinds @ (sign * self._edits.gains(edit) > -2 * TIE)
-            if sign * saving > 0.1 and no_worse > 0.1:
+            if sign * saving <= 0.1 or no_worse <= 0.1:
+                continue
+            if (yield from self._toggle(edit, FINAL_RATE / 4, worth=sign * TIE)):
+                # Later edits may rely on this one, so "no worse" is measured, not inferred.
+                yield from self._rollouts.take_stock(self._head)
                 yield from self._toggle(edit, FINAL_RATE / 4, worth=sign * TIE)
 
     def _toggle(self, edit: int, rate: float, worth: float) -> Steps[bool]:

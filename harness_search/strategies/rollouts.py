@@ -11,7 +11,7 @@ from harness_search.strategies.evidence import DIGITS, Array, Evidence
 from harness_search.strategies.tree import Move, Node
 
 MIN_BATCH, FIRST_BATCH, FULL_BATCH, MAX_BATCH = 2, 6, 8, 32
-RECURRING = 4
+RECURRING = 3
 """The cases that must show one mode before the first proposal."""
 CARE_TO_KEEP, CARE_TO_DROP = 6, 4
 """How much more a rollout is worth than it seems alone. A dropped edit can come back."""
@@ -31,7 +31,7 @@ class Rollouts:
             yield from self._run([evidence.next_try((), case) for case in order[:size]])
             del order[:size]
             seen = [evidence.cases_with(result.mode) for result in evidence.train_failures.values()]
-            if len(seen) >= 3 * RECURRING or max(seen, default=0) >= RECURRING:
+            if len(seen) >= 4 * RECURRING or max(seen, default=0) >= RECURRING:
                 return
             size = min(max(MIN_BATCH, len(evidence.results) // 4), MAX_BATCH)
 

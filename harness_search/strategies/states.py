@@ -27,13 +27,13 @@ _FIXES = (
 # (share of cases broken, probability if the edit fixes nothing, probability if it fixes some)
 _HARMS = ((0.0, 0.55, 0.74), (0.15, 0.2, 0.15), (0.4, 0.18, 0.1), (0.9, 0.07, 0.01))
 
-CURED_PASSES = 0.75
+CURED_PASSES = 0.8
 """The chance that no other failure was hidden behind a cured one."""
 OCCASIONAL = 0.22
 """How often an occasional failure comes."""
 DRIFT = 0.01
 """The chance that a case changes for no reason that the effects describe."""
-PROGRESS, HIDDEN_HARM = 0.25, 0.1
+PROGRESS, HIDDEN_HARM = 0.22, 0.2
 """What counts, against a pass, for getting past the target mode and for harm to a failing case."""
 
 
@@ -129,8 +129,11 @@ class States:
             gains = moves * gain
             # A case that gets past the target mode and fails later is nearer to passing.
             onward = np.outer(aimed, (1 - aimed) * self.having(None))
-            gains[[EASES, CURES]] += PROGRESS * onward * moves[[EASES, CURES]]
+            gains[[EASES, CURES]] += (
+                PROGRESS * (1 + self._unsteady) * onward * moves[[EASES, CURES]]
+            )
             # Likewise, harm to a case that fails anyway will show once its failure is cured.
+            # Both count for more with noise, where a pass or a failure alone says less.
             gains[BREAKS] -= HIDDEN_HARM * self._unsteady * np.diag(moves[BREAKS].diagonal())
             self._effects[target] = (1 - DRIFT) * moves + DRIFT * self.prior, gains
         return self._effects[target]
