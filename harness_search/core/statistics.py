@@ -1,11 +1,22 @@
 """Intervals and tests on scores in 0..1. The unit is a case or a group, never a trial."""
 
-from collections.abc import Sequence
+import math
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from statistics import NormalDist, fmean, stdev
 
 import numpy as np
 
 LEVEL = 0.95
+ALPHA = (1 - LEVEL) / 2
+"""For one-sided p-values, so that a test agrees with its end of the interval."""
+POWER = 0.8
+MOST_CASES = 100_000
+_NORMAL = NormalDist()
+
+type Units = Sequence[Sequence[float]]
+"""For each independent group of cases, each case's mean over its trials."""
 
 
 @dataclass(frozen=True)
@@ -15,7 +26,32 @@ class Estimate:
     high: float
 
 
-def accuracy(units: Sequence[Sequence[float]]) -> Estimate:
+@dataclass(frozen=True)
+class Spread:
+    """Of one figure over repeated searches."""
+
+    count: int
+    mean: float
+    deviation: float | None
+    """The sample standard deviation; None for a single search."""
+    least: float
+    most: float
+
+
+def by_unit(values: Mapping[str, float], units: Sequence[Sequence[str]]) -> list[list[float]]:
+    """Group values by the ids of tied cases, leaving out cases that have none."""
+    grouped = ([values[case] for case in unit if case in values] for unit in units)
+    return [unit for unit in grouped if unit]
+
+
+def paired(
+    after: Mapping[str, float], before: Mapping[str, float], units: Sequence[Sequence[str]]
+) -> list[list[float]]:
+    """The differences on the cases that both have."""
+    return by_unit({case: after[case] - before[case] for case in after if case in before}, units)
+
+
+def accuracy(units: Units) -> Estimate:
     """Wilson's interval, on as many cases as the units are worth. A unit is a list of scores."""
     mean, variance, cases = _mean_and_variance(units)
     worth = min(mean * (1 - mean) / variance, cases) if variance > 1e-15 else len(units)
@@ -25,18 +61,16 @@ def accuracy(units: Sequence[Sequence[float]]) -> Estimate:
     return Estimate(mean, max(0.0, centre - half), min(1.0, centre + half))
 
 
-def gain(units: Sequence[Sequence[float]]) -> Estimate:
+def gain(units: Units) -> Estimate:
     """The mean of paired differences, with Agresti and Min's interval: half a case is added to
     each of the four outcomes, so that a few cases that agree do not make it vanish."""
     mean, variance, _ = _mean_and_variance(units)
-    count = len(units)
-    centre = mean * count / (count + 2)
-    padded = (variance * count * (count - 1) + count * mean**2 + 1) / (count + 2) - centre**2
-    half = 1.959964 * (max(padded, 0.0) / (count + 2)) ** 0.5
+    centre, error = _padded(mean, variance * (len(units) - 1), len(units))
+    half = 1.959964 * error
     return Estimate(mean, max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)))
 
 
-def p_of_gain(units: Sequence[Sequence[float]]) -> float:
+def p_of_gain(units: Units) -> float:
     """The chance of so large a gain if the two were alike: a one-sided sign-flip test."""
     totals = np.array([total for unit in units if abs(total := sum(unit)) > 1e-12])
     rng, flips, as_large = np.random.default_rng(0), 10_000, 0
@@ -46,7 +80,71 @@ def p_of_gain(units: Sequence[Sequence[float]]) -> float:
     return (as_large + 1) / (flips + 1)
 
 
-def _mean_and_variance(units: Sequence[Sequence[float]]) -> tuple[float, float, int]:
+def is_improved(gain: Estimate, p_value: float) -> bool:
+    """The paired test shows a gain, and so does the interval beside it."""
+    return p_value <= ALPHA and gain.low > 0
+
+
+def p_of_non_inferiority(units: Units, margin: float) -> float:
+    """One-sided, against a true mean difference of -margin or less. It inverts `gain`'s interval.
+
+    One minus it is the p-value of the opposite claim, that the gap is wider than the margin.
+    """
+    mean, variance, _ = _mean_and_variance(units)
+    centre, error = _padded(mean, variance * (len(units) - 1), len(units))
+    return _NORMAL.cdf(-(centre + margin) / error)
+
+
+def cases_needed(units: Units, margin: float, alpha: float = ALPHA) -> int | None:
+    """How many more cases would show, with `POWER`, on which side of -margin the difference is,
+    if it is as observed. None if that takes over `MOST_CASES`."""
+    mean, variance, cases = _mean_and_variance(units)
+    z = _NORMAL.inv_cdf(1 - alpha) + _NORMAL.inv_cdf(POWER)
+    count, size = len(units), cases / len(units)
+
+    def is_enough(more: int) -> bool:
+        centre, error = _padded(mean, variance * (count - 1), count + more)
+        return math.copysign(1, mean + margin) * (centre + margin) >= z * error
+
+    choices = range(1, math.ceil(MOST_CASES / size))
+    index = bisect_left(choices, True, key=is_enough)
+    return math.ceil(choices[index] * size) if index < len(choices) else None
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false claim among them stays within the level."""
+    adjusted, floor = [1.0] * len(p_values), 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = max(floor, min(1.0, p_values[index] * (len(p_values) - rank)))
+    return adjusted
+
+
+def pass_hat_k(trials: Sequence[Sequence[float]], k: int) -> float | None:
+    """The chance that k trials of a case all get full marks, given each case's scores.
+
+    Cases with fewer than k trials are left out; None if all are.
+    """
+    chances = [
+        math.comb(sum(score >= 1 for score in scores), k) / math.comb(len(scores), k)
+        for scores in trials
+        if len(scores) >= k
+    ]
+    return fmean(chances) if chances else None
+
+
+def spread(values: Sequence[float]) -> Spread:
+    deviation = stdev(values) if len(values) > 1 else None
+    return Spread(len(values), fmean(values), deviation, min(values), max(values))
+
+
+def _padded(mean: float, unit_variance: float, count: int) -> tuple[float, float]:
+    """Agresti and Min's centre and standard error, for this many units."""
+    centre = mean * count / (count + 2)
+    padded = (count * (unit_variance + mean**2) + 1) / (count + 2) - centre**2
+    return centre, (padded / (count + 2)) ** 0.5
+
+
+def _mean_and_variance(units: Units) -> tuple[float, float, int]:
     """The mean over cases, its variance with units as clusters, and the number of cases."""
     totals, sizes = np.array([sum(unit) for unit in units]), np.array([len(u) for u in units])
     mean, count = totals.sum() / sizes.sum(), len(units)
