@@ -1,5 +1,6 @@
 """Drives a strategy. Resuming replays it: what the journal holds is answered free of charge."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from harness_search.core.harness import Harness
 from harness_search.core.pruning import pruned
 from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
 from harness_search.core.trajectory import Rollout, Usage
+from harness_search.engine import story
 from harness_search.engine.preflight import Preflight
 from harness_search.engine.records import Graded, from_json, to_json
 from harness_search.engine.run import BASELINE, DIAGNOSIS, META, MODEL, Job, Run, Subject
@@ -44,6 +46,7 @@ class Choice:
     edits: tuple[Edit, ...]
     stop_reason: str
     warnings: tuple[str, ...] = ()
+    best: Candidate = ()
 
     def apply(self, start: Harness) -> Harness:
         return apply_all(start, self.edits)
@@ -85,8 +88,11 @@ class Driver:
         """Search until the strategy stops, or only enough is left for the final test."""
         run = self._run
         note = f"choice/{digest(run.limits.budget_usd, run.limits.max_rollouts, list(run.models))}"
+        search = story.Search(story.CaseText.of(self._train.values()))
         if stored := run.journal.note(note):
-            return from_json(Choice, stored)
+            choice: Choice = from_json(Choice, stored)
+            run.journal.record(replace(search, best=choice.best, stop_reason=choice.stop_reason))
+            return choice
         run.held_back_rollouts = self._test_rollouts * (2 + (BASELINE in run.models))
         if run.held_back_rollouts > (run.limits.max_rollouts or math.inf):
             raise OutOfRollouts(
@@ -94,10 +100,13 @@ class Driver:
                 "--max-rollouts, or take fewer cases with --limit"
             )
         self._preflight.weigh_rollouts()
+        run.journal.forget(story.Plan)  # of a search that is now continued
+        run.journal.record(search)
         best, reason = self._drive()
+        run.journal.record(replace(search, best=best, stop_reason=reason))
         run.held_back_rollouts, run.ledger.held_back_usd = 0, 0.0
         edits = tuple(self._attempts[number].edit for number in best)
-        choice = Choice(edits, reason, tuple(self._preflight.found.warnings))
+        choice = Choice(edits, reason, tuple(self._preflight.found.warnings), best)
         run.journal.set_note(note, to_json(choice))
         return choice
 
@@ -108,7 +117,7 @@ class Driver:
         answers: Sequence[Result | Proposal] | None = None
         try:
             self._probe_baseline()
-            while True:
+            for batches in itertools.count():
                 try:
                     batch, reason = steps.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
@@ -119,11 +128,16 @@ class Driver:
                     best = strategy.best
                     run.report(f"Best so far: {self._label(best)}")
                 run.report(best_score=strategy.best_score)
+                if strategy.best == best and strategy.best_score is not None:
+                    spent = run.rollouts, run.ledger.spent_usd
+                    step = story.Step(batches, best, float(strategy.best_score), *spent)
+                    run.journal.record(step, replace=False)  # a replay has spent more by now
                 if reason is not None:
-                    return best, reason
+                    break
                 in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
                 run.ledger.held_back_usd = max(map(self._test_usd, dict.fromkeys(in_play)))
                 answers = self._answer(batch)
+            return best, str(reason)
         except BudgetExhausted as error:
             return best, "max rollouts" if isinstance(error, OutOfRollouts) else "budget"
 
@@ -170,6 +184,7 @@ class Driver:
         run, parent = self._run, self._subject(ask.parent)
         shown = [self._job(one) for one in ask.shown if one.case in self._train]
         self._proposals += 1
+        run.journal.record(story.Verdicts(ask.verdicts))
         note = f"proposal/{self._proposals}/{digest(parent.hash, [job.key for job in shown])}"
         if stored := run.journal.note(note):
             offer: Offer = from_json(Offer, stored)
@@ -184,6 +199,8 @@ class Driver:
             if offer.problem:
                 run.report(f"No edit: {offer.problem}")
             return Proposal(None, cost=cost, exhausted=offer.exhausted)
+        diff = offer.edit.apply(parent.harness).diff(parent.harness)
+        run.journal.record(story.Proposed(len(self._attempts), ask.parent, offer.edit, diff))
         self._attempts.append(Attempt(offer.edit, parent.hash))
         run.report(f"Edit {len(self._attempts)}: {offer.edit.summary}")
         return Proposal(len(self._attempts) - 1, frozenset(offer.edit.example_cases), cost)
@@ -273,6 +290,7 @@ class Driver:
             edits = (self._attempts[number].edit for number in candidate)
             harness = pruned(apply_all(self._start, edits), self._run.task.specs)
             self._subjects[candidate] = Subject(harness)
+            self._run.journal.record(story.Tried(candidate, self._subjects[candidate].hash))
         return self._subjects[candidate]
 
     @staticmethod

@@ -14,6 +14,7 @@ from harness_search.core.harness import Harness
 from harness_search.core.score import Score
 from harness_search.core.trajectory import Rollout, Trajectory
 from harness_search.engine.records import Graded, from_json, to_json
+from harness_search.engine.story import Entry
 from harness_search.models.exchange import Reply
 
 FILE = "journal.sqlite"
@@ -75,6 +76,21 @@ class Journal:
             self._opened = opening.pop_all()
         return self
 
+    @classmethod
+    @contextmanager
+    def reading(cls, folder: Path) -> Iterator[Self]:
+        """A snapshot that takes no lock and changes nothing, so the run may be in progress."""
+        journal, path = cls(folder), folder.resolve() / FILE
+        with journal._storage_errors():
+            journal._db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, autocommit=True)
+        try:
+            journal._sql("BEGIN")
+            if (version := journal._sql("PRAGMA user_version")[0][0]) > VERSION:
+                raise BadInput(f"{path} has format version {version}; upgrade harness-search")
+            yield journal
+        finally:
+            journal._close()
+
     def __exit__(self, *_: object) -> None:
         self._opened.close()
 
@@ -84,6 +100,18 @@ class Journal:
 
     def set_note(self, key: str, value: object) -> None:
         self._sql("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, to_json(value))
+
+    def record(self, entry: Entry, *, replace: bool = True) -> None:
+        insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO notes VALUES (?, ?)"
+        self._sql(insert, f"story/{entry.kind}/{entry.key}", to_json(entry))
+
+    def entries[E: Entry](self, kind: type[E]) -> list[E]:
+        """In the order of their keys."""
+        select = "SELECT value FROM notes WHERE key GLOB ? ORDER BY key"
+        return [from_json(kind, value) for (value,) in self._sql(select, f"story/{kind.kind}/*")]
+
+    def forget(self, kind: type[Entry]) -> None:
+        self._sql("DELETE FROM notes WHERE key GLOB ?", f"story/{kind.kind}/*")
 
     def cached_reply(self, key: str) -> Reply | None:
         rows = self._sql("SELECT reply FROM calls WHERE key = ? AND reply IS NOT NULL", key)
@@ -134,6 +162,10 @@ class Journal:
     def graded(self, key: RolloutKey) -> Graded | None:
         rows = self._sql(f"SELECT graded {_ONE_ROLLOUT}", *key)
         return from_json(Graded, rows[0][0]) if rows else None
+
+    def all_graded(self) -> dict[RolloutKey, Graded]:
+        rows = self._sql("SELECT role, harness, case_id, trial, graded FROM rollouts")
+        return {row[:4]: from_json(Graded, row[4]) for row in rows}
 
     def rollout(self, key: RolloutKey) -> Rollout | None:
         rows = self._sql(f"SELECT trajectory, score {_ONE_ROLLOUT}", *key)

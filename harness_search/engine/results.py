@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -17,6 +17,7 @@ from harness_search.core.statistics import Estimate
 from harness_search.core.trajectory import Usage
 from harness_search.engine.records import Graded
 from harness_search.engine.run import Job, Run, Subject
+from harness_search.engine.story import CaseText, Plan
 
 VERSION = 1
 
@@ -116,7 +117,7 @@ class SearchResult(_Result):
         best = self.measurements["best"]
         if best.gain is None or best.p_value is None:
             return False
-        return best.p_value <= (1 - statistics.LEVEL) / 2 and best.gain.low > 0
+        return statistics.is_improved(best.gain, best.p_value)
 
     def as_json(self) -> Json:
         return {
@@ -143,12 +144,21 @@ def measure_all(
 ) -> dict[str, Measurement]:
     """Run each subject on the cases, and compare each with the first."""
     units = tied_cases(cases, stateful=run.task.setup is not None)
+    plan = Plan(
+        subjects={name: (subject.role, subject.hash) for name, subject in subjects.items()},
+        cases=CaseText.of(cases),
+        units=tuple(map(tuple, units)),
+        splits=tuple(sorted({str(case.split) for case in cases})),
+        trials=trials,
+    )
+    run.journal.record(plan)
     measured: dict[str, Measurement] = {}
     for name, subject in subjects.items():
         run.report(activity=f"measuring {name} on {len(cases)} cases")
         graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
         first = next(iter(measured.values()), None)
         measured[name] = _summary(run.models[subject.role].name, subject, graded, units, first)
+    run.journal.record(replace(plan, finished=True))
     return measured
 
 
@@ -171,13 +181,12 @@ def _summary(
     if not trials:
         raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
     scores = {case: fmean(values) for case, values in trials.items()}
-    before = first.scores if first else {}
-    gains = _by_unit({c: scores[c] - before[c] for c in scores if c in before}, units)
+    gains = statistics.paired(scores, first.scores if first else {}, units)
     count = len(graded) - len(ungraded)
     return Measurement(
         model=model,
         harness_hash=subject.hash,
-        accuracy=statistics.accuracy(_by_unit(scores, units)),
+        accuracy=statistics.accuracy(statistics.by_unit(scores, units)),
         gain=statistics.gain(gains) if gains else None,
         p_value=statistics.p_of_gain(gains) if gains else None,
         cases=len(scores),
@@ -189,8 +198,3 @@ def _summary(
         ungraded=ungraded,
         scores=scores,
     )
-
-
-def _by_unit(values: Mapping[str, float], units: Sequence[Sequence[str]]) -> list[list[float]]:
-    grouped = ([values[case] for case in unit if case in values] for unit in units)
-    return [unit for unit in grouped if unit]

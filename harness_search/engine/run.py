@@ -29,6 +29,7 @@ from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.journal import Journal, RolloutKey
 from harness_search.engine.progress import Progress, Watcher
 from harness_search.engine.records import Graded
+from harness_search.engine.story import About, Rates
 from harness_search.engine.workers import run_all
 from harness_search.models.door import Door
 from harness_search.models.ledger import Ledger
@@ -203,9 +204,13 @@ def open_run(
         run.require_same(identity | dict(settings))
         hide(folder)
         try:
-            for model in models.values():
+            rates = {}
+            for role, model in models.items():
                 run.report(activity=f"loading {model.name}")
-                run.door.admit(model)
+                price = run.door.admit(model).price
+                per_token = (price.input, price.output) if price else None
+                rates[role] = Rates(model.name, per_token, model.usd_per_hour)
+            journal.record(About(task.name, rates, _workers(limits, models)))
             yield run
         except KeyboardInterrupt:
             interrupted = Interrupted()

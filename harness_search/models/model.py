@@ -33,12 +33,16 @@ class Model:
     timeout_s: float = 300.0
     check_truncation: bool = True
     """Turn it off for a server whose counts of prompt tokens raise a false alarm."""
+    usd_per_hour: float | None = None
+    """What a server of your own costs. Reports go by it; budgets go by `price`."""
 
     def __post_init__(self) -> None:
         if self.price is not None and not (
             len(self.price) in (2, 3) and all(0 <= part < math.inf for part in self.price)
         ):
             raise BadInput("give a price as IN,OUT[,CACHED], in dollars per million tokens")
+        if self.usd_per_hour is not None and not 0 <= self.usd_per_hour < math.inf:
+            raise BadInput("give a model's usd_per_hour as a number of dollars, 0 or more")
         if self.base_url is not None:
             try:
                 address = urlsplit(self.base_url)
