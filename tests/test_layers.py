@@ -4,7 +4,9 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "cli analysis starter api engine proposers runtime graders models inputs strategies core"
+LAYERS = (
+    "cli deploy analysis starter api engine proposers runtime graders models inputs strategies core"
+)
 
 
 def imports(file):

@@ -45,6 +45,12 @@ class Door:
         door._transport = transport
         return door
 
+    def halting_alone(self) -> "Door":
+        """The same door, where an outage stops only the calls that are made through this copy."""
+        door = copy.copy(self)
+        door.halt = threading.Event()
+        return door
+
     def admit(self, model: Model) -> Endpoint:
         """Check the model, without calling it."""
         with self._lock:

@@ -1,0 +1,1 @@
+"""A harness at work: one case, a server, an exported project and the registry."""

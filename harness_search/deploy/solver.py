@@ -1,0 +1,72 @@
+"""Does cases for real, on the runtime that was measured, and keeps nothing of them."""
+
+import itertools
+import uuid
+from collections.abc import Sequence
+from functools import partial
+
+from harness_search.core.case import Case
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.core.trajectory import Trajectory
+from harness_search.engine.run import MODEL
+from harness_search.models.door import Door
+from harness_search.models.exchange import Reply
+from harness_search.models.ledger import Ledger
+from harness_search.models.model import Model, resolve_model
+from harness_search.runtime.rollout import run_agent
+from harness_search.runtime.session import Session
+
+
+class Solver:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        model: str | Model,
+        fallback: str | Model | None = None,
+        base_url: str | None = None,
+        price: Sequence[float] | None = None,
+        budget_usd: float | None = None,
+    ) -> None:
+        self.task = task
+        self.model = resolve_model(model, folder=task.folder, base_url=base_url, price=price)
+        self.fallback = resolve_model(fallback, folder=task.folder) if fallback else None
+        self.ledger = Ledger(_Unrecorded(), budget_usd)
+        # Shadows have their own door, so that their rate limits do not slow the live calls.
+        self._doors = {live: Door(self.ledger) for live in (True, False)}
+        for one in filter(None, (self.model, self.fallback)):
+            self._doors[True].admit(one)
+
+    def solve(
+        self, harness: Harness, case: Case, threshold: float = 0.0, *, live: bool = True
+    ) -> Trajectory:
+        """Unless `live`, side effects are only recorded. Raises Ungraded if `setup` fails."""
+        ask = partial(self._doors[live].halting_alone().ask, scope=uuid.uuid4().hex)
+        with Session(self.task, case, live=live) as session:
+            return run_agent(harness, session, partial(ask, self.model, role=MODEL))
+
+
+class _Unrecorded:
+    """A store of calls that has no cache, and does not grow."""
+
+    def __init__(self) -> None:
+        self._tickets = itertools.count()
+
+    def cached_reply(self, key: str) -> None:
+        return None
+
+    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
+        return next(self._tickets)
+
+    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None:
+        pass
+
+    def note(self, key: str) -> None:
+        return None
+
+    def set_note(self, key: str, value: object) -> None:
+        pass
+
+    def spending(self) -> dict[str, float | None]:
+        return {}

@@ -1,0 +1,79 @@
+"""Where a server gets its harness, and whom it tells of what it served."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from harness_search.core.data import Data
+from harness_search.core.harness import Harness
+from harness_search.core.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class Version:
+    harness: Harness
+    label: str
+    threshold: float = 0.0
+    """The confidence below which a case goes to the fallback model, if there is one."""
+
+
+@dataclass(frozen=True)
+class Versions:
+    live: Version
+    shadow: Version | None = None
+
+
+@dataclass(frozen=True)
+class Served:
+    id: str
+    """The completion's id."""
+    input: str
+    data: Mapping[str, Any]
+    version: str
+    trajectory: Trajectory
+
+    @property
+    def answer(self) -> str:
+        """Empty if the model gave none."""
+        return self.trajectory.answer
+
+
+class Feedback(Data):
+    id: str
+    verdict: Literal["right", "wrong"]
+    expected: Any = None
+
+
+class Source(Protocol):
+    """Many threads call it at once."""
+
+    def versions(self) -> Versions:
+        """Called once for each request, so that none is served by a mix of two."""
+
+    def served(self, case: Served) -> None:
+        """Called before the reply is sent, so that feedback always finds its case."""
+
+    def shadowed(self, case: Served) -> None:
+        """Called after the reply, with the same id and the shadow's version and answer."""
+
+    def feedback(self, feedback: Feedback) -> bool:
+        """False if no such case is in the log. Raises BadInput to refuse it."""
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """One harness, and no log."""
+
+    version: Version
+
+    def versions(self) -> Versions:
+        return Versions(self.version)
+
+    def served(self, case: Served) -> None:
+        pass
+
+    def shadowed(self, case: Served) -> None:
+        pass
+
+    def feedback(self, feedback: Feedback) -> bool:
+        return False
