@@ -34,6 +34,9 @@ PATIENCE, PATIENCE_WITH_NOISE = 25, 75
 class Racing:
     """Builds on one harness, the *head*, which is `best` unless it was taken on a tie."""
 
+    _head: Node
+    _best_node: Node
+
     def __init__(self, train: Sequence[str], val: Sequence[str], seed: int) -> None:
         self.best: Candidate = ()
         self.best_score: float | None = None

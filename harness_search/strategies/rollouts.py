@@ -111,6 +111,9 @@ class Rollouts:
         assert node.parent
         evidence, sides = self._evidence, (node.parent.candidate, node.candidate)
         told = move.information(np.sign(gains) * abs(gains) ** 0.1)  # it is the sign that matters
+        if evidence.deterministic and evidence.counts(sides[0]).sum() >= FULL_BATCH:
+            # A case that the other side has run gives proof, where the model could only infer.
+            told *= np.where([evidence.has_run(side) for side in sides[::-1]], 3, 1)
         if not evidence.has_run(node.candidate).any():  # no move is judged on its prior alone
             return self._pick(node.candidate, told[1], MIN_BATCH)
         told *= [evidence.runnable(side) for side in sides]

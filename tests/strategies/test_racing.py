@@ -9,7 +9,7 @@ from strategies.ladders import LADDERS, Ladder, search
 from harness_search.core.search import Propose
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-SEEDS = range(100, 106)
+SEEDS = range(100, 112)
 
 
 @cache
@@ -79,11 +79,14 @@ def test_harm_that_was_hidden_at_first_is_undone(seed):
 
 @pytest.mark.parametrize("label", [lambda case: case, lambda case: None], ids=["unique", "none"])
 def test_useless_labels_on_large_splits(label):
-    ladder = Ladder(**LADDERS["one big edit"], sizes=(2000, 2000), label=label)
-    strategy, run = search("racing", ladder)
-    assert ladder.accuracy(strategy.best) > 0.7
-    assert len(run.results) < 400
-    assert max(map(len, run.batches)) <= 32
+    accuracies = []
+    for seed in range(3):
+        ladder = Ladder(**LADDERS["one big edit"], seed=seed, sizes=(2000, 2000), label=label)
+        strategy, run = search("racing", ladder)
+        accuracies.append(ladder.accuracy(strategy.best))
+        assert len(run.results) < 400
+        assert max(map(len, run.batches)) <= 32
+    assert fmean(accuracies) > 0.7
 
 
 def test_it_beats_pareto_at_twice_the_budget_on_the_noisy_simulator():
