@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness_search import graders as graders
+    from harness_search.analysis.experiment import experiment as experiment
     from harness_search.api import evaluate as evaluate
     from harness_search.api import optimize as optimize
     from harness_search.api import solve as solve
@@ -46,6 +47,7 @@ _MODULES = {
     "ToolError": "core.errors",
     "Workspace": "runtime.workspace",
     "evaluate": "api",
+    "experiment": "analysis.experiment",
     "load_task": "inputs.tasks",
     "optimize": "api",
     "solve": "api",

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -13,6 +13,7 @@ from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Harness, parts_outside
 from harness_search.core.pruning import pruned
 from harness_search.core.task import Task
+from harness_search.core.trajectory import Rollout
 from harness_search.engine.driver import Driver
 from harness_search.engine.journal import Journal
 from harness_search.engine.preflight import Findings, Preflight
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from harness_search.proposers.diagnosis import Diagnostician
 
 type Location = str | PathLike[str]
+type Tester = Callable[[Subject], Iterable[Rollout]]
 
 DEFAULT_BUDGET_USD = 20.0
 PROPOSERS = ("meta", "miner", "settings", "external")
@@ -77,8 +79,12 @@ def optimize(
     price: Sequence[float] | None = None,
     run_dir: Location | None = None,
     on_progress: Watcher | None = None,
+    tested_by: Tester | None = None,
 ) -> SearchResult:
-    """Search for a better harness, then measure it and the starting one on the test split."""
+    """Search for a better harness, then measure it and the starting one on the test split.
+
+    `tested_by` runs that test elsewhere, so that searches share it. The limits then leave it out.
+    """
     external = (proposer if isinstance(proposer, External) else External()).for_task(task)
     proposer = "external" if isinstance(proposer, External) else proposer
     task = load_task(task)
@@ -116,13 +122,18 @@ def optimize(
             if proposer == "external"
             else Miner(teacher, seed)
         )
-        tests = len(test) * trials
+        tests = 0 if tested_by else len(test) * trials
+        if tested_by:  # the search then has no cause to probe the baseline
+            run.models = {role: one for role, one in models.items() if role != BASELINE}
         driver = Driver(run, train + val, start, searcher, editor, tests, _diagnostician(run))
         choice = driver.search()
+        run.models = models
         best, best_dir = pruned(choice.apply(start), task.specs), run.folder.resolve() / "best"
         best.save(best_dir)
         (run.folder / "best.diff").write_text(best.diff(start) + "\n", encoding="utf-8")
         subjects = {"start": Subject(start), "best": Subject(best)} | _baseline(run, start)
+        if tested_by:
+            _adopt(run, subjects.values(), tested_by)
         result = partial(
             SearchResult,
             start=start,
@@ -234,6 +245,15 @@ def _conclude[R: Evaluation | SearchResult](
     if causes := [cause for one in measured.values() for cause in one.ungraded]:
         raise Incomplete(result, causes)
     return result
+
+
+def _adopt(run: Run, subjects: Iterable[Subject], tester: Tester) -> None:
+    for subject in subjects:
+        run.journal.add_harness(subject.harness)
+        for rollout in tester(subject):
+            key = subject.role, subject.hash, rollout.case, rollout.trial
+            run.journal.add_rollout(key, rollout)
+    run.rollouts = run.journal.count_rollouts()
 
 
 def _harness(harness: Harness | Location | None, task: Task) -> Harness:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness_search.cli import check, demo, evaluate, init, search, tasks, try_edit
+from harness_search.cli import check, demo, evaluate, experiment, init, search, tasks, try_edit
 
 VERBS = {
     "demo": demo,
@@ -14,6 +14,7 @@ VERBS = {
     "eval": evaluate,
     "search": search,
     "try": try_edit,
+    "experiment": experiment,
 }
 
 

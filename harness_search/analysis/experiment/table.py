@@ -1,0 +1,37 @@
+"""A table of results, and how scores are written in it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from harness_search.analysis.experiment.grid import Cell, Measured
+from harness_search.core import statistics
+
+type Value = str | float | None
+type Row = Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    note: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Value]]
+    """None where a figure is unknown or undefined."""
+
+    @classmethod
+    def of(cls, title: str, note: str, rows: Sequence[Row]) -> "Table":
+        return cls(title, note, list(rows[0]) if rows else [], [[*row.values()] for row in rows])
+
+
+def named(cell: Cell) -> dict[str, Value]:
+    return dict(zip(("task", "model"), cell.names, strict=True))
+
+
+def percent(share: float) -> float:
+    return round(100 * share, 1)
+
+
+def difference(after: Measured, before: Measured) -> str:
+    """In points, with its 95% interval."""
+    gain = statistics.gain(after.minus(before))
+    return f"{100 * gain.value:+.1f} ({100 * gain.low:+.0f} to {100 * gain.high:+.0f})"

@@ -1,0 +1,52 @@
+"""Run a grid of tasks, models and searches under one budget, and print its tables."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from harness_search.cli import flags
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from harness_search.analysis.experiment.table import Table
+    from harness_search.cli.output import Output
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a TOML file, or a bundled name such as rq1-small")
+    add("--dry-run", action="store_true", help="estimate rollouts and dollars; call no model")
+    add("--budget-usd", type=float, metavar="USD", help="a hard limit on all runs in the folder")
+    add("--workers", type=int, metavar="N", help="rollouts at once, within each run")
+    add("--executor", choices=["local", "ray"], help="where each run's rollouts take place")
+    add("--run-dir", metavar="DIR", help="the same folder resumes; default: runs/NAME")
+
+
+def run(args: Namespace) -> "Output":
+    from harness_search.analysis.experiment import experiment
+    from harness_search.cli.display import _dollars, _watching
+    from harness_search.cli.output import Output, line
+
+    with _watching() as watcher:
+        result = experiment(on_progress=watcher, **flags.keywords_of(args))
+    ending = f"Spent {_dollars(result.spent_usd)}. The runs are in {result.run_dir}"
+    if args.dry_run:
+        ending = f"Estimated cost: {_dollars(result.estimate_usd)}."
+    tables = [part for table in result.tables for part in _shown(table)]
+    return Output(result.as_json(), [line(result.title, "bold"), *tables, line(f"\n{ending}")])
+
+
+def _shown(table: "Table") -> Iterator["RenderableType"]:
+    from rich import box
+    from rich.table import Column, Table
+
+    from harness_search.cli.output import line
+
+    columns = (Column(name, overflow="fold") for name in table.columns)
+    drawn = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in table.rows:
+        drawn.add_row(*(line("-" if value is None else str(value)) for value in row))
+    yield line(f"\n{table.title}", "bold")
+    yield drawn if table.rows else line("No rows.")
+    yield line(table.note)
