@@ -16,15 +16,16 @@ type Executor = Callable[..., Rollout]
 """`run_rollout` for one task. Many threads call it at once."""
 
 
-def open_executor(name: str, task: Task, workers: int) -> AbstractContextManager[Executor]:
+def executor_named(name: str) -> Callable[[Task, int], AbstractContextManager[Executor]]:
+    """What opens it, given the task and the number of rollouts at once."""
     if name not in EXECUTORS:
         raise BadInput(f"there is no executor {name!r}: choose from {', '.join(EXECUTORS)}")
     if name == "local":
-        return nullcontext(partial(run_rollout, task))
+        return lambda task, _: nullcontext(partial(run_rollout, task))
     if not (find_spec("ray") and find_spec("cloudpickle")):
         raise BadInput(
             "--executor ray needs Ray; install it with: pip install 'harness-search[ray]'"
         )
     from harness_search.engine.cluster import Cluster
 
-    return closing(Cluster(task, workers))
+    return lambda task, workers: closing(Cluster(task, workers))

@@ -55,22 +55,24 @@ def value_of[T](outcome: T | Raised) -> T:
     return outcome
 
 
+type _News = Question | Rollout | BaseException
+
+
 class _Relay(Door):
     """Stands in for the driver's door during one rollout."""
 
     def __init__(self) -> None:
-        self._news: queue.SimpleQueue[tuple[Any, Future[Reply | Raised]]] = queue.SimpleQueue()
+        self._news: queue.SimpleQueue[tuple[_News, Future[Reply | Raised]]] = queue.SimpleQueue()
 
     def ask(self, model: Model, request: Request, **options: Any) -> Reply:
         return value_of(self.tell(Question(model, request, options)).result())
 
-    def tell(self, news: Question | Rollout | BaseException) -> Future[Reply | Raised]:
+    def tell(self, news: _News) -> Future[Reply | Raised]:
         answer: Future[Reply | Raised] = Future()
         self._news.put((news, answer))
         return answer
 
-    def wait(self) -> Question | Rollout | BaseException:
-        news: Question | Rollout | BaseException
+    def wait(self) -> _News:
         news, self.answer = self._news.get()
         return news
 

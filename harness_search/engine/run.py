@@ -24,7 +24,7 @@ from harness_search.core.errors import (
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
-from harness_search.engine.executors import Executor, open_executor
+from harness_search.engine.executors import Executor, executor_named
 from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.journal import Journal, RolloutKey
 from harness_search.engine.progress import Progress, Watcher
@@ -196,13 +196,12 @@ def open_run(
 ) -> Iterator[Run]:
     """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
     identity = fingerprint(task, cases) | {f"{r} settings": m.identity for r, m in models.items()}
-    with (
-        open_executor(executor, task, _workers(limits, models)) as execute,
-        Journal(folder := Path(run_dir) if run_dir else _new_folder(task.name)) as journal,
-    ):
+    open_executor = executor_named(executor)
+    folder = Path(run_dir) if run_dir else _new_folder(task.name)
+    hide(folder)  # first, so that a cluster's workers hide it too
+    with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
         run = Run(task, models, folder, journal, limits, watcher, execute)
         run.require_same(identity | dict(settings))
-        hide(folder)
         try:
             rates = {}
             for role, model in models.items():
