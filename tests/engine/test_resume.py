@@ -1,73 +1,16 @@
-import json
-import random
-import subprocess
-import sys
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 import shop
-from scripted import Server, error, finish
+from forked import without_ids
+from scripted import error, finish
 
 import harness_search as hs
 from harness_search.engine.journal import Journal
 from harness_search.engine.results import Incomplete
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
-WORKERS = 4
-
-
-def without_ids(request):
-    return json.dumps(
-        [request["model"], [message.get("content") for message in request["messages"]]]
-    )
-
-
-def search_in_a_process(folder, kill_at=()):
-    """Kill it on receiving each of these requests, which is then billed and never answered."""
-    command = [sys.executable, "-m", "harness_search.cli", "search", shop.__file__, "--json"]
-    command += ["--model", "small", "--meta-model", "meta", "--run-dir", "run", "--budget-usd", "5"]
-    command += ["--max-rollouts", "150", "--workers", str(WORKERS)]
-    pending = sorted(kill_at)
-    with Server() as server:
-
-        def killing(script):
-            def reply(request):
-                if pending and len(server.requests) >= pending[0] and child.poll() is None:
-                    del pending[0]
-                    child.kill()
-                    child.wait()
-                return script(request)
-
-            return reply
-
-        server.model("small", killing(shop.small_model))
-        server.model("meta", killing(shop.meta_model))
-        folder.mkdir()
-        entry = '[{0}]\nname = "{0}"\nbase_url = "{1}"\nprice = [1, 2]\n'
-        (folder / "models.toml").write_text(
-            "".join(entry.format(n, server.url) for n in server.scripts)
-        )
-        while True:
-            child = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE)
-            printed, _ = child.communicate()
-            if child.returncode >= 0:
-                assert child.returncode == 0 and not pending
-                return json.loads(printed), server
-
-
-def test_a_killed_search_ends_as_an_unbroken_one_and_repeats_only_calls_in_flight(in_tmp):
-    clean, clean_server = search_in_a_process(in_tmp / "clean")
-    kills = random.Random(0).sample(range(1, len(clean_server.requests) - 10), 4)
-    killed, server = search_in_a_process(in_tmp / "killed", kills)
-    assert clean["improved"] and clean["spent_usd"] == pytest.approx(clean_server.billed_usd)
-    assert hs.Harness.load(killed["best"]) == hs.Harness.load(clean["best"])
-    for key in ("before", "after", "rollouts", "stop_reason"):
-        assert killed[key] == clean[key]
-    sent, needed = (Counter(map(without_ids, s.requests)) for s in (server, clean_server))
-    assert sent.keys() == needed.keys()
-    assert len(kills) <= (sent - needed).total() <= len(kills) * WORKERS
-    assert server.billed_usd <= killed["spent_usd"]
 
 
 def test_repeating_a_finished_search_calls_no_model_and_still_counts_its_cost(server):

@@ -1,0 +1,17 @@
+"""Importing this runs one rollout, so that forked processes need import nothing more."""
+
+import shop
+
+import harness_search as hs
+import harness_search.api
+import harness_search.cli.display
+import harness_search.strategies.racing
+from harness_search.core.trajectory import Usage
+from harness_search.models.exchange import Reply
+from harness_search.runtime import rollout
+from harness_search.runtime.session import Session
+
+with Session(shop.task, hs.Case("warm", "")) as session:
+    rollout.run_agent(hs.Harness(), session, lambda request: Reply({"content": "5"}, Usage()))
+rollout._scratch().cleanup()  # each child makes its own
+rollout._scratch.cache_clear()
