@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from harness_search.core.score import Score as Score
     from harness_search.core.task import CallTool as CallTool
     from harness_search.core.task import Task as Task
+    from harness_search.deploy.registry.registry import Registry as Registry
     from harness_search.inputs.tasks import load_task as load_task
     from harness_search.models.model import Model as Model
     from harness_search.proposers.external import External as External
@@ -42,6 +43,7 @@ _MODULES = {
     "Model": "models.model",
     "Outage": "core.errors",
     "Outcome": "core.score",
+    "Registry": "deploy.registry.registry",
     "Score": "core.score",
     "Task": "core.task",
     "ToolError": "core.errors",

@@ -15,6 +15,7 @@ from harness_search.core.pruning import pruned
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
 from harness_search.engine.driver import Driver
+from harness_search.engine.fallback import FALLBACK, Cascade
 from harness_search.engine.journal import Journal
 from harness_search.engine.preflight import Findings, Preflight
 from harness_search.engine.progress import Watcher
@@ -29,6 +30,7 @@ from harness_search.engine.run import (
     Subject,
     open_run,
 )
+from harness_search.engine.threshold import Fitted
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.logs import load_teacher_traces
 from harness_search.inputs.tasks import load_task
@@ -68,6 +70,7 @@ def optimize(
     proposer: str | External | None = None,
     only: Sequence[str] | None = None,
     keep_ties: bool = False,
+    final_split: str = "test",
     seed: int = 0,
     limit: int | None = None,
     trials: int = 1,
@@ -91,7 +94,7 @@ def optimize(
     if only is not None:
         task = replace(task, locked=sorted({*task.locked, *parts_outside(only)}))
     start, cases = _harness(harness, task), load_cases(task)
-    train, val, test = (_select(cases, split, limit, trials) for split in SPLITS)
+    train, val, test = (_select(cases, s, limit, trials) for s in ("train", "val", final_split))
     proposer = proposer or ("meta" if meta_model else "miner")
     if proposer not in PROPOSERS:
         raise BadInput(f"there is no proposer {proposer!r}: choose from {', '.join(PROPOSERS)}")
@@ -152,6 +155,8 @@ def evaluate(
     *,
     model: str | Model,
     baseline: str | Model | None = None,
+    fallback: str | Model | None = None,
+    target_accuracy: float | None = None,
     split: str = "test",
     limit: int | None = None,
     trials: int = 1,
@@ -168,11 +173,19 @@ def evaluate(
     task = load_task(task)
     subject, cases = Subject(_harness(harness, task)), load_cases(task)
     chosen = _select(cases, split, limit, trials)
-    models = _models(task, model, base_url, price, {BASELINE: baseline})
+    _check_fallback(fallback, target_accuracy, executor)
+    val = _select(cases, "val", limit, trials) if fallback else []
+    models = _models(task, model, base_url, price, {BASELINE: baseline, FALLBACK: fallback})
     limits = Limits(budget_usd, max_rollouts, workers)
     with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
-        subjects = {"harness": subject} | _baseline(run, Harness())
-        return _conclude(run, partial(Evaluation, split=split), subjects, chosen, trials)
+        subjects, routing = {"harness": subject}, None
+        if fallback:
+            cascade = Cascade(run, subject.harness, trials, on_progress)
+            run, (subjects, routing) = cascade.run, cascade.fit(val, chosen, target_accuracy)
+            fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
+            run.report(fitted.save_beside(harness))
+        result = partial(Evaluation, split=split, fallback=routing)
+        return _conclude(run, result, subjects | _baseline(run, Harness()), chosen, trials)
 
 
 def check_model(
@@ -285,6 +298,13 @@ def _models(
     resolve = partial(resolve_model, folder=task.folder)
     small = resolve(model, base_url=base_url, price=price)
     return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+
+
+def _check_fallback(fallback: object, target_accuracy: float | None, executor: str) -> None:
+    if target_accuracy is not None and not (fallback and 0 <= target_accuracy <= 1):
+        raise BadInput("--target-accuracy is a number from 0 to 1, and needs --fallback")
+    if fallback and executor != "local":
+        raise BadInput("--fallback is measured on this machine; leave out --executor")
 
 
 def _diagnostician(run: Run) -> "Diagnostician | None":

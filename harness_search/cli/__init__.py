@@ -4,7 +4,17 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness_search.cli import check, demo, evaluate, experiment, init, search, tasks, try_edit
+from harness_search.cli import (
+    check,
+    demo,
+    evaluate,
+    experiment,
+    init,
+    registry,
+    search,
+    tasks,
+    try_edit,
+)
 
 VERBS = {
     "demo": demo,
@@ -15,6 +25,7 @@ VERBS = {
     "search": search,
     "try": try_edit,
     "experiment": experiment,
+    "registry": registry,
 }
 
 

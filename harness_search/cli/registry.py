@@ -1,0 +1,95 @@
+"""Keep versions of a harness, and adopt one only on evidence."""
+
+import json
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from harness_search.cli.flags import _add_server, _option
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+
+FILE = "registry.sqlite"
+_ACTIONS = {
+    "init": "make a registry, whose first version is live in core",
+    "set": "change a scope's policy, or print it",
+    "grant": "give someone a role in a scope and all narrower ones",
+    "propose": "propose a harness folder",
+    "learn": "propose a lesson",
+    "search": "search from the live version with the reported cases, and propose the result",
+    "promote": "propose a version's edit in a wider scope",
+    "gate": "compare a version with the live one on the held-out cases",
+    "shadow": "run a version on live input, with no effect",
+    "approve": "make a version live",
+    "rollback": "go back to the version that was live before",
+    "recheck": "measure the live version and its lessons again, if that is due",
+    "reports": "list the reported failures",
+    "review": "move reports to the held-out set, to train, or out",
+    "lessons": "list the live lessons",
+    "status": "list the versions",
+    "show": "print a version's edit and evidence",
+    "log": "print the audit trail",
+}
+_OF_A_VERSION = ("promote", "gate", "shadow", "approve", "show")
+_WITHOUT_SCOPE = ("init", "gate", "shadow", "approve", "show", "status", "log")
+
+
+def configure(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    to: dict[str, Callable[..., object]] = {}
+    for name, text in _ACTIONS.items():
+        action = actions.add_parser(name, help=text, description=text)
+        add = to[name] = action.add_argument
+        add("--registry", default=FILE, metavar="FILE", help=f"default: {FILE}")
+        add("--user", metavar="NAME", help="who is acting; default: your login name")
+        add("--json", action="store_true", default=SUPPRESS, help="print one JSON object")
+        if name in _OF_A_VERSION:
+            add("version", type=version, metavar="VERSION")
+        if name not in _WITHOUT_SCOPE:
+            add("--scope", default="core", help="core (default) or TENANT[/STACK[/PROJECT[/USER]]]")
+        if name in ("search", "gate", "recheck"):
+            add("--budget-usd", type=float, metavar="USD", help="a hard limit for each run")
+            add("--workers", type=int, metavar="N", help="rollouts at once")
+        if name in ("init", "set"):
+            add("--model", required=name == "init", help="the model that versions are gated on")
+            _add_server(add)
+            add("--instructions", metavar="TEXT", help="as for a bare cases file")
+            add("--option", type=_option, action="append", metavar="NAME=VALUE")
+    to["init"]("task", metavar="TASK", help="the task that versions are gated on")
+    to["init"]("--harness", metavar="PATH", help="the first version; default: the empty harness")
+    to["set"]("settings", nargs="*", type=_option, metavar="NAME=VALUE", help="margin=0.05")
+    to["set"]("--task", help="the task that versions are gated on")
+    to["grant"]("name", metavar="NAME")
+    to["grant"]("role", choices=["proposer", "operator", "owner", "none"])
+    to["propose"]("harness", metavar="PATH")
+    to["propose"]("--summary", metavar="TEXT", help="the change, in a few words")
+    to["learn"]("name", metavar="NAME")
+    to["learn"]("--cue", required=True, action="append", metavar="WORD", help="may be repeated")
+    to["learn"]("--action", required=True, dest="text", help="what the model is then told")
+    to["search"]("--meta-model", metavar="MODEL", help="proposes edits; default: the miner")
+    to["search"]("--max-rollouts", type=int, metavar="N", help="a hard limit")
+    to["search"]("--seed", type=int, metavar="N", help="the search's seed; default 0")
+    to["shadow"]("--off", action="store_true", help="end it")
+    to["recheck"]("--force", action="store_true", help="even if nothing has changed")
+    to["review"]("split", choices=["test", "train", "drop"])
+    to["review"]("reports", nargs="+", type=int, metavar="REPORT")
+    to["review"]("--expected", type=_answer, metavar="ANSWER", help="the right one: text or JSON")
+    to["show"]("--save", metavar="PATH", help="also write its harness folder")
+
+
+def run(args: Namespace) -> "Output":
+    from harness_search.cli.registry_actions import carry_out
+
+    return carry_out(args)
+
+
+def version(text: str) -> int:
+    return int(text.removeprefix("v"))
+
+
+def _answer(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text

@@ -1,0 +1,145 @@
+"""The gate's checks that need no model."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from harness_search.core.case import Case
+from harness_search.core.code import CALL_TOOL
+from harness_search.core.data import plain
+from harness_search.core.edit import (
+    Edit,
+    Operation,
+    SetExamples,
+    SetHookCode,
+    SetSkill,
+    SetSubagent,
+)
+from harness_search.core.harness import Harness
+from harness_search.core.splits import identity
+from harness_search.deploy.registry.bench import Bench
+from harness_search.deploy.registry.policy import CORE, branch, widening
+from harness_search.deploy.registry.store import Store, Version
+from harness_search.proposers.critic import Rejected, review
+from harness_search.proposers.leaks import Particulars, strings_in
+
+type Operations = tuple[Operation, ...]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+
+
+def locks(edit: Operations, before: Harness, locked: Collection[str]) -> Check:
+    touched = sorted({part for step in edit for part in _parts(step, before)} & set(locked))
+    detail = f"touches {len(touched)} of {len(set(locked))} locked parts"
+    return Check("locks", not touched, f"{detail}: {', '.join(touched)}" if touched else detail)
+
+
+def _parts(step: Operation, before: Harness) -> Iterator[str]:
+    yield from step.parts
+    if name := getattr(step, "name", None):
+        yield from (f"{part}.{name}" for part in step.parts)
+    if (allow := before.tools.allow) is not None:  # two ways round an allow-list
+        if isinstance(step, SetSubagent) and step.subagent and {*step.subagent.tools} - {*allow}:
+            yield "tools"
+        if isinstance(step, SetHookCode) and CALL_TOOL in (step.source or ""):
+            yield "tools"
+
+
+def critic(bench: Bench, edit: Operations, before: Harness) -> Check:
+    """What a search asks of any edit: it can run, and copies no train case."""
+    train = bench.split("train")
+    whole = Edit(summary="-", failure_class="knowledge", prediction="-", operations=edit)
+    try:
+        review(whole, bench.brief(before, train))
+    except Rejected as reason:
+        return Check("critic", False, str(reason))
+    return Check("critic", True, f"can run, and copies 0 of {len(train)} train cases")
+
+
+def unseen(bench: Bench, edit: Operations, before: Harness) -> Check:
+    """A harness that holds a held-out case is not tested by it."""
+    shown = [one.input for step in edit if isinstance(step, SetExamples) for one in step.examples]
+    texts = shown + _texts([step for step in edit if not isinstance(step, SetExamples)])
+    others = [case for case in bench.cases if case.split != "test"]
+    known = strings_in(plain([before.content(), *([c.input, c.expected] for c in others)]))
+    inputs = {_request(case.input) for case in bench.held_out}
+    inputs -= {_request(case.input) for case in others}
+    found = Particulars(bench.brief(before, bench.held_out)).find(texts, known)
+    copied = found[1] if found else next((t for t in shown if _request(t) in inputs), None)
+    among = f"of {len(bench.held_out)} held-out cases"
+    if copied:
+        return Check("unseen", False, f"copies {copied[:80]!r} from one {among}")
+    return Check("unseen", True, f"copies 0 {among}")
+
+
+def uses(bench: Bench, run: str) -> Check:
+    used, allowed = bench.uses(besides=run) + 1, bench.policy.max_uses
+    remedy = "" if used <= allowed else "; replace the worn cases with new ones"
+    return Check("uses", used <= allowed, f"use {used} of {allowed} of the held-out set{remedy}")
+
+
+def prunes(edit: Operations, before: Harness) -> bool:
+    """It only removes lessons."""
+    return all(
+        isinstance(step, SetSkill) and not step.skill and before.skills[step.name].keywords
+        for step in edit
+    )
+
+
+def promotion(bench: Bench, edit: Operations, before: Harness, declared: bool) -> list[Check]:
+    """The checks on an edit that moves up, whether or not its author says that it does."""
+    support = supporters(bench.store, edit, bench.scope)
+    if not declared and (not support or prunes(edit, before)):
+        return []
+    return [_breadth(bench, support), _privacy(bench, edit, support)]
+
+
+def supporters(store: Store, edit: Operations, scope: str) -> list[Version]:
+    """The versions with this very edit that narrower scopes have adopted, and still run."""
+    return [
+        version
+        for version in store.with_edit(edit)
+        if branch(version.scope, scope)
+        and version in store.lineage(live := store.live(version.scope))
+        and all(step.apply(live.harness) == live.harness for step in edit)
+    ]
+
+
+def _breadth(bench: Bench, support: Sequence[Version]) -> Check:
+    """Two scopes that were gated on the same cases are one piece of evidence."""
+    gates = (bench.store.events(version.id, "adopt")[-1] for version in support)
+    sets = len({event.detail["basis"]["cases"] for event in gates})
+    scopes, needed = len({branch(v.scope, bench.scope) for v in support}), bench.policy.min_scopes
+    detail = f"live in {scopes} narrower scopes, on {sets} held-out sets; needs {needed} of each"
+    return Check("breadth", min(scopes, sets) >= needed, detail)
+
+
+def _privacy(bench: Bench, edit: Operations, support: Sequence[Version]) -> Check:
+    """The detail quotes nothing, since it goes into the wider scope's audit trail."""
+    if any(isinstance(step, SetExamples) and step.examples for step in edit):
+        return Check("privacy", False, "worked examples are a scope's data, and stay in it")
+    texts, scopes = _texts(edit), {version.scope for version in support}
+    for tenant in {widening(scope)[-2] for scope in scopes if bench.scope == CORE}:
+        if re.search(rf"(?<!\w){re.escape(tenant)}(?!\w)", " ".join(texts), re.IGNORECASE):
+            return Check("privacy", False, "it names a tenant; write what holds for all")
+    logged = bench.store.sql(
+        "SELECT scope, input, answer FROM served UNION SELECT scope, input, answer FROM reports"
+    )
+    cases = [Case("", text, answer) for at, text, answer in logged if branch(at, bench.scope)]
+    cases += [case for scope in scopes for case in Bench(bench.store, scope).cases]
+    # One by one: the critic lets pass what several cases share, such as a customer's address.
+    copied = sum(bool(Particulars(bench.brief(Harness(), [case])).find(texts)) for case in cases)
+    return Check("privacy", not copied, f"copies from {copied} of {len(cases)} narrower cases")
+
+
+def _texts(edit: Sequence[Operation]) -> list[str]:
+    return list(strings_in([step.model_dump(mode="json", exclude_defaults=True) for step in edit]))
+
+
+def _request(text: str) -> str:
+    return identity(Case("", text), stateful=False)

@@ -1,0 +1,115 @@
+"""A registry as a server's source of harnesses."""
+
+import logging
+import threading
+from collections import OrderedDict
+from os import PathLike
+from pathlib import Path
+
+from harness_search.core.errors import BadInput, HarnessSearchError
+from harness_search.core.task import Task
+from harness_search.deploy.registry.bench import Bench
+from harness_search.deploy.registry.gate import changed
+from harness_search.deploy.registry.policy import CORE
+from harness_search.deploy.registry.store import Store
+from harness_search.deploy.source import Feedback, Served, Version, Versions
+from harness_search.engine.fingerprint import fingerprint
+from harness_search.engine.records import to_json
+from harness_search.inputs.limits import check_value
+from harness_search.models.model import Model
+
+LOGGED_CASES = 100_000
+AWAITED_SHADOWS = 10_000
+_log = logging.getLogger(__name__)
+
+
+class RegistrySource:
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        scope: str = CORE,
+        *,
+        log: bool = False,
+        threshold: float = 0.0,
+    ) -> None:
+        self._scope, self._logs, self._threshold = scope, log, threshold
+        # Two connections, so that a write which has to wait never holds up `versions`.
+        self._reader, self._writer = Store(Path(path)), Store(Path(path))
+        self._writer.sql("PRAGMA synchronous = NORMAL")
+        self._lock = threading.Lock()
+        self._live_answers: OrderedDict[str, int] = OrderedDict()
+        self._load()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+
+    def require_same(self, task: Task, model: Model) -> None:
+        """Evidence holds only for the task and the model that it was measured on."""
+        bench, served = Bench(self._reader, self._scope), fingerprint(task, [])
+        others = changed(bench.basis, {name: served[name] for name in ("instructions", "tools")})
+        if others := others + ["model"] * (model.identity != bench.policy.model.identity):
+            raise BadInput(
+                f"the versions of {self._scope} are gated with other {' and '.join(others)}; "
+                f"serve {bench.policy.task} on {bench.policy.model.name}, or use `registry set`"
+            )
+
+    def versions(self) -> Versions:
+        with self._lock:
+            try:
+                if self._newest_event() != self._loaded_at:
+                    self._load()
+            except HarnessSearchError as error:
+                _log.error("%s; still serving %s", error, self._versions.live.label)
+            return self._versions
+
+    def served(self, case: Served) -> None:
+        if self._versions.shadow:
+            with self._lock:
+                self._live_answers[case.id] = hash(case.answer)
+                if len(self._live_answers) > AWAITED_SHADOWS:
+                    self._live_answers.popitem(last=False)
+        if self._logs:
+            tools = dict.fromkeys(call.name for call in case.trajectory.calls)
+            label = " ".join([case.trajectory.ending, *tools])
+            texts = case.input, to_json(dict(case.data)), case.answer, label
+            with self._writer.transaction():
+                insert = "INSERT INTO served VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
+                row = self._writer.value(insert, case.id, self._scope, case.version, *texts)
+                self._writer.sql("DELETE FROM served WHERE id <= ?", row - LOGGED_CASES)
+
+    def shadowed(self, case: Served) -> None:
+        with self._lock:
+            live_answer = self._live_answers.pop(case.id, None)
+        if live_answer is not None:
+            self._writer.sql(
+                "INSERT INTO shadows VALUES (?, 1, ?) "
+                "ON CONFLICT DO UPDATE SET cases = cases + 1, agreed = agreed + excluded.agreed",
+                int(case.version.removeprefix("v")),
+                live_answer == hash(case.answer),
+            )
+
+    def feedback(self, feedback: Feedback) -> bool:
+        """A case's first report stands, so that no client can change what an owner reviewed."""
+        if not self._logs:
+            raise BadInput("this server keeps no log, so takes no feedback; start it with --log")
+        check_value(feedback.expected, "expected")
+        served, key = "FROM served WHERE request = ? AND scope = ?", (feedback.id, self._scope)
+        if feedback.verdict == "wrong":
+            self._writer.sql(
+                "INSERT OR IGNORE INTO reports "
+                "(at, expected, request, scope, input, data, answer, label) "
+                f"SELECT ?, ?, request, scope, input, data, answer, label {served}",
+                *(self._writer.clock(), to_json(feedback.expected), *key),
+            )
+        return bool(self._writer.sql(f"SELECT 1 {served}", *key))
+
+    def _newest_event(self) -> object:
+        return self._reader.value("SELECT max(id) FROM events")
+
+    def _load(self) -> None:
+        with self._reader.transaction("DEFERRED"):  # all from one moment
+            newest = self._newest_event()
+            found = filter(None, [self._reader.live(self._scope), self._reader.shadow(self._scope)])
+        self._versions = Versions(*(Version(v.harness, f"v{v.id}", self._threshold) for v in found))
+        self._loaded_at = newest
