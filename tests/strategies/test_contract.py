@@ -1,5 +1,6 @@
 """What every strategy owes its driver. `drive` checks each request against the protocol."""
 
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import pytest
 from strategies.ladders import LADDERS, Ladder, drive, search
 
 from harness_search.core.errors import BadInput
-from harness_search.core.search import Proposal
+from harness_search.core.search import Proposal, Result
 from harness_search.strategies import STRATEGIES, make_strategy
 
 each_strategy = pytest.mark.parametrize("name", STRATEGIES)
@@ -92,3 +93,22 @@ def test_the_seed_changes_the_requests(name):
         return drive(strategy, ladder).batches[:3]
 
     assert first_proposal_and_before(0) != first_proposal_and_before(1)
+
+
+@each_strategy
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(8))
+def test_results_that_are_pure_noise_break_nothing(name, seed):
+    """Any score, endless modes and zero costs; fixed per case, per harness or not at all."""
+
+    def rollout(candidate, case, trial=0):
+        rng = random.Random(repr((seed, case, candidate, trial)[: 2 + seed % 3]))
+        score = rng.choice([0.0, 1.0, rng.random()])
+        mode = None if score == 1 else str(rng.randrange(1 + 20 * (seed % 2)))
+        return Result(score, mode, rng.random() * (seed % 4))
+
+    ladder = Ladder(("examples", "filter"), None, seed, (3 + seed, 4), price=seed // 4)
+    ladder.rollout = rollout
+    strategy, _ = search(name, ladder)
+    assert 0 <= strategy.best_score <= 1
+    assert set(strategy.best) <= set(range(len(ladder.edits)))
