@@ -106,13 +106,14 @@ class Door:
         try:
             reply = self._transport(endpoint, request)
             cost = at_most if reply.is_estimated else reply.usage.cost_usd
-            self._learn(endpoint, reply, request, size)
-            return reply
         except CallFailed as failure:
             cost = at_most if failure.maybe_billed else failure.billed_usd
             raise
         finally:
             self.ledger.settle(ticket, cost, reply)
+        # Only now, so that the calls which this lets through find the cost counted.
+        self._learn(endpoint, reply, request, size)
+        return reply
 
     def _learn(self, endpoint: Endpoint, reply: Reply, request: Request, size: int) -> None:
         """What a server bills beyond a request's limits is reserved for every later call."""

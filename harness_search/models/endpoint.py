@@ -118,7 +118,7 @@ class Endpoint:
         server: AbstractContextManager[Json]
         server = self._local.replica() if self._local else nullcontext({})
         with server as address:
-            route = {"timeout": self.model.timeout_s} | self._route | address
+            route: Json = {"timeout": self.model.timeout_s} | self._route | address
             started = time.monotonic()
             if route["model"].startswith(COMPATIBLE):
                 name = route["model"].removeprefix(COMPATIBLE)

@@ -73,7 +73,7 @@ def _leaked_calls(reply: Reply, request: Request) -> Reply:
 
 
 def _sound_arguments(reply: Reply, request: Request) -> Reply:
-    calls, repairs = [], []
+    calls, repairs = list[Json](), list[Repair]()
     for call in reply.tool_calls:
         name, text = call["function"]["name"], call["function"]["arguments"]
         if not isinstance(arguments := _parsed(text), dict) and text.strip():
