@@ -16,7 +16,6 @@ from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
 from harness_search.engine.driver import Driver
 from harness_search.engine.fallback import FALLBACK, Cascade
-from harness_search.engine.journal import Journal
 from harness_search.engine.preflight import Findings, Preflight
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
@@ -30,12 +29,11 @@ from harness_search.engine.run import (
     Subject,
     open_run,
 )
+from harness_search.engine.solver import Solver, load_harness, no_answer
 from harness_search.engine.threshold import Fitted
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.logs import load_teacher_traces
 from harness_search.inputs.tasks import load_task
-from harness_search.models.door import Door
-from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.models.prices import price_of
 from harness_search.proposers.brief import Proposer
@@ -43,9 +41,7 @@ from harness_search.proposers.external import External, ExternalProposer
 from harness_search.proposers.meta import MetaAgent
 from harness_search.proposers.miner import Miner
 from harness_search.proposers.settings import SettingsTuner
-from harness_search.runtime.generated import check_code
-from harness_search.runtime.rollout import run_agent
-from harness_search.runtime.session import Session, Ungraded
+from harness_search.runtime.session import Ungraded
 from harness_search.strategies import make_strategy
 
 if TYPE_CHECKING:
@@ -93,7 +89,7 @@ def optimize(
     task = load_task(task)
     if only is not None:
         task = replace(task, locked=sorted({*task.locked, *parts_outside(only)}))
-    start, cases = _harness(harness, task), load_cases(task)
+    start, cases = load_harness(harness, task), load_cases(task)
     train, val, test = (_select(cases, s, limit, trials) for s in ("train", "val", final_split))
     proposer = proposer or ("meta" if meta_model else "miner")
     if proposer not in PROPOSERS:
@@ -171,7 +167,7 @@ def evaluate(
 ) -> Evaluation:
     """Measure a harness. The baseline runs with the task's own instructions and tools."""
     task = load_task(task)
-    subject, cases = Subject(_harness(harness, task)), load_cases(task)
+    subject, cases = Subject(load_harness(harness, task)), load_cases(task)
     chosen = _select(cases, split, limit, trials)
     _check_fallback(fallback, target_accuracy, executor)
     val = _select(cases, "val", limit, trials) if fallback else []
@@ -224,23 +220,23 @@ def solve(
     request: str,
     *,
     model: str | Model,
+    fallback: str | Model | None = None,
+    threshold: float | None = None,
     data: Mapping[str, Any] | None = None,
     budget_usd: float | None = None,
     base_url: str | None = None,
     price: Sequence[float] | None = None,
 ) -> str:
     """Answer one new request. This is no measurement: tools with side effects do run."""
-    task = load_task(task)
-    loaded, small = _harness(harness, task), _models(task, model, base_url, price, {})[MODEL]
-    case = Case("request", request, data=data or {})
+    server: dict[str, Any] = {"base_url": base_url, "price": price, "budget_usd": budget_usd}
+    solver = Solver(load_task(task), model=model, fallback=fallback, **server)
+    loaded, threshold = solver.prepare(harness, threshold)
     try:
-        with Journal(None) as journal, Session(task, case, live=True) as session:
-            door = Door(Ledger(journal, budget_usd))
-            done = run_agent(loaded, session, partial(door.ask, small, role=MODEL, scope=None))
+        done = solver.solve(loaded, Case("request", request, data=data or {}), threshold)
     except Ungraded as error:
         raise BadInput(f"{error}; pass what `setup` needs as `data`") from error
-    if done.ending != "answered":
-        raise HarnessSearchError(f"{small.name} gave no answer ({done.ending})")
+    if failure := no_answer(done):
+        raise failure
     return done.answer
 
 
@@ -267,14 +263,6 @@ def _adopt(run: Run, subjects: Iterable[Subject], tester: Tester) -> None:
             key = subject.role, subject.hash, rollout.case, rollout.trial
             run.journal.add_rollout(key, rollout)
     run.rollouts = run.journal.count_rollouts()
-
-
-def _harness(harness: Harness | Location | None, task: Task) -> Harness:
-    if not isinstance(harness, Harness):
-        harness = Harness() if harness is None else Harness.load(harness)
-    harness.check_tools(task.specs)
-    check_code(harness.code)
-    return harness
 
 
 def _select(cases: Sequence[Case], split: str, limit: int | None, trials: int) -> list[Case]:

@@ -9,9 +9,13 @@ from harness_search.cli import (
     demo,
     evaluate,
     experiment,
+    export,
     init,
     registry,
+    report,
+    run,
     search,
+    serve,
     tasks,
     try_edit,
 )
@@ -24,7 +28,11 @@ VERBS = {
     "eval": evaluate,
     "search": search,
     "try": try_edit,
+    "report": report,
     "experiment": experiment,
+    "run": run,
+    "export": export,
+    "serve": serve,
     "registry": registry,
 }
 

@@ -14,7 +14,13 @@ from harness_search.cli.flags import keywords_of
 from harness_search.cli.output import Output, console, line
 from harness_search.core.task import Task
 from harness_search.engine.progress import Progress, Watcher
-from harness_search.engine.results import Evaluation, Incomplete, Measurement, SearchResult
+from harness_search.engine.results import (
+    Evaluation,
+    Fallback,
+    Incomplete,
+    Measurement,
+    SearchResult,
+)
 from harness_search.models.remedies import REMEDIES
 
 LOG_EVERY_S = 15
@@ -74,6 +80,8 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
         yield from _search_summary(result)
     elif first.failures:
         yield line(f"Failures: {_counts(Counter(first.failures))}.")
+    if isinstance(result, Evaluation) and result.fallback:
+        yield from _fallback_summary(result.fallback)
     unknown = " (give --price)" if result.spent_usd is None else ""
     spent = f"{result.rollouts} rollouts, spent {_dollars(result.spent_usd)}{unknown}"
     yield line(f"{spent}. The run is in {result.run_dir}")
@@ -82,6 +90,28 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
 def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
     for name, count in repairs.most_common():
         yield line(f"Server fault, {name} ({count}): {REMEDIES[name]}.", "yellow")
+
+
+def _fallback_summary(fallback: Fallback) -> Iterator[RenderableType]:
+    yield line(f"\nFalling back to {fallback.model}", "bold")
+    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
+    for title in ("threshold", "sent on", "accuracy", "at random", "cost/case"):
+        table.add_column(title, justify="right")
+    for point in fallback.curve:
+        table.add_row(
+            "fitted" if point.threshold == fallback.threshold else "",
+            f"{point.threshold:.4g}",
+            *(f"{part:.1%}" for part in (point.share, point.accuracy, point.random_accuracy)),
+            _dollars(point.usd_per_case),
+        )
+    yield table
+    reached, target = fallback.val_accuracy, fallback.target_accuracy
+    text = f"On the validation cases the threshold gives {reached:.1%}; the target is {target:.1%}"
+    yield (
+        line(f"{text}, which none reaches.", "yellow")
+        if reached < target - 1e-9
+        else line(f"{text}.")
+    )
 
 
 def _search_summary(result: SearchResult) -> Iterator[RenderableType]:

@@ -13,6 +13,14 @@ def configure(parser: ArgumentParser) -> None:
     flags.add_task(parser)
     flags.add_run(parser)
     parser.add_argument("--split", choices=["train", "val", "test", "all"], help="default: test")
+    add = parser.add_argument_group("fallback").add_argument
+    add("--fallback", metavar="MODEL", help="a larger model, for the cases that look unreliable")
+    add(
+        "--target-accuracy",
+        type=float,
+        metavar="0..1",
+        help="on the validation cases; default: three quarters of the way to the larger model's",
+    )
 
 
 def run(args: Namespace) -> "Output":

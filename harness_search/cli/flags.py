@@ -12,13 +12,16 @@ _NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "option"}
 _NOT_KEYWORDS |= {"proposer_dir", "proposer_command"}  # they are fields of `External`
 
 
-def add_task(parser: ArgumentParser, *, named: bool = True) -> None:
+def add_task(parser: ArgumentParser, *, named: bool = True, measured: bool = True) -> None:
     add = parser.add_argument_group("task").add_argument
     if named:
         add("task", metavar="TASK", help="a bundled name, a Python file or folder, or a cases file")
     add("--instructions", metavar="TEXT", help="the instructions, as for a bare cases file")
-    add("--case-seed", type=int, metavar="N", help="generate other cases")
     add("--option", type=_option, action="append", metavar="NAME=VALUE", help="e.g. templates=3")
+    if not measured:
+        parser.set_defaults(case_seed=None)
+        return
+    add("--case-seed", type=int, metavar="N", help="generate other cases")
     add("--limit", type=int, metavar="N", help="use at most N cases (of each split, in a search)")
 
 
@@ -54,6 +57,25 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
     add("--workers", type=int, metavar="N", help="rollouts at once; default 8, or 2 if local")
     add("--executor", choices=["local", "ray"], help="ray: on the cluster at RAY_ADDRESS")
     add("--run-dir", metavar="DIR", help="the same folder resumes; default: a new one in runs/")
+
+
+def add_deployment(parser: ArgumentParser, *, exported: bool = False) -> None:
+    """For the verbs that put a harness to work."""
+    add_task(parser, measured=False)
+    add = parser.add_argument_group("harness and models").add_argument
+    add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
+    add("--model", required=not exported, help="as in eval")
+    _add_server(add)
+    add("--fallback", metavar="MODEL", help="a larger model, for the cases that look unreliable")
+    add("--threshold", type=float, metavar="0..1", help="default: what eval --fallback fitted")
+    if not exported:
+        add("--budget-usd", type=float, metavar="USD", help="a hard limit on all model calls")
+
+
+def models_of(args: Namespace) -> dict[str, Any]:
+    """The keywords of a `Solver`."""
+    names = ("model", "fallback", "base_url", "price", "budget_usd")
+    return {name: getattr(args, name) for name in names}
 
 
 def task_of(args: Namespace) -> "Task":

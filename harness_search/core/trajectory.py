@@ -65,6 +65,10 @@ class Trajectory:
     """What the rollout would cost in deployment: replies from the run's cache count in full."""
     repairs: dict[str, int] = field(default_factory=dict)
     """How often each fault of the server's wire format was mended."""
+    confidence: tuple[float, ...] = ()
+    """With a fallback: of each of the small model's steps, and 0 where it gave up."""
+    handover: str | None = None
+    """Why the fallback model took the case over, if it did."""
 
     @property
     def calls(self) -> list[Event]:

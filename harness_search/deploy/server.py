@@ -27,8 +27,8 @@ from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.task import Task
 from harness_search.deploy import chat
 from harness_search.deploy.guard import Guard, ServerLimits
-from harness_search.deploy.solver import Solver
 from harness_search.deploy.source import Feedback, Served, Source, Version
+from harness_search.engine.solver import Solver, no_answer
 
 MAX_WAITING_SHADOWS = 64
 _NO_RETRY = {"X-Should-Retry": "false"}
@@ -45,7 +45,11 @@ def make_app(
     **models: Any,
 ) -> Starlette:
     """`models` are the keywords of `Solver`. Without a token, only loopback is answered."""
-    service = _Service(Solver(task, **models), source, token, limits or ServerLimits())
+    return app_for(Solver(task, **models), source, token, limits or ServerLimits())
+
+
+def app_for(solver: Solver, source: Source, token: str | None, limits: ServerLimits) -> Starlette:
+    service = _Service(solver, source, token, limits)
     routes = [
         Route("/v1/chat/completions", service.complete, methods=["POST"]),
         Route("/v1/feedback", service.feedback, methods=["POST"]),
@@ -89,8 +93,10 @@ class _Service:
         case = Case(f"chatcmpl-{uuid.uuid4().hex}", asked.input, data=asked.metadata or {})
         served, shadow = await self._in_thread(self._answer, case)
         headers = {"X-Request-Id": case.id, "X-Ignored-Messages": str(len(asked.messages) - 1)}
-        if (ending := served.trajectory.ending) != "answered":
-            response = _error(422, f"the model gave no answer ({ending})", headers)
+        if served.trajectory.handover:
+            headers["X-Handover"] = served.trajectory.handover
+        if failure := no_answer(served.trajectory):
+            response = _error(422, str(failure), headers)
         elif asked.stream:
             response = Response(
                 "".join(chat.events(asked, served)), 200, headers, "text/event-stream"

@@ -20,6 +20,7 @@ from harness_search.engine.run import Job, Run, Subject
 from harness_search.engine.story import CaseText, Plan
 
 VERSION = 1
+WITH_FALLBACK = "with fallback"
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,33 @@ class _Result:
 
 
 @dataclass(frozen=True)
+class Point:
+    threshold: float
+    share: float
+    """Of the cases, those that went to the fallback model."""
+    accuracy: float
+    usd_per_case: float | None
+    random_accuracy: float
+    """Of routing at random at the same cost or, where prices cannot tell, the same share."""
+
+
+@dataclass(frozen=True)
+class Fallback:
+    model: str
+    threshold: float
+    target_accuracy: float
+    val_accuracy: float
+    curve: Sequence[Point]
+
+
+@dataclass(frozen=True)
 class Evaluation(_Result):
     split: str
+    fallback: Fallback | None = None
 
     @property
     def accuracy(self) -> float:
-        return self.measurements["harness"].accuracy.value
+        return self.measurements[WITH_FALLBACK if self.fallback else "harness"].accuracy.value
 
     @property
     def cases(self) -> int:
@@ -90,6 +112,7 @@ class Evaluation(_Result):
             "accuracy": self.accuracy,
             "cases": self.cases,
             "split": self.split,
+            **({"fallback": asdict(self.fallback)} if self.fallback else {}),
         } | super().as_json()
 
 

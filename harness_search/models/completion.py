@@ -1,6 +1,7 @@
 """Reads a chat completion, trusting nothing about its shape."""
 
 import json
+import math
 from typing import Any
 
 from harness_search.core.data import Json
@@ -12,6 +13,7 @@ from harness_search.models.repairs import whole_characters
 
 CHARS_PER_TOKEN = 4
 MAX_COUNT = 10**8
+LEAST_LOGPROB = -100
 _SIGNATURES = ("extra_content", "provider_specific_fields")  # Gemini wants them sent back
 
 
@@ -41,7 +43,9 @@ def read_completion(body: Json, request: Request) -> Reply:
     elif usage.output_tokens > request.settings["max_tokens"]:
         repairs.append(Repair.OVER_MAX_TOKENS)
     cut_off, is_estimated = choice.get("finish_reason") == "length", Repair.MISSING_USAGE in repairs
-    return Reply(message, usage, cut_off, is_estimated=is_estimated).after(*repairs)
+    logprobs = _logprobs(choice.get("logprobs"))
+    reply = Reply(message, usage, cut_off, is_estimated=is_estimated, logprobs=logprobs)
+    return reply.after(*repairs)
 
 
 def estimated_usage(request: Request, output_tokens: int) -> Usage:
@@ -67,6 +71,18 @@ def _call(call: Any, repairs: list[Repair]) -> Json:
         repairs.append(Repair.OBJECT_ARGUMENTS)
     made = tool_call(_text(call.get("id")), _text(function.get("name")), _text(arguments))
     return made | {name: call[name] for name in _SIGNATURES if call.get(name)}
+
+
+def _logprobs(given: Any) -> tuple[float, ...]:
+    tokens = given.get("content") if isinstance(given, dict) else None
+    if not isinstance(tokens, list):
+        return ()
+    values = (token.get("logprob") for token in tokens if isinstance(token, dict))
+    return tuple(
+        float(min(max(value, LEAST_LOGPROB), 0))
+        for value in values
+        if isinstance(value, int | float) and value < math.inf
+    )
 
 
 def _usage(counted: Any) -> Usage | None:

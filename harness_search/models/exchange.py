@@ -31,6 +31,8 @@ class Reply:
     """The server gave no usage, so the budget is charged the most that the call could cost."""
     refusal: str = ""
     """Why the server will not serve this harness or case. There is then no message."""
+    logprobs: tuple[float, ...] = ()
+    """Of each token, if they were asked for and given."""
 
     def after(self, *repairs: str, **fields: Any) -> Self:
         """With these repairs counted, and these fields of the message changed."""

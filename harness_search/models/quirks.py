@@ -91,6 +91,11 @@ def _renamed_max_tokens(request: Request) -> Request:
     return replace(request, settings=_without(request.settings, "max_tokens") | limit)
 
 
+def _no_logprobs(request: Request) -> Request:
+    settings = _without(_without(request.settings, "logprobs"), "top_logprobs")
+    return replace(request, settings=settings)
+
+
 def _of_messages(mend: Callable[[_Messages], Iterator[Json]]) -> Callable[[Request], Request]:
     return lambda request: replace(request, messages=list(mend(request.messages)))
 
@@ -120,6 +125,7 @@ _QUIRKS = {
         _of_messages(_system_as_user),
     ),
     Repair.RENAMED_MAX_TOKENS: _Quirk(r"use \W*max_completion_tokens", _renamed_max_tokens),
+    Repair.NO_LOGPROBS: _Quirk("log.?prob", _no_logprobs),
 }
 
 

@@ -25,6 +25,7 @@ class Repair(StrEnum):
     ONE_CALL_A_TURN = "one call a turn"
     TEXT_BESIDE_CALLS = "text beside calls"
     REASONING_IN_HISTORY = "reasoning in history"
+    NO_LOGPROBS = "no logprobs"
     REFUSED = "refused request"
 
 
@@ -69,6 +70,7 @@ REMEDIES: dict[str, str] = {
     Repair.ONE_CALL_A_TURN: "set parallel_tool_calls = false in the model's settings",
     Repair.TEXT_BESIDE_CALLS: _UPGRADE,
     Repair.REASONING_IN_HISTORY: "the server takes no reasoning back, so nothing need change",
+    Repair.NO_LOGPROBS: "the fallback goes by faults and length; llama.cpp and vLLM give them",
     Repair.REFUSED: (
         "these rollouts failed; a harness's tool_choice or response_format needs constrained "
         "decoding (vLLM 0.8.3 or later; llama.cpp: --jinja)"

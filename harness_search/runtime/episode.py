@@ -18,6 +18,7 @@ from harness_search.core.tool import ToolSpec
 from harness_search.core.trajectory import Ending, Event, Status, Usage
 from harness_search.models.exchange import Reply, Request
 from harness_search.runtime.answers import AnswerFormat
+from harness_search.runtime.fallback import Relay
 from harness_search.runtime.generated import Generated, HookCrash
 from harness_search.runtime.hooks import Hooks, trim
 from harness_search.runtime.prompt import example_turns, system_prompt
@@ -69,7 +70,9 @@ class Episode:
         self.answer = ""
         self.ending: Ending | None = None
         self._session, self._delegate, self._agent = session, delegate, agent
-        self._steps_left = max_steps
+        self._steps_left = self._max_steps = max_steps
+        self._relay = session if isinstance(session, Relay) else None
+        self._inherited_calls: int | None = None
         self._hooks = Hooks(harness, request)
         self._generated = Generated(harness.code, session, tape.on_print)
         self._asked_again: Counter[Ending] = Counter()
@@ -93,7 +96,7 @@ class Episode:
         if offered and (decoding.require_tool_call or FINISH not in offered):
             settings["tool_choice"] = "required"
         tools = [_wire(self.tools[name]) for name in offered]
-        reply = self.tape.call_model(Request(messages, tools, settings | self._answers.settings))
+        reply = self._step(Request(messages, tools, settings | self._answers.settings))
         self._steps_left -= 1
         if reply.text:
             self._record(Event("say", self._clean(reply.text), agent=self._agent))
@@ -128,13 +131,32 @@ class Episode:
         return objection and self._note("stop_refused", objection)
 
     def end_step(self) -> None:
-        if self.ending is None and _is_stuck(self._calls):
+        if self.ending is None and _is_stuck(self._calls[self._inherited_calls :]):
             self.ending = "stuck"
         if self.ending is None and self._steps_left <= 0:
             self.ending = "step_limit"
+        if self._relay and self.ending in ("stuck", "step_limit"):
+            self._relay.doubt(self.ending)
+        self._note_handover()
 
     def condensed(self, summary: str) -> None:
         self._record(Event("note", summary, agent=self._agent))
+
+    def _step(self, request: Request) -> Reply:
+        if self._relay is None:
+            return self.tape.call_model(request)
+        faults = sum(call.status != "ok" for call in self._calls)
+        reply = self._relay.step(request, self.tape.call_model, faults)
+        self._note_handover()
+        return reply
+
+    def _note_handover(self) -> None:
+        """The fallback model gets the history, and steps and chances of its own."""
+        if self._relay and self._relay.handover and self._inherited_calls is None:
+            self._inherited_calls, self._steps_left = len(self._calls), self._max_steps
+            self._asked_again.clear()
+            if self.ending not in ("answered", "hook_crashed"):
+                self.ending = None
 
     def _offered(self) -> list[str]:
         stage = self._hooks.stage
@@ -215,6 +237,8 @@ class Episode:
         return text
 
     def _count_against(self, ending: Ending) -> None:
+        if self._relay:
+            self._relay.doubt(ending)
         self._asked_again[ending] += 1
         if self._asked_again[ending] > ASK_AGAIN:
             self.ending = ending

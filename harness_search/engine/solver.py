@@ -6,14 +6,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from harness_search.core.case import Case
+from harness_search.core.errors import HarnessSearchError
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Trajectory
+from harness_search.engine.fallback import FALLBACK
 from harness_search.engine.run import MODEL
+from harness_search.engine.threshold import Place, threshold_for
 from harness_search.models.door import Door
 from harness_search.models.exchange import Reply
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
+from harness_search.runtime.fallback import Relay
+from harness_search.runtime.generated import check_code
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
@@ -38,13 +43,38 @@ class Solver:
         for one in filter(None, (self.model, self.fallback)):
             self._doors[True].admit(one)
 
+    def prepare(self, place: Place, threshold: float | None = None) -> tuple[Harness, float]:
+        """The harness, and the threshold that is given or else the one saved beside it."""
+        harness = load_harness(place, self.task)
+        return harness, threshold_for(place, harness, self.model, self.fallback, threshold)
+
     def solve(
         self, harness: Harness, case: Case, threshold: float = 0.0, *, live: bool = True
     ) -> Trajectory:
         """Unless `live`, side effects are only recorded. Raises Ungraded if `setup` fails."""
         ask = partial(self._doors[live].halting_alone().ask, scope=uuid.uuid4().hex)
-        with Session(self.task, case, live=live) as session:
-            return run_agent(harness, session, partial(ask, self.model, role=MODEL))
+        small = partial(ask, self.model, role=MODEL)
+        if self.fallback is None:
+            with Session(self.task, case, live=live) as session:
+                return run_agent(harness, session, small)
+        large = partial(ask, self.fallback, role=FALLBACK)
+        with Relay(self.task, case, small, large, threshold, live=live) as relay:
+            return relay.noted_in(run_agent(harness, relay, relay.ask))
+
+
+def load_harness(harness: Place, task: Task) -> Harness:
+    """Raises BadInput unless it can run on this task."""
+    if not isinstance(harness, Harness):
+        harness = Harness() if harness is None else Harness.load(harness)
+    harness.check_tools(task.specs)
+    check_code(harness.code)
+    return harness
+
+
+def no_answer(done: Trajectory) -> HarnessSearchError | None:
+    if done.ending == "answered":
+        return None
+    return HarnessSearchError(f"the model gave no answer ({done.ending})")
 
 
 class _Unrecorded:

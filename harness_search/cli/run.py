@@ -1,0 +1,72 @@
+"""Do one case for real: tools with side effects do run."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from harness_search.cli import flags
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+    from harness_search.core.case import Case
+    from harness_search.core.task import Task
+
+
+def configure(parser: ArgumentParser) -> None:
+    flags.add_deployment(parser)
+    add = parser.add_argument
+    # With nargs="?", Python before 3.12.7 would not find a request that follows a flag.
+    add("request", metavar="REQUEST", help="its text, or - for standard input").required = False
+    add("--case", metavar="ID", help="one of the task's cases, in place of REQUEST")
+    add("--data", type=json.loads, metavar="JSON", help="the request's case.data, for `setup`")
+
+
+def run(args: Namespace) -> "Output":
+    task = flags.task_of(args)
+    case = _case(task, args)
+    from harness_search.cli.output import Output, line
+    from harness_search.core.errors import BadInput, HarnessSearchError
+    from harness_search.engine.solver import Solver, no_answer
+    from harness_search.runtime.session import Ungraded
+
+    solver = Solver(task, **flags.models_of(args))
+    harness, threshold = solver.prepare(args.harness, args.threshold)
+    try:
+        done = solver.solve(harness, case, threshold)
+    except Ungraded as error:
+        raise BadInput(f"{error}; pass what `setup` needs as --data") from error
+    except HarnessSearchError as error:
+        error.spent_usd = solver.ledger.spent_usd
+        raise
+    if done.handover:
+        print(f"Handed over to {args.fallback} ({done.handover}).", file=sys.stderr)
+    data = {"answer": done.answer, "ending": done.ending, "handover": done.handover}
+    calls = [asdict(call) for call in done.calls]
+    failure = no_answer(done)
+    if failure:
+        failure.spent_usd = solver.ledger.spent_usd
+    return Output(
+        data | {"calls": calls, "spent_usd": solver.ledger.spent_usd},
+        [] if failure else [line(done.answer)],
+        error=failure,
+    )
+
+
+def _case(task: "Task", args: Namespace) -> "Case":
+    from harness_search.core.case import Case
+    from harness_search.core.errors import BadInput
+    from harness_search.inputs.cases import load_cases
+
+    request = sys.stdin.read() if args.request == "-" else args.request or ""
+    if bool(request.strip()) == (args.case is not None):
+        raise BadInput("give either a request in quotes or --case ID")
+    if args.data is not None and (args.case or not isinstance(args.data, dict)):
+        raise BadInput("--data is a JSON object, and goes with a request")
+    if args.case is None:
+        return Case("request", request, data=args.data or {})
+    cases = {case.id: case for case in load_cases(task)}
+    if args.case not in cases:
+        raise BadInput(f"{task.name} has no case {args.case!r}; one id is {next(iter(cases))!r}")
+    return cases[args.case]

@@ -1,0 +1,184 @@
+"""A project that runs a harness on a copy of this runtime."""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from harness_search.core.data import plain
+from harness_search.core.errors import BadInput, HarnessSearchError, describe
+from harness_search.core.secrets import secrets_in_environment
+from harness_search.core.task import Task
+from harness_search.deploy.export.task_files import TaskFiles
+from harness_search.engine.solver import load_harness
+from harness_search.engine.threshold import Fitted, Place, threshold_for
+from harness_search.inputs.cases import load_cases
+from harness_search.inputs.tasks import bundled_tasks, load_task
+from harness_search.models.model import MODELS_FILE, Model, resolve_model
+
+_PACKAGE = Path(__file__).resolve().parents[2]
+_FOR_SEARCHING = re.compile(r"(gepa|dspy|optuna|datasets)\b|.*\bextra ==")
+_KEY = re.compile(rb"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE")
+_KEY_NAME = re.compile(r'(key|token|secret|password|authorization|sig)("\s*:|=)', re.I)
+_SHORTEST_INPUT = 12  # shorter ones occur by chance
+_INPUTS_LOOKED_FOR = 200
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: list[str]
+    """Those of the task."""
+    warnings: list[str]
+
+
+def export(
+    source: str,
+    out: Path,
+    *,
+    harness: Place = None,
+    model: str | Model | None = None,
+    fallback: str | Model | None = None,
+    threshold: float | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+    instructions: str | None = None,
+    options: Mapping[str, Any] = {},
+    include: Iterable[str] = (),
+) -> Exported:
+    """`out` is written only once the exported task has loaded, and holds no key."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BadInput(f"{out} is not empty; give a new folder as --out")
+    if not model and (fallback or base_url or price):
+        raise BadInput("--fallback, --base-url and --price need --model")
+    task = load_task(source, instructions=instructions, **options)
+    loaded, file = load_harness(harness, task), _python_file(source)
+    small = (
+        resolve_model(model, folder=task.folder, base_url=base_url, price=price) if model else None
+    )
+    large = resolve_model(fallback, folder=task.folder) if fallback else None
+    threshold = threshold_for(harness, loaded, small, large, threshold)
+    models = {flag: one for flag, one in (("model", small), ("fallback", large)) if one}
+    name = re.sub(r"[^A-Za-z0-9]+", "_", task.name).strip("_") or "task"
+    needed = TaskFiles.of(task, file, include)
+    if file is None:
+        code = f"import harness_search as hs\n\ntask = hs.Task({task.instructions!r}, [])\n"
+        needed.contents["task.py"] = code.encode()
+    entry = f"tasks/{name}/{file.name if file else 'task.py'}"
+    flags = [f"--{flag}=exported-{flag}" for flag in models]
+    flags += [f"--option={key}={json.dumps(value)}" for key, value in options.items()]
+    flags += [f"--instructions={instructions}"] if file and instructions is not None else []
+    files = {f"tasks/{name}/{path}": content for path, content in needed.contents.items()}
+    texts = {
+        f"tasks/{name}/{MODELS_FILE}": "".join(_model_entry(*one) for one in models.items()),
+        "main.py": _filled("main.py", task=repr(entry), flags=repr(flags)),
+        "README.md": _filled(
+            "README.md", name=name, hash=loaded.hash, model="" if model else " --model MODEL"
+        ),
+        "pyproject.toml": _pyproject(name, needed.libraries),
+    }
+    with tempfile.TemporaryDirectory(prefix="harness-search-") as folder:
+        project = Path(folder)
+        for path, content in (files | {p: text.encode() for p, text in texts.items()}).items():
+            (project / path).parent.mkdir(parents=True, exist_ok=True)
+            (project / path).write_bytes(content)
+            if (original := needed.folder / path.removeprefix(f"tasks/{name}/")).is_file():
+                (project / path).chmod(0o644 | original.stat().st_mode & 0o111)
+        loaded.save(project / "harness")
+        if small and large:
+            Fitted.of(loaded, small, large, threshold).save(project / "harness")
+        _refuse_keys(project)
+        _check_same(task, project / entry, instructions, options)
+        _publish(project, out)
+    return Exported(sorted(needed.contents), list(_warnings(task, needed)))
+
+
+def _python_file(source: str) -> Path | None:
+    file = Path(source, "task.py") if Path(source).is_dir() else Path(source)
+    file = file if file.is_file() else bundled_tasks().get(source, file)
+    return file.resolve() if file.suffix == ".py" else None
+
+
+def _filled(name: str, /, **values: str) -> str:
+    template = Path(__file__).with_name(f"{name}.txt").read_text(encoding="utf-8")
+    return Template(template).substitute(values)
+
+
+def _model_entry(flag: str, model: Model) -> str:
+    if _KEY_NAME.search(f"{model.base_url} {json.dumps(plain(model.settings))}"):
+        raise BadInput(f"the address or settings of {model.name} hold a key; use api_key_env")
+    given = (f"{key} = {_toml(v)}\n" for key, v in plain(asdict(model)).items() if v is not None)
+    return f"[exported-{flag}]\n{''.join(given)}\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_toml(k)} = {_toml(v)}' for k, v in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    if value is None:
+        raise BadInput("models.toml cannot hold a setting of None; leave it out")
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _pyproject(name: str, libraries: set[str]) -> str:
+    ours = [r for r in metadata.requires("harness-search") or () if not _FOR_SEARCHING.match(r)]
+    providers = metadata.packages_distributions()
+    names = {one for module in libraries - {_PACKAGE.name} for one in providers.get(module, ())}
+    theirs = [f"{one}>={metadata.version(one)}" for one in sorted(names)]
+    listed = "".join(f"    {_toml(one)},\n" for one in ours + theirs)
+    return (
+        f'[project]\nname = "{name}-agent"\nversion = "0.1.0"\nrequires-python = ">=3.12"\n'
+        f"dependencies = [\n{listed}]\n\n"
+        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n\n'
+        '[tool.hatch.build.targets.wheel]\npackages = ["harness_search"]\n'
+    )
+
+
+def _refuse_keys(project: Path) -> None:
+    secrets = [secret.encode(errors="replace") for secret in secrets_in_environment()]
+    for file in filter(Path.is_file, project.rglob("*")):
+        content = file.read_bytes()
+        if _KEY.search(content) or any(secret in content for secret in secrets):
+            where = file.relative_to(project)
+            raise BadInput(f"{where} would hold a key; read the key from the environment")
+
+
+def _check_same(
+    task: Task, file: Path, instructions: str | None, options: Mapping[str, Any]
+) -> None:
+    remedy = "name the files that it needs with --include"
+    try:
+        copy = load_task(file, instructions=instructions, **options)
+        is_same = (copy.instructions, copy.specs) == (task.instructions, task.specs)
+    except HarnessSearchError as error:
+        raise BadInput(f"the exported task does not load ({error}); {remedy}") from error
+    if not is_same:
+        raise BadInput(f"the exported task has other instructions or tools; {remedy}")
+
+
+def _publish(project: Path, out: Path) -> None:
+    skipped = shutil.ignore_patterns("__pycache__", "_bundled")
+    project.chmod(0o755)  # copytree would pass on the temporary folder's own mode
+    try:
+        shutil.copytree(_PACKAGE, project / _PACKAGE.name, ignore=skipped)
+        shutil.copytree(project, out, ignore=skipped, dirs_exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {out} ({describe(error)}); give another --out") from error
+
+
+def _warnings(task: Task, files: TaskFiles) -> Iterator[str]:
+    for name in sorted(files.left_out):
+        yield f"{name} is left out, as it may hold cases or keys; copy it in if a tool needs it"
+    try:
+        inputs = [case.input.encode() for case in load_cases(task)[:_INPUTS_LOOKED_FOR]]
+    except BadInput:  # a task needs no cases to be exported
+        return
+    for name, content in files.contents.items():
+        if any(len(text) >= _SHORTEST_INPUT and text in content for text in inputs):
+            yield f"{name} holds the text of a case; read it before you pass the project on"

@@ -1,0 +1,98 @@
+"""The files that a task needs at work: those that its code imports or names."""
+
+import ast
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness_search.core.errors import BadInput, describe
+from harness_search.core.task import Task
+from harness_search.deploy.export.task_code import without_measurement
+
+MAX_BYTES = 200_000_000
+_NEVER = re.compile(
+    r"\..*|__pycache__|runs|models\.toml|id_[a-z0-9]+sa|id_ed25519|.*\.(env|pem|key|p12|pfx)"
+    r"|(.*[_-])?(secrets?|credentials?|tokens?)(\.(?!py$)\w+)?",
+    re.I,
+)
+
+
+@dataclass
+class TaskFiles:
+    folder: Path
+    withheld: list[Path]
+    contents: dict[str, bytes] = field(default_factory=dict)
+    """By path within the task's folder."""
+    libraries: set[str] = field(default_factory=set)
+    """Imported modules that are not in the folder."""
+    left_out: set[str] = field(default_factory=set)
+    _bytes: int = 0
+
+    @classmethod
+    def of(cls, task: Task, file: Path | None, include: Iterable[str]) -> "TaskFiles":
+        paths = (one for one in (task.cases, task.teacher) if isinstance(one, str | os.PathLike))
+        withheld = [(task.folder / str(path).partition("?")[0]).resolve() for path in paths]
+        files = cls(file.parent if file else task.folder, withheld)
+        if file:
+            files._add(file)
+        for name in include:
+            path = files._within(files.folder / name)
+            if path is None:
+                raise BadInput(f"--include {name}: there is no such file inside {files.folder}")
+            files._add(path)
+        return files
+
+    def _add(self, path: Path) -> None:
+        name = path.relative_to(self.folder).as_posix()
+        is_secret = any(map(_NEVER.fullmatch, name.split("/")))
+        if is_secret or path.resolve() in self.withheld or not self._within(path):
+            self.left_out.update([name] if path.name != "__pycache__" else [])
+        elif path.is_dir():
+            for entry in sorted(path.iterdir()):
+                self._add(entry)
+        elif name not in self.contents:
+            try:
+                self._read(path, name)
+            except (OSError, SyntaxError) as error:
+                raise BadInput(f"cannot export {path}: {describe(error)}") from error
+
+    def _read(self, path: Path, name: str) -> None:
+        self._bytes += path.stat().st_size
+        if self._bytes > MAX_BYTES:
+            raise BadInput(f"with {path} the task is over {MAX_BYTES:,} bytes; keep data elsewhere")
+        self.contents[name] = path.read_bytes()
+        if path.suffix == ".py":
+            self.contents[name] = without_measurement(self.contents[name])
+            for node in ast.walk(ast.parse(self.contents[name])):
+                for named in filter(None, map(self._within, self._named(node, path.parent))):
+                    self._add(named)
+
+    def _named(self, node: ast.AST, here: Path) -> Iterator[Path]:
+        match node:
+            case ast.Constant(str(text)):
+                yield from (here / text, self.folder / text)
+            case ast.Import(names):
+                for alias in names:
+                    yield from self._module(alias.name, [here, self.folder])
+            case ast.ImportFrom(module, names, level):
+                roots = [here.joinpath(*[".."] * (level - 1))] if level else [here, self.folder]
+                for alias in names:
+                    dotted = ".".join(filter(None, [module, alias.name]))
+                    yield from self._module(dotted, roots, may_be_library=not level)
+
+    def _module(self, name: str, roots: list[Path], *, may_be_library: bool = True) -> list[Path]:
+        parts = name.split(".")
+        stems = [root.joinpath(*parts[: n + 1]) for root in roots for n in range(len(parts))]
+        files = [file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py")]
+        if may_be_library and not any(map(self._within, files)):
+            self.libraries.add(parts[0])
+        return files
+
+    def _within(self, path: Path) -> Path | None:
+        """The path, if it is something inside the folder, and no link that leads out."""
+        path = Path(os.path.normpath(path))
+        exists = os.path.exists(path)  # noqa: PTH110  (Path raises for text that is no path)
+        inside = exists and all(self.folder in one.parents for one in (path, path.resolve()))
+        return path if inside else None
