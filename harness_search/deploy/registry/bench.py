@@ -96,6 +96,7 @@ class Bench:
     def folder(self, name: str, *keys: object) -> Path:
         """Named by all that its results depend on, so that repeating a command resumes it."""
         runs = self.store.path.with_name(f"{self.store.path.name}.runs")
+        runs.mkdir(mode=0o700, exist_ok=True)  # it holds reported cases
         return runs / f"{name}-{digest(self.basis, self.scope, keys)[:12]}"
 
     @contextmanager

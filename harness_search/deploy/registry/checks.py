@@ -130,10 +130,15 @@ def _privacy(bench: Bench, edit: Operations, support: Sequence[Version]) -> Chec
     logged = bench.store.sql(
         "SELECT scope, input, answer FROM served UNION SELECT scope, input, answer FROM reports"
     )
-    cases = [Case("", text, answer) for at, text, answer in logged if branch(at, bench.scope)]
+    cases = [Case("log", text, answer) for at, text, answer in logged if branch(at, bench.scope)]
     cases += [case for scope in scopes for case in Bench(bench.store, scope).cases]
-    # One by one: the critic lets pass what several cases share, such as a customer's address.
-    copied = sum(bool(Particulars(bench.brief(Harness(), [case])).find(texts)) for case in cases)
+
+    def copies(case: Case, known: Sequence[str] = ()) -> bool:
+        # One by one: the critic lets pass what several cases share, such as a customer's address.
+        return bool(Particulars(bench.brief(Harness(), [case])).find(texts, known))
+
+    own = list(strings_in(plain([[c.input, c.expected] for c in bench.cases if copies(c)])))
+    copied = sum(copies(case) and copies(case, own) for case in cases)
     return Check("privacy", not copied, f"copies from {copied} of {len(cases)} narrower cases")
 
 

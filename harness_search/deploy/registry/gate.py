@@ -54,7 +54,7 @@ def basis_of(bench: Bench, version: Version) -> dict[str, str]:
 
 
 def changed(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    return [name for name in now if then[name] != now[name]]
+    return [name for name in now if then.get(name) != now[name]]
 
 
 def run_gate(bench: Bench, version: Version, before: Harness, measuring: Measuring) -> Gate:

@@ -192,8 +192,8 @@ class Store:
         columns = "id, at, input, data, answer, expected, label, split, searched"
         rows = self.sql(f"SELECT {columns} FROM reports WHERE scope = ? ORDER BY id", scope)
         return [
-            Report(number, at, text, json.loads(data), answer, json.loads(expected), *rest)
-            for number, at, text, data, answer, expected, *rest in rows
+            Report(n, at, text, json.loads(data), said, json.loads(right), label, split, bool(seen))
+            for n, at, text, data, said, right, label, split, seen in rows
         ]
 
     def _inherited(self, column: str, scope: str) -> list[Any]:
