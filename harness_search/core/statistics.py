@@ -14,6 +14,7 @@ ALPHA = (1 - LEVEL) / 2
 POWER = 0.8
 MOST_CASES = 100_000
 _NORMAL = NormalDist()
+_Z = _NORMAL.inv_cdf(1 - ALPHA)
 
 type Units = Sequence[Sequence[float]]
 """For each independent group of cases, each case's mean over its trials."""
@@ -53,9 +54,12 @@ def paired(
 
 def accuracy(units: Units) -> Estimate:
     """Wilson's interval, on as many cases as the units are worth. A unit is a list of scores."""
-    mean, variance, cases = _mean_and_variance(units)
-    worth = min(mean * (1 - mean) / variance, cases) if variance > 1e-15 else len(units)
-    z2 = 1.959964**2 / worth
+    mean, variance = _mean_and_variance(units)
+    count, widest = len(units), mean * (1 - mean)
+    # Units that pass or fail whole have the widest variance. Three such are added, as a few
+    # units can happen to agree.
+    share = variance / widest if widest > 1e-12 else 1.0
+    z2 = _Z**2 * (count * share + 3) / (count + 3) / count
     centre = (mean + z2 / 2) / (1 + z2)
     half = (z2 * mean * (1 - mean) + z2**2 / 4) ** 0.5 / (1 + z2)
     return Estimate(mean, max(0.0, centre - half), min(1.0, centre + half))
@@ -64,9 +68,9 @@ def accuracy(units: Units) -> Estimate:
 def gain(units: Units) -> Estimate:
     """The mean of paired differences, with Agresti and Min's interval: half a case is added to
     each of the four outcomes, so that a few cases that agree do not make it vanish."""
-    mean, variance, _ = _mean_and_variance(units)
-    centre, error = _padded(mean, variance * (len(units) - 1), len(units))
-    half = 1.959964 * error
+    differences = _Differences.of(units)
+    centre, error = differences.padded(len(units))
+    mean, half = differences.mean, _Z * error
     return Estimate(mean, max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)))
 
 
@@ -86,25 +90,22 @@ def is_improved(gain: Estimate, p_value: float) -> bool:
 
 
 def p_of_non_inferiority(units: Units, margin: float) -> float:
-    """One-sided, against a true mean difference of -margin or less. It inverts `gain`'s interval.
+    """One-sided, against a true mean difference of -margin or less.
 
     One minus it is the p-value of the opposite claim, that the gap is wider than the margin.
     """
-    mean, variance, _ = _mean_and_variance(units)
-    centre, error = _padded(mean, variance * (len(units) - 1), len(units))
-    return _NORMAL.cdf(-(centre + margin) / error)
+    return _NORMAL.cdf(-_Differences.of(units).lead_over(margin, len(units)))
 
 
 def cases_needed(units: Units, margin: float, alpha: float = ALPHA) -> int | None:
     """How many more cases would show, with `POWER`, on which side of -margin the difference is,
     if it is as observed. None if that takes over `MOST_CASES`."""
-    mean, variance, cases = _mean_and_variance(units)
+    differences = _Differences.of(units)
     z = _NORMAL.inv_cdf(1 - alpha) + _NORMAL.inv_cdf(POWER)
-    count, size = len(units), cases / len(units)
+    count, size = len(units), sum(map(len, units)) / len(units)
 
     def is_enough(more: int) -> bool:
-        centre, error = _padded(mean, variance * (count - 1), count + more)
-        return math.copysign(1, mean + margin) * (centre + margin) >= z * error
+        return abs(differences.lead_over(margin, count + more)) >= z
 
     choices = range(1, math.ceil(MOST_CASES / size))
     index = bisect_left(choices, True, key=is_enough)
@@ -137,16 +138,38 @@ def spread(values: Sequence[float]) -> Spread:
     return Spread(len(values), fmean(values), deviation, min(values), max(values))
 
 
-def _padded(mean: float, unit_variance: float, count: int) -> tuple[float, float]:
-    """Agresti and Min's centre and standard error, for this many units."""
-    centre = mean * count / (count + 2)
-    padded = (count * (unit_variance + mean**2) + 1) / (count + 2) - centre**2
-    return centre, (padded / (count + 2)) ** 0.5
+@dataclass(frozen=True)
+class _Differences:
+    mean: float
+    variance: float
+    swing: float
+    """How far a unit tends to move if it moves at all: 1 for single cases that pass or fail."""
+
+    @classmethod
+    def of(cls, units: Units) -> "_Differences":
+        moves = np.abs([sum(unit) / len(unit) for unit in units])
+        return cls(*_mean_and_variance(units), float((moves @ moves + 1) / (moves.sum() + 1)))
+
+    def padded(self, count: int) -> tuple[float, float]:
+        """Agresti and Min's centre and standard error, for this many units."""
+        centre = self.mean * count / (count + 2)
+        square = (count * (self.variance + self.mean**2) + self.swing) / (count + 2)
+        return centre, math.sqrt((square - centre**2) / (count + 2))
+
+    def lead_over(self, margin: float, count: int) -> float:
+        """By how many standard errors the mean is above -margin."""
+        centre, error = self.padded(count)
+        z, lead = (centre + margin) / error, self.mean + margin
+        if lead <= 0:
+            return min(z, 0.0)
+        # Forty cases that all agree can hide a failure in one case of twenty, though the interval
+        # says not. So the lead must also hold with the variance that such failures would bring.
+        at_margin = min(self.variance + self.mean**2 + lead, 1.0) - margin**2
+        return max(0.0, min(z, lead / math.sqrt(max(at_margin, 1e-12) / count)))
 
 
-def _mean_and_variance(units: Units) -> tuple[float, float, int]:
-    """The mean over cases, its variance with units as clusters, and the number of cases."""
+def _mean_and_variance(units: Units) -> tuple[float, float]:
+    """The mean over cases, and the variance between units, which count by their size."""
     totals, sizes = np.array([sum(unit) for unit in units]), np.array([len(u) for u in units])
-    mean, count = totals.sum() / sizes.sum(), len(units)
-    spread = ((totals - mean * sizes) ** 2).sum() / sizes.sum() ** 2
-    return float(mean), float(spread * count / max(count - 1, 1)), int(sizes.sum())
+    mean = totals.sum() / sizes.sum()
+    return float(mean), float(((totals - mean * sizes) ** 2).mean() / sizes.mean() ** 2)
