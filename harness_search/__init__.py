@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness_search import graders as graders
     from harness_search.analysis.experiment import experiment as experiment
+    from harness_search.analysis.report import report as report
     from harness_search.api import evaluate as evaluate
     from harness_search.api import optimize as optimize
     from harness_search.api import solve as solve
@@ -52,6 +53,7 @@ _MODULES = {
     "experiment": "analysis.experiment",
     "load_task": "inputs.tasks",
     "optimize": "api",
+    "report": "analysis.report",
     "solve": "api",
     "tool": "core.function_tool",
 }

@@ -81,8 +81,10 @@ class Journal:
     def reading(cls, folder: Path) -> Iterator[Self]:
         """A snapshot that takes no lock and changes nothing, so the run may be in progress."""
         journal, path = cls(folder), folder.resolve() / FILE
+        # With no log nobody is writing, and SQLite must not make one: the folder may be read-only.
+        mode = "mode=ro" if path.with_name(f"{FILE}-wal").exists() else "immutable=1"
         with journal._storage_errors():
-            journal._db = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, autocommit=True)
+            journal._db = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, autocommit=True)
         try:
             journal._sql("BEGIN")
             if (version := journal._sql("PRAGMA user_version")[0][0]) > VERSION:
