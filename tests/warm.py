@@ -13,5 +13,3 @@ from harness_search.runtime.session import Session
 
 with Session(shop.task, hs.Case("warm", "")) as session:
     rollout.run_agent(hs.Harness(), session, lambda request: Reply({"content": "5"}, Usage()))
-rollout._scratch().cleanup()  # each child makes its own
-rollout._scratch.cache_clear()

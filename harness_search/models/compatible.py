@@ -1,7 +1,7 @@
 """One call to an OpenAI-compatible server.
 
-The request is in the server's format already, so litellm has nothing to translate. It would also
-read a reply of any size, and mend some faults without saying so.
+litellm makes the request, and we take the reply off the wire: litellm would read one of any size,
+and mend some faults without saying so.
 """
 
 import json
@@ -9,19 +9,19 @@ import os
 import time
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import httpx
 
 from harness_search.core.data import Json
 from harness_search.core.secrets import redact
 from harness_search.models.exchange import Request
-from harness_search.models.failures import ServerError
+from harness_search.models.failures import ServerError, from_litellm
+from harness_search.models.quiet import HTTPHandler, litellm
 
 MAX_REPLY_BYTES = 4 * 2**20
 CONNECT_TIMEOUT_S = 5.0
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
-_NOT_IN_BODY = {"extra_body", "extra_headers", "drop_params", "num_retries", "timeout", "stream"}
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -29,18 +29,42 @@ class TooLarge(Exception):
     """The reply is past the limit of size or nesting."""
 
 
+class _Prepared(BaseException):
+    """Carries the request out of litellm, past its handlers for errors."""
+
+
+class _Handover(HTTPHandler):
+    def post(self, *_: Any, **request: Any) -> NoReturn:
+        raise _Prepared(request["headers"], request["data"].encode())
+
+
+_handover = cache(_Handover)
+
+
+def _prepare(request: Request, route: Json) -> tuple[Json, bytes]:
+    """The headers and the body, by litellm's `hosted_vllm/` route."""
+    settings = {name: value for name, value in request.settings.items() if name != "stream"}
+    with_tools = {name: settings.pop(name) for name in _TOOL_SETTINGS if name in settings}
+    # As extra body these go as they are. litellm would copy the history at every step, and strip
+    # keys such as `strict` from schemas.
+    extra = settings.pop("extra_body", {}) | {"messages": request.messages}
+    if request.tools:
+        extra |= with_tools | {"tools": request.tools}
+    settings = json.loads(json.dumps(settings, default=str))  # litellm edits what it is given
+    arguments = settings | route | {"extra_body": extra, "client": _handover(), "num_retries": 0}
+    try:
+        litellm.completion(messages=[{"role": "user", "content": ""}], **arguments)
+    except _Prepared as prepared:
+        return prepared.args
+    except Exception as error:
+        raise from_litellm(error) from error
+    raise ServerError("litellm answered without asking it; remove that setting", 400)
+
+
 def complete(request: Request, route: Json) -> Json:
     """`route` has `model`, `api_base`, `api_key` and `timeout`. Raises ServerError or TooLarge."""
-    settings = request.settings
-    left_out = _NOT_IN_BODY.union(() if request.tools else _TOOL_SETTINGS)
-    body = {name: value for name, value in settings.items() if name not in left_out}
-    body |= settings.get("extra_body", {}) | {"model": route["model"], "messages": request.messages}
-    if request.tools:
-        body["tools"] = request.tools
-    headers = {"Authorization": f"Bearer {route['api_key']}", "Content-Type": "application/json"}
-    headers |= settings.get("extra_headers", {})
     try:
-        response, data = _post(route, headers, json.dumps(body, default=str).encode())
+        response, data = _post(route, *_prepare(request, route))
     except httpx.HTTPError as error:
         raise ServerError(str(error) or type(error).__name__) from error
     text = data.decode(errors="replace")

@@ -121,8 +121,7 @@ class Endpoint:
             route: Json = {"timeout": self.model.timeout_s} | self._route | address
             started = time.monotonic()
             if route["model"].startswith(COMPATIBLE):
-                name = route["model"].removeprefix(COMPATIBLE)
-                body, billed = compatible.complete(mended, route | {"model": name}), None
+                body, billed = compatible.complete(mended, route), None
             else:
                 body, billed = self._through_litellm(mended, route)
             seconds = time.monotonic() - started

@@ -15,7 +15,6 @@ import httpx
 from harness_search.core.data import Json
 from harness_search.core.errors import BadInput, describe
 from harness_search.models.local_files import find_gguf
-from harness_search.models.quiet import HTTPHandler
 
 CONTEXT_TOKENS = 8192
 PROMPT_CACHE_MIB = 256
@@ -40,10 +39,8 @@ class LocalServer:
         first = self._start()
         self._idle.put(first)
         headers = {"Authorization": f"Bearer {self._key}"}
-        http = httpx.Client(headers=headers, trust_env=False)  # no proxy for loopback
-        self._client = HTTPHandler(client=http)
-        template = http.get(f"{first.listening_address}/props").json()["chat_template"]
-        self.has_tool_template = "tools" in template
+        props = httpx.get(f"{first.listening_address}/props", headers=headers, trust_env=False)
+        self.has_tool_template = "tools" in props.json()["chat_template"]
 
     @contextmanager
     def replica(self) -> Iterator[Json]:
@@ -56,7 +53,6 @@ class LocalServer:
             yield {
                 "api_base": f"{server.listening_address}/v1",
                 "api_key": self._key,
-                "client": self._client,
                 "timeout": 3600,
             }
         finally:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 from harness_search.core.case import Case
 from harness_search.core.errors import BadInput
@@ -46,7 +46,8 @@ def run_agent(harness: Harness, session: Session, ask: Callable[[Request], Reply
         episode = Episode(
             own, request, session, tape, max_steps=max_steps, delegate=delegate, agent=agent
         )
-        run_episode(episode, _scratch().name)
+        with tempfile.TemporaryDirectory(prefix="harness-search-") as scratch:
+            run_episode(episode, scratch)
         return episode
 
     def delegate(name: str, request: str) -> tuple[str, bool]:
@@ -77,9 +78,3 @@ def _judge(task: Task, name: str, tested: Model) -> Model:
     if judge.name.rpartition("/")[2] == tested.name.rpartition("/")[2]:
         raise BadInput(f"{judge.name} cannot judge its own answers; name another judge")
     return judge
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    """An empty folder for the SDK, which would otherwise write to the user's home."""
-    return tempfile.TemporaryDirectory(prefix="harness-search-")

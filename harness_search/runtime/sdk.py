@@ -150,6 +150,7 @@ def _blank_llm() -> DoorLLM:
 
 
 def run_episode(episode: Episode, scratch: str) -> None:
+    """`scratch` is an empty folder for the SDK, which would otherwise write to the home folder."""
     history = History.of(episode)
     llm = _blank_llm().model_copy()
     llm._episode, llm._history = episode, history
@@ -158,7 +159,7 @@ def run_episode(episode: Episode, scratch: str) -> None:
     conversation: Any = SealedConversation(  # the SDK's tracing decorators hide its signatures
         agent,
         workspace=scratch,
-        profile_store_dir=scratch,
+        profile_store_dir=f"{scratch}/profiles",
         visualizer=None,
         stuck_detection=False,  # the episode decides when it ends
         max_iteration_per_run=10**9,

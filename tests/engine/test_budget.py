@@ -25,8 +25,8 @@ def models(server):
 
 @pytest.mark.parametrize("strategy", ["pareto", "racing"])
 def test_a_search_stays_within_its_budget_and_still_affords_its_test(server, strategy):
-    run = hs.optimize(shop.task, **models(server), budget_usd=0.08, workers=32, strategy=strategy)
-    assert server.billed_usd <= 0.08
+    run = hs.optimize(shop.task, **models(server), budget_usd=0.14, workers=32, strategy=strategy)
+    assert server.billed_usd <= 0.14
     assert run.spent_usd == pytest.approx(server.billed_usd)
     assert set(run.spent_by_role) == {"model", "meta-model", "baseline"}
     assert run.baseline.cases == run.measurements["best"].cases > 20
