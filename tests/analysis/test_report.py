@@ -1,11 +1,13 @@
 import csv
 import json
+import math
 from dataclasses import replace
 
 import pytest
 import shop
 from made_up_runs import MODELS, USAGE, right, write_run
 from markdown_it import MarkdownIt
+from scripted import Raw, last, say
 
 import harness_search as hs
 from harness_search.cli import main
@@ -210,3 +212,28 @@ def test_a_search_is_reported_while_it_runs_when_it_ends_and_when_it_is_continue
     progress = decision.searches[0].progress
     assert progress[0] == stopped.searches[0].progress[0]  # a replay does not move the past
     assert progress[-1].score > progress[0].score and progress[-1].spent_usd > progress[0].spent_usd
+
+
+def test_a_run_with_a_fallback_is_judged_with_it_against_the_fallback_alone(server, tmp_path):
+    def small(request):
+        """Wrong about 0 and 4, and unsure of them."""
+        number = last(request)
+        answer, chance = (number, 0.9) if int(number) % 4 else ("no", 0.1)
+        tokens = [{"token": answer, "logprob": math.log(chance)}, {"token": "", "logprob": 0}]
+        choice = {"message": say(answer), "logprobs": {"content": tokens}}
+        usage = {"prompt_tokens": 100, "completion_tokens": 2}
+        return Raw(200, {"choices": [choice], "usage": usage})
+
+    cases = [{"input": f"{n}", "expected": n, "split": ("val", "test")[n // 4]} for n in range(8)]
+    hs.evaluate(
+        hs.Task("Say the number.", cases),
+        model=server.model("small", small),
+        fallback=server.model("large", lambda request: say(last(request)), price=(10, 20)),
+        run_dir="run",
+    )
+    report = hs.report("run", html="r.html")
+    (decision,) = report.decisions
+    assert [one.accuracy.value for one in report.measurements] == [0.75, 1, 1]
+    assert (decision.model, decision.baseline.model) == ("small with a fallback", "large")
+    assert decision.gap.difference.value == 0 and decision.cost_ratio < 1
+    assert "Falling back to large" in (tmp_path / "r.html").read_text()

@@ -131,6 +131,10 @@ def compute(sources: Sources, margin: float) -> Report:
     )
 
 
+def score_of(measured: Measured | None) -> float | None:
+    return measured.accuracy.value if measured else None
+
+
 def _differences(pair: Pair, other: Sample | None) -> Units:
     """Nothing until the run has finished: a test that is looked at again and again misleads."""
     plan = pair.chosen.plan
@@ -232,10 +236,10 @@ def _averages(decisions: Sequence[Decision]) -> list[Average]:
         Average(
             model=model,
             tasks=len(own),
-            start=_mean([d.start and d.start.accuracy.value for d in own]),
-            chosen=_mean([d.small and d.small.accuracy.value for d in own]),
-            mean_search=_mean([d.spread and d.spread.mean for d in own]),
-            baseline=_mean([d.baseline and d.baseline.accuracy.value for d in own]),
+            start=_mean([score_of(d.start) for d in own]),
+            chosen=_mean([score_of(d.small) for d in own]),
+            mean_search=_mean([d.spread.mean if d.spread else None for d in own]),
+            baseline=_mean([score_of(d.baseline) for d in own]),
             worst_gap=min((d.gap.difference.value for d in own if d.gap), default=None),
         )
         for model, own in by_model.items()

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from harness_search.analysis.lineage import EditRecord
 from harness_search.analysis.report import words
-from harness_search.analysis.report.figures import Decision, Measured, Report
+from harness_search.analysis.report.figures import Decision, Measured, Report, score_of
 from harness_search.analysis.report.sources import Cell, Table
 from harness_search.analysis.report.words import NONE, dollars, percent
 
@@ -28,7 +28,8 @@ def text_columns(table: Table) -> int:
 
 def name_of(decision: Decision, report: Report) -> str:
     """The task, with the run where that alone tells two decisions apart."""
-    alike = sum((d.task, d.model) == (decision.task, decision.model) for d in report.decisions)
+    names = [(d.task, words.short(d.model)) for d in report.decisions]
+    alike = names.count((decision.task, words.short(decision.model)))
     return f"{decision.task} ({decision.run})" if alike > 1 else decision.task
 
 
@@ -39,7 +40,7 @@ def verdicts(report: Report) -> Table:
             name_of(d, report),
             d.model,
             words.verdict(d),
-            *(percent(one and one.accuracy.value) for one in (d.start, d.small, d.baseline)),
+            *(percent(score_of(one)) for one in (d.start, d.small, d.baseline)),
             words.difference(d.gap.difference) if d.gap else NONE,
             percent(d.cost_ratio),
         ]

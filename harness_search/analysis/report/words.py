@@ -22,6 +22,11 @@ def label(name: str) -> str:
     return LABELS.get(name, name.capitalize())
 
 
+def short(model: str) -> str:
+    """Without its provider or folder. Tables of measurements have the whole name."""
+    return model.rstrip("/").rpartition("/")[2]
+
+
 def percent(share: float | None) -> str:
     return NONE if share is None else f"{share:.1%}"
 
@@ -68,9 +73,9 @@ def headline(report: Report) -> str:
     (only,) = report.decisions
     match only.verdict:
         case "switch":
-            return f"Switch to {only.model}"
+            return f"Switch to {short(only.model)}"
         case "stay" if only.baseline:
-            return f"Stay with {only.baseline.model}"
+            return f"Stay with {short(only.baseline.model)}"
         case "no baseline" if only.gain:
             shown = "Improved" if only.gain.improved else "No gain shown"
             return f"{shown}, with no baseline to compare"
@@ -97,13 +102,13 @@ def _on_gap(decision: Decision, margin: float) -> str:
     small, baseline, gap = decision.small, decision.baseline, decision.gap
     if decision.verdict == "unfinished" or not small:
         return "The run is in progress, or was stopped. Its figures so far are below."
-    scores = f"{decision.model} scores {percent(small.accuracy.value)}"
+    scores = f"{short(decision.model)} scores {percent(small.accuracy.value)}"
     if not (baseline and gap):
         return (
             f"{scores} on {count(small.cases, 'case')}. To learn whether to switch, repeat the "
             "command with --baseline and the model that you use today."
         )
-    scores += f" and {baseline.model} {percent(baseline.accuracy.value)}."
+    scores += f", against {percent(baseline.accuracy.value)} for {short(baseline.model)}."
     allowed, cases = f"the margin of {100 * margin:g} points", count(gap.cases, "case")
     if gap.wider:
         return f"{scores} On {cases}, the gap is shown to be wider than {allowed}."
@@ -113,8 +118,8 @@ def _on_gap(decision: Decision, margin: float) -> str:
         return f"{scores} On {cases}, any loss is shown to be within {allowed}."
     unsettled = f"{scores} With {cases}, the gap may lie on either side of {allowed}."
     if not gap.difference.low <= -margin <= gap.difference.high:
-        unsettled += " The test is stricter than the interval: it allows for rare failures"
-        unsettled += " and for the report's other pairs."
+        unsettled = f"{scores} With {cases}, the test at {allowed} is not conclusive:"
+        unsettled += " it is stricter than the interval."
     if gap.more_cases is None:
         return f"{unsettled} It is so near the margin that {MOST_CASES:,} more would not tell."
     side = "a switch" if gap.difference.value > -margin else "staying"
@@ -133,9 +138,9 @@ def _on_gain(decision: Decision) -> str:
         return ""
     if not any(edit.kept for edit in decision.edits) and gain.difference.value == 0:
         return "No edit held up, so the best harness is the starting one."
-    shown = "shows" if gain.improved else "does not show"
+    shown = "a gain that the paired test confirms" if gain.improved else "which is no proven gain"
     moved = points(gain.difference.value)
-    return f"The search moved accuracy by {moved} points, and the paired test {shown} a gain."
+    return f"The search moved accuracy by {moved} points, {shown}."
 
 
 def caveats(decision: Decision) -> Iterator[str]:
