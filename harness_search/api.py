@@ -112,15 +112,13 @@ def optimize(
     }
     limits = Limits(budget_usd, max_rollouts, workers)
     with open_run(task, cases, models, settings, run_dir, limits, on_progress, executor) as run:
-        editor: Proposer = (
-            MetaAgent(run.door, models[META], META, teacher)
-            if proposer == "meta"
-            else SettingsTuner(start, seed)
-            if proposer == "settings"
-            else ExternalProposer(external, run.folder, teacher, run.report)
-            if proposer == "external"
-            else Miner(teacher, seed)
-        )
+        proposers: dict[str, Callable[[], Proposer]] = {
+            "meta": lambda: MetaAgent(run.door, models[META], META, teacher),
+            "miner": lambda: Miner(teacher, seed),
+            "settings": lambda: SettingsTuner(start, seed),
+            "external": lambda: ExternalProposer(external, run.folder, teacher, run.report),
+        }
+        editor = proposers[proposer]()
         tests = 0 if tested_by else len(test) * trials
         if tested_by:  # the search then has no cause to probe the baseline
             run.models = {role: one for role, one in models.items() if role != BASELINE}

@@ -122,9 +122,7 @@ class Driver:
                     batch, reason = steps.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
                     batch, reason = (), stop.value
-                left = run.ledger.budget_usd - (run.ledger.spent_usd or 0.0)
-                affordable = self._test_usd(strategy.best) / SAFETY <= left
-                if affordable and strategy.best != best:
+                if strategy.best != best and self._can_test(strategy.best):
                     best = strategy.best
                     run.report(f"Best so far: {self._label(best)}")
                 run.report(best_score=strategy.best_score)
@@ -263,6 +261,12 @@ class Driver:
             subject, cases = Subject(self._start, BASELINE), list(self._train.values())
             probes = self._run.measure([Job(subject, case) for case in cases[:BASELINE_PROBES]])
             self._baseline_usd = max((one.usage.cost_usd or 0.0) + one.judge_usd for one in probes)
+
+    def _can_test(self, candidate: Candidate) -> bool:
+        """A harness that has never run could cost anything, so it is not chosen."""
+        ledger = self._run.ledger
+        left = ledger.budget_usd - (ledger.spent_usd or 0.0)
+        return candidate in self._costs and self._test_usd(candidate) / SAFETY <= left
 
     def _test_usd(self, best: Candidate) -> float:
         """What to keep for the final test, if this were the best harness."""

@@ -105,3 +105,11 @@ def test_a_judge_is_within_the_budget_and_is_never_the_model_under_test(server, 
     assert result.accuracy == 1 and result.spent_usd == pytest.approx(server.billed_usd)
     with pytest.raises(hs.BadInput, match="cannot judge its own"):
         hs.evaluate(judged_by("same"), model=small, limit=3)
+
+
+@pytest.mark.parametrize("budget", [0.02, 0.03, 0.045, 0.07])
+def test_a_search_never_chooses_a_harness_whose_test_it_cannot_afford(server, budget):
+    small = models(server)["model"]  # the miner's examples make a rollout ten times as dear
+    run = hs.optimize(shop.task, model=small, budget_usd=budget, workers=32)
+    assert run.spent_usd == pytest.approx(server.billed_usd) and server.billed_usd <= budget
+    assert run.measurements["best"].cases == run.measurements["start"].cases
