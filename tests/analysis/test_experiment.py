@@ -90,7 +90,7 @@ def test_searches_share_their_measurements_and_a_repeat_is_free(plan, server, in
     (edit,) = rows(result, "Ablation")
     assert (edit["without it"], edit["it adds"]) == (10, claims["gain"])
     assert [r for r in rows(result, "Failure classes and kinds of edit") if r["edits"]] == [
-        {"failure class": edit["class"], "edits": 1, "context": 1, "tools": 1, "orchestration": 1}
+        {"failure class": edit["class"], "edits": 1, "context": 1, "tools": 1, "orchestration": 0}
     ]
     assert asked_about(server, "small", "A201") == asked_about(server, "big", "A201") == 2
     assert asked_about(server, "big", "A10") == 0

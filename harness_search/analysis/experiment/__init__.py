@@ -106,10 +106,10 @@ def _opened(root: Path, budget_usd: float | None) -> Iterator[Budget]:
     try:
         root.mkdir(parents=True, exist_ok=True)
         locked = FileLock(root / "lock", timeout=0).acquire()
-    except Timeout as error:
-        raise BadInput(f"another command is using {root}; wait for it") from error
-    except OSError as error:
-        raise BadInput(f"cannot use {root} ({describe(error)}); give another --run-dir") from error
+    except Timeout as busy:
+        raise BadInput(f"another command is using {root}; wait for it") from busy
+    except OSError as fault:
+        raise BadInput(f"cannot use {root} ({describe(fault)}); give another --run-dir") from fault
     with locked:
         hide(root)
         budget = Budget(root, budget_usd)

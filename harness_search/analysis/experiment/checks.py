@@ -5,7 +5,7 @@ from itertools import permutations
 
 from harness_search.analysis.experiment.grid import START, Cell, Lab
 from harness_search.analysis.experiment.plan import folder_name
-from harness_search.analysis.experiment.table import Table, difference, named, percent
+from harness_search.analysis.experiment.table import Row, Table, difference, named, percent
 
 HELD_OUT, AGAIN = "eval-held-out", "eval-again"
 
@@ -15,7 +15,7 @@ def held_out(lab: Lab) -> Iterator[Table]:
     for cell in lab.grid.cells:
         unseen = Cell(lab.grid.held_out[cell.workflow.name], cell.model)
         start, adapted = (lab.test(unseen, h, HELD_OUT) for h in (START, lab.chosen(cell).best))
-        figures = {
+        figures: Row = {
             "gain on seen": difference(lab.adapted(cell), lab.test(cell)),
             "start": percent(start.score),
             "adapted": percent(adapted.score),
@@ -33,7 +33,7 @@ def transfer(lab: Lab) -> Iterator[Table]:
         for model, source in permutations(lab.plan.models, 2):
             cell = Cell(workflow, model)
             borrowed = lab.test(cell, lab.chosen(Cell(workflow, source)).best)
-            figures = {
+            figures: Row = {
                 "harness of": folder_name(source),
                 "score": percent(borrowed.score),
                 "against start": difference(borrowed, lab.test(cell)),
@@ -48,7 +48,7 @@ def variants(lab: Lab) -> Iterator[Table]:
     for cell in lab.grid.cells:
         for variant in (None, *lab.plan.variants):
             adapted = lab.adapted(cell, variant)
-            figures = {
+            figures: Row = {
                 "search": variant or "main",
                 "train cases": len(
                     cell.workflow.split("train")[: lab.plan.settings(variant).train]
@@ -66,7 +66,7 @@ def controls(lab: Lab) -> Iterator[Table]:
     for cell in lab.grid.cells:
         start, baseline = lab.test(cell), lab.baseline(cell.workflow)
         helped = lab.test(baseline, lab.chosen(cell).best)
-        figures = {
+        figures: Row = {
             "gain": difference(lab.adapted(cell), start),
             "start run again": difference(lab.test(cell, START, AGAIN), start),
             "baseline's gain": difference(helped, lab.test(baseline)),

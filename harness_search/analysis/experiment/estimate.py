@@ -14,7 +14,7 @@ from harness_search.analysis.experiment.grid import (
     Workflow,
 )
 from harness_search.analysis.experiment.plan import Variant, folder_name
-from harness_search.analysis.experiment.table import Table
+from harness_search.analysis.experiment.table import Row, Table
 from harness_search.core.case import Split
 from harness_search.core.edit import ChangeRules, Edit, apply_all
 from harness_search.core.harness import Harness
@@ -56,7 +56,7 @@ class Estimator:
         rollouts: Counter[str] = Counter()
         for model, count in self._rollouts.values():
             rollouts[model] += count
-        rows = []
+        rows: list[Row] = []
         for model in (*self._plan.models, self._plan.baseline):
             searches = [settings for own, settings in self._searches.values() if own == model]
             limits = [one.max_rollouts for one in searches if one.max_rollouts]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from harness_search.analysis.experiment.plan import Plan, TaskEntry, folder_name
 from harness_search.core.case import SPLITS, Case, Split
@@ -113,7 +113,7 @@ class Grid:
         """Each task with test cases from templates that its search never met."""
         return {entry.label: self._load(entry, held_out=True) for entry in self.plan.tasks}
 
-    def _load(self, entry: TaskEntry, **options: object) -> Workflow:
+    def _load(self, entry: TaskEntry, **options: Any) -> Workflow:
         beside = self._folder / entry.task
         source = entry.task if entry.task.startswith("hf://") else beside
         if not beside.exists():

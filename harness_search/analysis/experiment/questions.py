@@ -163,7 +163,7 @@ def ablation(lab: Lab) -> Iterator[Table]:
         kept = list(lab.chosen(cell).edits)
         for at, edit in enumerate(kept):
             without = lab.test(cell, lab.runner.build(cell, kept[:at] + kept[at + 1 :]))
-            figures = {
+            figures: Row = {
                 "edit": edit.summary,
                 "class": edit.failure_class.replace("_", " "),
                 "without it": percent(without.score),

@@ -1,13 +1,13 @@
 """A table of results, and how scores are written in it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness_search.analysis.experiment.grid import Cell, Measured
 from harness_search.core import statistics
 
 type Value = str | float | None
-type Row = Mapping[str, Value]
+type Row = dict[str, Value]
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Table:
         return cls(title, note, list(rows[0]) if rows else [], [[*row.values()] for row in rows])
 
 
-def named(cell: Cell) -> dict[str, Value]:
+def named(cell: Cell) -> Row:
     return dict(zip(("task", "model"), cell.names, strict=True))
 
 
