@@ -57,7 +57,7 @@ async def measure(task, concurrency, waves):
             while await read_body(reader):
                 await everyone.wait()
                 writer.write(message("HTTP/1.1 200 OK", REPLY))
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             writer.close()
 
     stand_in = await asyncio.start_server(model, "127.0.0.1", 0, backlog=2048)

@@ -105,6 +105,11 @@ def _fallback_summary(fallback: Fallback) -> Iterator[RenderableType]:
             _dollars(point.usd_per_case),
         )
     yield table
+    if fallback.threshold == 0:
+        yield line(
+            "The validation cases show no need to send unsure cases on. If they are few, add more.",
+            "yellow",
+        )
     reached, target = fallback.val_accuracy, fallback.target_accuracy
     text = f"On the validation cases the threshold gives {reached:.1%}; the target is {target:.1%}"
     yield (

@@ -6,9 +6,9 @@ import logging
 import socket
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import uvicorn
@@ -56,7 +56,8 @@ def app_for(solver: Solver, source: Source, token: str | None, limits: ServerLim
         Route("/v1/models", service.models),
     ]
     handled = (HTTPException, BadInput, ValidationError, ClientDisconnect, Exception)
-    return Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, _refusal))
+    handlers = dict.fromkeys(handled, _refusal)
+    return Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -73,9 +74,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def web_server(app: Starlette) -> uvicorn.Server:
     """Start it with `run([listen(host, port)])`. It finishes the cases in flight as it stops."""
-    return uvicorn.Server(
-        uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", server_header=False)
-    )
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", server_header=False))
 
 
 class _Service:
@@ -87,6 +86,12 @@ class _Service:
         self._free = limits.max_concurrent
         self._shadows = ThreadPoolExecutor(1)
         self._shadow_places = threading.Semaphore(MAX_WAITING_SHADOWS)
+
+    @asynccontextmanager
+    async def lifespan(self, _app: Starlette) -> AsyncIterator[None]:
+        yield
+        self._workers.shutdown(wait=False)
+        self._shadows.shutdown(wait=False, cancel_futures=True)  # they would hold up the exit
 
     async def complete(self, request: Request) -> Response:
         asked = await self._read(chat.Chat, request)

@@ -73,8 +73,8 @@ class Cascade:
             WITH_FALLBACK: self._subject(threshold),
             "fallback alone": Subject(self._harness, FALLBACK),
         }
-        large = self.run.measure(self._jobs(subjects["fallback alone"], cases))
-        curve, name = list(_curve(paths, large, threshold)), self._models[FALLBACK].name
+        direct = self.run.measure(self._jobs(subjects["fallback alone"], cases))
+        curve, name = list(_curve(paths, direct, threshold)), self._models[FALLBACK].name
         return subjects, Fallback(name, threshold, target, _accuracy(fitting, threshold), curve)
 
     def _jobs(self, subject: Subject, cases: Sequence[Case]) -> list[Job]:

@@ -18,7 +18,7 @@ from harness_search.runtime.session import Session
 
 type Ask = Callable[[Request], Reply]
 
-LOGPROBS = {"logprobs": True, "top_logprobs": 2}
+LOGPROBS = {"logprobs": True, "top_logprobs": 2}  # llama.cpp would list 20 for each token
 PER_FAULT = 0.5
 LONG_REPLY_TOKENS = 1000
 ALREADY_MADE = "This call was made earlier, and was not made again."

@@ -70,6 +70,7 @@ def test_the_project_sends_what_run_sends_and_holds_no_cases(mine, server, capfd
     assert "the-answer" not in (out / "tasks/mine/task.py").read_text()
     needs = " ".join(tomllib.loads((out / "pyproject.toml").read_text())["project"]["dependencies"])
     assert "openhands-sdk==" in needs and "PyYAML>=" in needs and "harness" not in needs
+    assert "uvicorn" in needs and "pydantic-monty" in needs and "dspy" not in needs
     assert (out / "harness_search/runtime/sdk.py").is_file()
 
     monkeypatch.setattr(sys, "argv", ["main.py", "Where is A1?"])

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import tempfile
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
@@ -19,7 +20,7 @@ from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.engine.solver import load_harness
 from harness_search.engine.threshold import Fitted, Place, threshold_for
 from harness_search.inputs.cases import load_cases
-from harness_search.inputs.tasks import bundled_tasks, load_task
+from harness_search.inputs.tasks import BUNDLED, bundled_tasks, load_task
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -127,7 +128,7 @@ def _toml(value: Any) -> str:
 
 
 def _pyproject(name: str, libraries: set[str]) -> str:
-    ours = [r for r in metadata.requires("harness-search") or () if not _FOR_SEARCHING.match(r)]
+    ours = [one for one in _own_requirements() if not _FOR_SEARCHING.match(one)]
     providers = metadata.packages_distributions()
     names = {one for module in libraries - {_PACKAGE.name} for one in providers.get(module, ())}
     theirs = [f"{one}>={metadata.version(one)}" for one in sorted(names)]
@@ -138,6 +139,14 @@ def _pyproject(name: str, libraries: set[str]) -> str:
         '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n\n'
         '[tool.hatch.build.targets.wheel]\npackages = ["harness_search"]\n'
     )
+
+
+def _own_requirements() -> list[str]:
+    if _PACKAGE.parent != BUNDLED:
+        return metadata.requires("harness-search") or []
+    # In a checkout, the installed metadata is only as new as the last install.
+    project = tomllib.loads((BUNDLED / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return list(project["dependencies"])
 
 
 def _refuse_keys(project: Path) -> None:
