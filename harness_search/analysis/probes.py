@@ -1,5 +1,7 @@
 """Scripted agents that test a grader. None of them asks a model."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -39,11 +41,14 @@ class Probe:
         return fmean(score.value for score in self.scores.values())
 
 
-def run_probe(attempts: dict[str, Attempt]) -> Probe:
-    probe = Probe()
+def run_probe(attempts: dict[str, Attempt], time_limit_s: float = math.inf) -> Probe:
+    """No attempt begins after the time limit."""
+    probe, deadline = Probe(), time.monotonic() + time_limit_s
 
     def run(case_id: str) -> None:
         if len(probe.faults) >= _MOST_FAULTS:  # each further one may take the whole timeout
+            return
+        if probe.scores and time.monotonic() > deadline:
             return
         try:
             probe.scores[case_id] = attempts[case_id]()

@@ -1,5 +1,6 @@
 """Checks a task before any money is spent on it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -19,6 +20,8 @@ from harness_search.inputs.record import listed
 
 SAMPLE = 12
 """How many cases each wrong answer is tried on."""
+TIME_LIMIT_S = 60.0
+"""For the idle agent, and for the reference, unless a number of cases is asked for."""
 ASSUMPTION = (
     f"exact two-sided paired test at the {LEVEL:.0%} level with {POWER:.0%} power; one pass/fail "
     f"trial a case, independent cases, and a better harness that also breaks {BROKEN:.0%} of them"
@@ -72,7 +75,7 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
     except BadInput as error:
         return TaskCheck(task.name, problems=(str(error),))
     played = cases[:limit]
-    grading = _Grading(task, played, cases)
+    grading = _Grading(task, played, cases, TIME_LIMIT_S if limit is None else math.inf)
     tests = len({_problem(task, case) for case in cases if case.split == "test"})
     gain = detectable_gain(tests)
     return TaskCheck(
@@ -87,7 +90,7 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
         splits={split: sum(case.split == split for case in cases) for split in SPLITS},
         tools=len(specs),
         teacher_traces=len(traces),
-        checked=len(played),
+        checked=min(len(probe.scores) or len(played) for probe in (grading.idle, grading.right)),
         idle_score=grading.idle.mean,
         reference_score=grading.right.mean if task.reference else None,
         expected_score=None if task.reference else grading.right.mean,
@@ -99,14 +102,16 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
 class _Grading:
     """What the grader makes of agents whose worth is known."""
 
-    def __init__(self, task: Task, played: Sequence[Case], cases: Sequence[Case]) -> None:
+    def __init__(
+        self, task: Task, played: Sequence[Case], cases: Sequence[Case], time_limit_s: float
+    ) -> None:
         self._task = task
-        self.idle = run_probe(probes.idle(task, played))
+        self.idle = run_probe(probes.idle(task, played), time_limit_s)
         self.right = Probe()
         self.wrong: dict[str, Probe] = {}
         if not self.idle.faults:
             right = probes.reference if task.reference else probes.expected
-            self.right = run_probe(right(task, played))
+            self.right = run_probe(right(task, played), time_limit_s)
             wrong = probes.wrong(task, played[:SAMPLE], cases)
             self.wrong = {kind: run_probe(attempts) for kind, attempts in wrong.items()}
         self._all = {"no answer": self.idle, "the right answer": self.right, **self.wrong}

@@ -37,6 +37,8 @@ def run(args: Namespace) -> "Output":
     if found.cases:
         splits = ", ".join(f"{count} {split}" for split, count in found.splits.items())
         shown.append(line(f"{found.task}: {found.cases} cases ({splits}), {found.tools} tools"))
+    if 0 < found.checked < found.cases:
+        shown.append(line(f"Scored on {found.checked} cases; --limit {found.cases} takes all."))
     if found.teacher_traces:
         shown.append(line(f"{found.teacher_traces} train cases have a teacher's trace."))
     shown += [line(f"  {s:6.1%}  {name}") for name, s in scores.items() if s is not None]

@@ -34,7 +34,7 @@ def run_and_show(
 ) -> Output:
     error = None
     try:
-        with _watching() as watcher:
+        with watching() as watcher:
             result = function(task, on_progress=watcher, **keywords_of(args))
     except Incomplete as incomplete:
         result, error = incomplete.result, incomplete
@@ -42,7 +42,7 @@ def run_and_show(
 
 
 @contextmanager
-def _watching() -> Iterator[Watcher]:
+def watching() -> Iterator[Watcher]:
     """A live line on a terminal; elsewhere, a line now and then."""
     screen, logged = console(stderr=True), time.monotonic()
     with screen.status("starting") as status:
@@ -65,7 +65,7 @@ def _state(progress: Progress) -> str:
     rollouts = f"{progress.rollouts}{f'/{progress.max_rollouts}' if progress.max_rollouts else ''}"
     budget = "" if progress.budget_usd is None else f" of ${progress.budget_usd:g}"
     best = "-" if progress.best_score is None else f"{progress.best_score:.0%}"
-    spent = _dollars(progress.spent_usd)
+    spent = dollars(progress.spent_usd)
     return f"{rollouts} rollouts | spent {spent}{budget} | best {best} | {progress.activity}"
 
 
@@ -83,7 +83,7 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     if isinstance(result, Evaluation) and result.fallback:
         yield from _fallback_summary(result.fallback)
     unknown = " (give --price)" if result.spent_usd is None else ""
-    spent = f"{result.rollouts} rollouts, spent {_dollars(result.spent_usd)}{unknown}"
+    spent = f"{result.rollouts} rollouts, spent {dollars(result.spent_usd)}{unknown}"
     yield line(f"{spent}. The run is in {result.run_dir}")
 
 
@@ -102,7 +102,7 @@ def _fallback_summary(fallback: Fallback) -> Iterator[RenderableType]:
             "fitted" if point.threshold == fallback.threshold else "",
             f"{point.threshold:.4g}",
             *(f"{part:.1%}" for part in (point.share, point.accuracy, point.random_accuracy)),
-            _dollars(point.usd_per_case),
+            dollars(point.usd_per_case),
         )
     yield table
     if fallback.threshold == 0:
@@ -153,7 +153,7 @@ def _table(result: Evaluation | SearchResult) -> Table:
             line(f"baseline: {one.model}" if name == "baseline" else LABELS.get(name, name)),
             f"{accuracy.value:.1%} ({100 * accuracy.low:.0f}-{100 * accuracy.high:.0f})",
             *[_gain(one)] * paired,
-            _dollars(one.usd_per_case),
+            dollars(one.usd_per_case),
             f"{one.tokens_per_case:,.0f}",
             f"{one.seconds_per_case:.2f} s",
         )
@@ -166,7 +166,7 @@ def _gain(one: Measurement) -> str:
     return f"{100 * one.gain.value:+.1f} ({100 * one.gain.low:+.0f} to {100 * one.gain.high:+.0f})"
 
 
-def _dollars(amount: float | None) -> str:
+def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
     return f"${amount:.2f}" if amount == 0 or amount >= 1 else f"${amount:.6f}".rstrip("0")

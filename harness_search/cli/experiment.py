@@ -25,14 +25,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> "Output":
     from harness_search.analysis.experiment import experiment
-    from harness_search.cli.display import _dollars, _watching
+    from harness_search.cli.display import dollars, watching
     from harness_search.cli.output import Output, line
 
-    with _watching() as watcher:
+    with watching() as watcher:
         result = experiment(on_progress=watcher, **flags.keywords_of(args))
-    ending = f"Spent {_dollars(result.spent_usd)}. The runs are in {result.run_dir}"
+    ending = f"Spent {dollars(result.spent_usd)}. The runs are in {result.run_dir}"
     if args.dry_run:
-        ending = f"Estimated cost: {_dollars(result.estimate_usd)}."
+        ending = f"Estimated cost: {dollars(result.estimate_usd)}."
     tables = [part for table in result.tables for part in _shown(table)]
     return Output(result.as_json(), [line(result.title, "bold"), *tables, line(f"\n{ending}")])
 

@@ -17,7 +17,7 @@ def add_task(parser: ArgumentParser, *, named: bool = True, measured: bool = Tru
     if named:
         add("task", metavar="TASK", help="a bundled name, a Python file or folder, or a cases file")
     add("--instructions", metavar="TEXT", help="the instructions, as for a bare cases file")
-    add("--option", type=_option, action="append", metavar="NAME=VALUE", help="e.g. templates=3")
+    add("--option", type=option, action="append", metavar="NAME=VALUE", help="e.g. templates=3")
     if not measured:
         parser.set_defaults(case_seed=None)
         return
@@ -28,13 +28,13 @@ def add_task(parser: ArgumentParser, *, named: bool = True, measured: bool = Tru
 def add_check(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("models", "the limits are those of the planned search")
     add.add_argument("--model", help="also run three train cases, to check its server")
-    _add_server(add.add_argument)
+    add_server(add.add_argument)
     add.add_argument("--meta-model", metavar="MODEL", help="also send it one short call")
     add.add_argument("--budget-usd", type=float, metavar="USD", help="to estimate proposals")
     add.add_argument("--max-rollouts", type=int, metavar="N", help="to estimate proposals")
 
 
-def _add_server(add: Callable[..., object]) -> None:
+def add_server(add: Callable[..., object]) -> None:
     add("--base-url", metavar="URL", help="the OpenAI-compatible server of --model")
     add("--price", type=_price, metavar="IN,OUT[,CACHED]", help="dollars per million tokens")
 
@@ -47,7 +47,7 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
         default=model,
         help="a litellm name, local/<hub repo, folder or .gguf>, or an entry of models.toml",
     )
-    _add_server(add)
+    add_server(add)
     add("--baseline", metavar="MODEL", help="a frontier model to compare with")
     add = parser.add_argument_group("run").add_argument
     add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
@@ -65,7 +65,7 @@ def add_deployment(parser: ArgumentParser, *, exported: bool = False) -> None:
     add = parser.add_argument_group("harness and models").add_argument
     add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
     add("--model", required=not exported, help="as in eval")
-    _add_server(add)
+    add_server(add)
     add("--fallback", metavar="MODEL", help="a larger model, for the cases that look unreliable")
     add("--threshold", type=float, metavar="0..1", help="default: what eval --fallback fitted")
     if not exported:
@@ -97,7 +97,7 @@ def _price(text: str) -> list[float]:
         raise ArgumentTypeError("write it as 0.15,0.60") from None
 
 
-def _option(text: str) -> tuple[str, Any]:
+def option(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ArgumentTypeError("write it as NAME=VALUE")

@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from harness_search.cli.flags import _add_server, _option
+from harness_search.cli.flags import add_server, option
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
@@ -53,12 +53,12 @@ def configure(parser: ArgumentParser) -> None:
             add("--workers", type=int, metavar="N", help="rollouts at once")
         if name in ("init", "set"):
             add("--model", required=name == "init", help="the model that versions are gated on")
-            _add_server(add)
+            add_server(add)
             add("--instructions", metavar="TEXT", help="as for a bare cases file")
-            add("--option", type=_option, action="append", metavar="NAME=VALUE")
+            add("--option", type=option, action="append", metavar="NAME=VALUE")
     to["init"]("task", metavar="TASK", help="the task that versions are gated on")
     to["init"]("--harness", metavar="PATH", help="the first version; default: the empty harness")
-    to["set"]("settings", nargs="*", type=_option, metavar="NAME=VALUE", help="margin=0.05")
+    to["set"]("settings", nargs="*", type=option, metavar="NAME=VALUE", help="margin=0.05")
     to["set"]("--task", help="the task that versions are gated on")
     to["grant"]("name", metavar="NAME")
     to["grant"]("role", choices=["proposer", "operator", "owner", "none"])

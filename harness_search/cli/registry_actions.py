@@ -119,9 +119,9 @@ def _recheck(registry: Registry, args: Namespace) -> Output:
 
 @contextmanager
 def _running(args: Namespace) -> Iterator[Json]:
-    from harness_search.cli.display import _watching  # the SDK is slow to import
+    from harness_search.cli.display import watching  # the SDK is slow to import
 
-    with _watching() as watch:
+    with watching() as watch:
         try:
             yield _given(args, *_RUN_FLAGS) | {"on_progress": watch}
         except (HarnessSearchError, Interrupted) as stop:

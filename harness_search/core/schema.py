@@ -22,7 +22,7 @@ def violation(schema: Json, value: object) -> str | None:
     # An empty registry, as the default one would fetch a remote `$ref`.
     validator = Draft202012Validator(schema, registry=Registry())
     try:
-        error = best_match(validator.iter_errors(value))  # type: ignore[arg-type]
+        error = best_match(validator.iter_errors(value))
     except Unresolvable as unresolved:
         return f"the schema refers to {unresolved.ref}, which is not in it"
     if error is None:

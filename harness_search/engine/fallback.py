@@ -20,10 +20,9 @@ from harness_search.engine.records import Graded
 from harness_search.engine.results import WITH_FALLBACK, Fallback, Point
 from harness_search.engine.run import MODEL, Job, Run, Subject
 from harness_search.models.door import Door
-from harness_search.models.exchange import Request
 from harness_search.models.model import Model
 from harness_search.runtime.fallback import Relay
-from harness_search.runtime.rollout import _judge, run_agent, run_rollout
+from harness_search.runtime.rollout import graded, run_agent, run_rollout
 
 FALLBACK = "fallback"
 GAP_TO_CLOSE = 0.75
@@ -111,22 +110,12 @@ class Cascade:
         task, threshold = self.run.task, self._thresholds.get(role)
         if threshold is None and role != MODEL:
             return run_rollout(task, harness, case, trial, door=door, model=model, role=role)
-        ask, judge_usd = partial(door.ask, scope=(case.id, trial)), list[float]()
-
-        def ask_judge(name: str, prompt: str) -> str:
-            request = Request([{"role": "user", "content": prompt}])
-            verdict = ask(_judge(task, name, model), request, role="judge")
-            if verdict.cut_off or verdict.overflow:
-                raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
-            judge_usd.append(verdict.usage.cost_usd or 0.0)
-            return verdict.text
-
+        ask = partial(door.ask, scope=(case.id, trial))
         small = partial(ask, model, role=MODEL)
         large = None if threshold is None else partial(ask, self._models[FALLBACK], role=FALLBACK)
         with Relay(task, case, small, large, threshold or 0.0) as relay:
             trajectory = relay.noted_in(run_agent(harness, relay, relay.ask))
-            score = relay.grade(trajectory.answer, ask_judge)
-        return Rollout(case.id, trial, trajectory, score, sum(judge_usd))
+            return graded(relay, trajectory, trial, door, model)
 
 
 def _levels(paths: Sequence[_Paths]) -> list[float]:

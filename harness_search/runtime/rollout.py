@@ -23,20 +23,24 @@ def run_rollout(
 ) -> Rollout:
     """Run and grade a case. Raises Ungraded if the task's own code fails."""
     scope = (case.id, trial)
-    verdicts: list[Reply] = []
-
-    def ask_judge(name: str, prompt: str) -> str:
-        request = Request([{"role": "user", "content": prompt}])
-        verdicts.append(door.ask(_judge(task, name, model), request, role="judge", scope=scope))
-        if verdicts[-1].cut_off or verdicts[-1].overflow:
-            raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
-        return verdicts[-1].text
-
     with Session(task, case) as session:
         trajectory = run_agent(harness, session, partial(door.ask, model, role=role, scope=scope))
-        score = session.grade(trajectory.answer, ask_judge)
-    judge_usd = sum(verdict.usage.cost_usd or 0.0 for verdict in verdicts)
-    return Rollout(case.id, trial, trajectory, score, judge_usd)
+        return graded(session, trajectory, trial, door, model)
+
+
+def graded(session: Session, done: Trajectory, trial: int, door: Door, tested: Model) -> Rollout:
+    case, costs = session.case.id, list[float]()
+
+    def ask_judge(name: str, prompt: str) -> str:
+        judge, request = _judge(session.task, name, tested), [{"role": "user", "content": prompt}]
+        verdict = door.ask(judge, Request(request), role="judge", scope=(case, trial))
+        costs.append(verdict.usage.cost_usd or 0.0)
+        if verdict.cut_off or verdict.overflow:
+            raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
+        return verdict.text
+
+    score = session.grade(done.answer, ask_judge)
+    return Rollout(case, trial, done, score, sum(costs))
 
 
 def run_agent(harness: Harness, session: Session, ask: Callable[[Request], Reply]) -> Trajectory:

@@ -110,7 +110,7 @@ class HarnessAgent(Agent):
         episode, llm = self._executor.episode, self.llm
         assert isinstance(llm, DoorLLM)
         llm._reply = None
-        super().step(conversation, on_event, on_token)  # type: ignore[misc]
+        super().step(conversation, on_event, on_token)
         if self._executor.failure:
             raise self._executor.failure
         if llm._reply and (note := episode.reply_without_call(llm._reply)):

@@ -131,3 +131,11 @@ def test_an_expected_list_is_not_taken_for_calls():
 
 def test_five_cases_can_show_nothing():
     assert detectable_gain(5) is None
+
+
+def test_a_slow_task_is_checked_on_a_sample_unless_a_limit_is_given(monkeypatch):
+    monkeypatch.setattr("harness_search.analysis.task_check.TIME_LIMIT_S", 0.0)
+    task = hs.Task("Echo.", [{"input": f"q{n}", "expected": f"a{n}"} for n in range(40)])
+    sampled = check_task(task)
+    assert 1 <= sampled.checked < 40 and sampled.expected_score == 1
+    assert check_task(task, limit=40).checked == 40
