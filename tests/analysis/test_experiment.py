@@ -98,6 +98,7 @@ def test_searches_share_their_measurements_and_a_repeat_is_free(plan, server, in
 
     stored = json.loads((in_tmp / "runs/plan/experiment.json").read_text())
     assert (stored["version"], stored["chosen"]) == (1, ["orders/small/search-1"])
+    assert stored["margin"] == 0.05
     assert stored["tables"][1]["rows"] == [list(scores.values())]
     search = json.loads((in_tmp / "runs/plan/orders/small/search-2/result.json").read_text())
     assert (search["after"], search["measurements"]["baseline"]["accuracy"]["value"]) == (0.9, 1)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -40,6 +41,7 @@ TABLES: dict[TableName, Callable[[Lab], Iterator[Table]]] = {
 @dataclass(frozen=True)
 class ExperimentResult:
     title: str
+    margin: float
     tables: Sequence[Table]
     chosen: Sequence[str] = ()
     """For each task and model, the folder of the search chosen on validation, within `run_dir`."""
@@ -70,19 +72,17 @@ def experiment(
     grid = Grid(plan, path.parent)
     estimator = Estimator(grid)
     _tabulate(Lab(grid, estimator))  # so that a fault in the file shows before anything is paid
+    result = partial(ExperimentResult, plan.title, plan.margin, estimate_usd=estimator.total_usd)
     if dry_run:
-        return ExperimentResult(plan.title, [estimator.table()], estimate_usd=estimator.total_usd)
+        return result([estimator.table()])
     _check_prices(grid, limits.budget_usd)
     root = Path("runs", path.stem) if run_dir is None else Path(run_dir)
     with _opened(root, limits.budget_usd) as budget:
         lab = Lab(grid, Runs(grid, root, budget, on_progress, workers=workers, executor=executor))
         chosen = [lab.chosen(cell).folder.as_posix() for cell in grid.cells]
-        tables = _tabulate(lab)
-        result = ExperimentResult(
-            plan.title, tables, chosen, root, budget.spent_usd, estimator.total_usd
-        )
-        (root / FILE).write_text(json.dumps(result.as_json(), indent=2) + "\n")
-    return result
+        done = result(_tabulate(lab), chosen, root, budget.spent_usd)
+        (root / FILE).write_text(json.dumps(done.as_json(), indent=2) + "\n")
+    return done
 
 
 def _tabulate(lab: Lab) -> list[Table]:
