@@ -1,5 +1,7 @@
 """Route a shop customer's message to the one right action, among distractor tools."""
 
+from collections.abc import Callable
+
 import harness_search as hs
 
 from .messages import generate
@@ -59,7 +61,7 @@ def check_stock(product: str) -> str:
     return "In stock."
 
 
-ACTIONS = [
+ACTIONS: list[Callable[..., str]] = [
     apply_coupon,
     cancel_order,
     change_address,
@@ -69,7 +71,7 @@ ACTIONS = [
     send_invoice,
     track_parcel,
 ]
-LOOKUPS = [check_stock, opening_hours]
+LOOKUPS: list[Callable[..., str]] = [check_stock, opening_hours]
 
 
 def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
