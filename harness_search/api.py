@@ -100,8 +100,10 @@ def optimize(
     models = _models(task, model, base_url, price, others | {DIAGNOSIS: diagnosis_model})
     if budget_usd is None and _are_billed(models):
         budget_usd = DEFAULT_BUDGET_USD
+    samples = start.decoding.temperature or models[MODEL].settings.get("temperature")
+    greedy = models[MODEL].is_local and not samples and proposer != "settings"
     searcher = make_strategy(
-        strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties
+        strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties, greedy=greedy
     )
     teacher = load_teacher_traces(task, train)
     settings = {

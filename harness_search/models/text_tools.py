@@ -38,7 +38,9 @@ def encode(request: Request) -> Request:
             message["content"] = f"{messages.pop()['content']}\n{message['content']}"
         messages.append(message)
     settings = {key: value for key, value in request.settings.items() if key != "tool_choice"}
-    extra = settings.get("extra_body", {}) | {"grammar": _grammar(functions)}
+    # With no earlier call to copy, a model leaves a value that has no name empty.
+    named = not any(message.get("tool_calls") for message in rest)
+    extra = settings.get("extra_body", {}) | {"grammar": _grammar(functions, named)}
     return Request(messages, (), settings | {"extra_body": extra})
 
 
@@ -78,7 +80,7 @@ def _as_text(message: Json, request: Request) -> Json:
     return {"role": message["role"], "content": "\n".join(calls) or message.get("content") or ""}
 
 
-def _grammar(functions: list[Json]) -> str:
+def _grammar(functions: list[Json], named: bool) -> str:
     """In the Lark dialect of llguidance, which llama.cpp hands it to."""
     calls, rules = [], list[str]()
     for function in functions:
@@ -86,7 +88,7 @@ def _grammar(functions: list[Json]) -> str:
         fields, required = schema.get("properties", {}), schema.get("required", ())
         parts = []
         for position, name in enumerate(sorted(fields, key=lambda name: name not in required)):
-            lead = f"{', ' if position else ''}{name}=" if len(fields) > 1 else ""
+            lead = f"{', ' if position else ''}{name}=" if named or len(fields) > 1 else ""
             part = f"{json.dumps(lead) if lead else ''} value{len(rules)}"
             parts.append(part if name in required else f"({part})?")
             value = hoist_definitions(fields[name], schema) | {"x-guidance": _JSON_STYLE}

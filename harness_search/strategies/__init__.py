@@ -10,9 +10,18 @@ STRATEGIES = ("racing", "pareto")
 
 
 def make_strategy(
-    name: str, *, train: Sequence[str], val: Sequence[str], seed: int, keep_ties: bool = False
+    name: str,
+    *,
+    train: Sequence[str],
+    val: Sequence[str],
+    seed: int,
+    keep_ties: bool = False,
+    greedy: bool = False,
 ) -> Strategy:
-    """`keep_ties` is for `pareto`: `racing` always builds on an edit that does no harm."""
+    """`keep_ties` is for `pareto`: `racing` always builds on an edit that does no harm.
+
+    `greedy` says that a repeated rollout is expected to give the same result.
+    """
     if name not in STRATEGIES:
         raise BadInput(f"there is no strategy {name!r}: choose from {', '.join(STRATEGIES)}")
     if not train or not val:
@@ -24,4 +33,4 @@ def make_strategy(
         return Pareto(train, val, seed, keep_ties=keep_ties)
     from harness_search.strategies.racing import Racing  # numpy is slow to import
 
-    return Racing(train, val, seed)
+    return Racing(train, val, seed, greedy=greedy)

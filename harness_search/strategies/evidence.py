@@ -33,13 +33,14 @@ PASS = Outcome(None, 1.0)
 class Evidence:
     """Cases are known by their index in `cases`, where the train cases come first."""
 
-    def __init__(self, train: Sequence[str], val: Sequence[str]) -> None:
+    def __init__(self, train: Sequence[str], val: Sequence[str], *, greedy: bool = False) -> None:
         self.cases = [*train, *val]
         self.is_train = np.arange(len(self.cases)) < len(train)
         self.outcomes = [PASS]
         self.results: dict[Try, Result] = {}
         self.train_failures: dict[Try, Result] = {}
         self.repeats = 0
+        self._repeats_to_trust = 0 if greedy else REPEATS_TO_TRUST
         self._seen = np.zeros((len(self.cases), MAX_OUTCOMES))
         self._changed_repeats = 0
         self.index = {case: index for index, case in enumerate(self.cases)}
@@ -123,12 +124,14 @@ class Evidence:
 
     @property
     def deterministic(self) -> bool:
-        return self._mostly_agree and self.repeats >= REPEATS_TO_TRUST
+        return self._mostly_agree and self.repeats >= self._repeats_to_trust
 
     @property
     def wants_repeat(self) -> bool:
         """Repeats that agree are wasted, but a few must be paid for to find that out."""
-        return self._mostly_agree and self.repeats < REPEATS_TO_TRUST + len(self.results) // 50
+        return (
+            self._mostly_agree and self.repeats < self._repeats_to_trust + len(self.results) // 50
+        )
 
     def saving(self, old: Candidate, new: Candidate) -> float:
         """The share of the cost that `new` saves (-1 to 1), on shared cases if there are any."""

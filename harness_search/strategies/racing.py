@@ -37,12 +37,14 @@ class Racing:
     _head: Node
     _best_node: Node
 
-    def __init__(self, train: Sequence[str], val: Sequence[str], seed: int) -> None:
+    def __init__(
+        self, train: Sequence[str], val: Sequence[str], seed: int, *, greedy: bool = False
+    ) -> None:
         self.best: Candidate = ()
         self.best_score: float | None = None
         rng = random.Random(seed)
         train, val = (rng.sample(split, min(len(split), MAX_CASES)) for split in (train, val))
-        self._evidence = Evidence(train, val)
+        self._evidence = Evidence(train, val, greedy=greedy)
         self._rollouts = Rollouts(self._evidence, rng)
         self._price = 0.0  # of the last proposal, in rollouts
         self._misses: Counter[str | None] = Counter()

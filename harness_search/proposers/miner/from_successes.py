@@ -65,7 +65,11 @@ def _imitation(demos: Sequence[Example], seed: int) -> dict[str, list[Operation]
 
 def _edits_to_imitate(demos: Sequence[Example], brief: Brief, seed: int) -> Iterator[Edit]:
     """All together first, as for a weak model the parts often gain nothing alone."""
-    parts = {summary: part for summary, part in _imitation(demos, seed).items() if part}
+    parts = {
+        summary: part
+        for summary, part in _imitation(demos, seed).items()
+        if any(operation.parts.isdisjoint(brief.task.locked) for operation in part)
+    }
     held = "The model keeps to the moves that solved train cases."
     yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
     hints = keyword_skills(_requests_by_decision(demos))
