@@ -74,6 +74,8 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     split = result.split if isinstance(result, Evaluation) else "test"
     yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
     yield _table(result)
+    if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
+        yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
     repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
     yield from repair_lines(repairs)
     if isinstance(result, SearchResult):

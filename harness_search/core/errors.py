@@ -41,6 +41,13 @@ class ToolError(Exception):
     """Raise this in a tool to show the model the message alone, without the exception's name."""
 
 
+_PLAINER = {
+    "tuple_type": "should be a list",
+    "string_type": "should be text; put it in quotes",
+    "extra_forbidden": "there is no such key here; check its spelling",
+}
+
+
 def one_line(text: object, limit: int = 300) -> str:
     line = " ".join(str(text).split())
     return line if len(line) <= limit else f"{line[:limit]}..."
@@ -50,7 +57,8 @@ def describe(error: BaseException) -> str:
     """One line about any exception; for a failed validation, the fields at fault."""
     if isinstance(error, ValidationError):
         faults = (
-            f"{'.'.join(map(str, fault['loc'])) or 'value'}: {fault['msg']}"
+            f"{'.'.join(map(str, fault['loc'])) or 'value'}: "
+            f"{_PLAINER.get(fault['type'], fault['msg'])}"
             for fault in error.errors()[:3]
         )
         return one_line("; ".join(faults), 600)

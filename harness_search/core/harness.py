@@ -1,7 +1,7 @@
 """A harness is data. Its schema is the search space."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -18,7 +18,7 @@ from pydantic import (
 from harness_search.core import code, harness_folder
 from harness_search.core.data import Data, Json, digest
 from harness_search.core.errors import BadInput, describe
-from harness_search.core.hooks import Hook
+from harness_search.core.hooks import CheckArgument, Hook
 from harness_search.core.schema import check_schema
 from harness_search.core.tool import ToolSpec
 
@@ -203,8 +203,8 @@ class Harness(Data):
     def diff(self, before: "Harness") -> str:
         return harness_folder.diff(before.content(), self.content())
 
-    def check_tools(self, known: Collection[str]) -> None:
-        """Raise BadInput unless every tool that the harness names exists."""
+    def check_tools(self, known: Mapping[str, ToolSpec]) -> None:
+        """Raise BadInput unless each tool that it names, and argument that it guards, exists."""
         if taken := self.code.tools.keys() & {*known, *RESERVED_TOOLS, code.CALL_TOOL}:
             raise BadInput(f"rename the generated tool {min(taken)!r}: a tool has that name")
         if taken := self.subagents.keys() & {*known, *RESERVED_TOOLS, *self.code.tools}:
@@ -218,6 +218,16 @@ class Harness(Data):
                     f"the harness's {where} names {min(unknown)!r}, which is not a tool of the "
                     f"task; choose from: {', '.join(known) or '(it has none)'}"
                 )
+        for name, hook in self.hooks.items():
+            if isinstance(hook, CheckArgument) and (
+                spec := {**known, **self.code.specs}.get(hook.tool)
+            ):
+                fields = spec.parameters.get("properties", {})
+                if fields and hook.argument not in fields:  # the guard would never fire
+                    raise BadInput(
+                        f"the harness's hooks.{name} checks {hook.argument!r}, which {hook.tool} "
+                        f"does not take; choose from: {', '.join(fields)}"
+                    )
 
     def tool_names(self) -> Iterator[tuple[str, Collection[str]]]:
         yield "tools.allow", self.tools.allow or ()

@@ -18,7 +18,16 @@ MAX_FILE_BYTES = 2_000_000
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses aliases, with which a small file can expand without limit."""
+    """Refuses aliases, which can expand without limit, and repeated keys, which lose content."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                line = key.start_mark.line + 1
+                raise yaml.YAMLError(f"line {line} repeats the key {name!r}; merge the two")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):
@@ -70,7 +79,10 @@ def read(path: Path) -> Json:
     index_path = path if path.is_file() else path / INDEX
     folder = index_path.parent
     if not index_path.is_file():
-        raise BadInput(f"no harness at {path}; name a folder that holds a {INDEX}")
+        remedy = (
+            f"try {path / 'best'}" if (path / "best").is_dir() else f"name a folder with a {INDEX}"
+        )
+        raise BadInput(f"no harness at {path}; {remedy}")
     index = read_yaml(index_path)
     if not isinstance(index, dict) or "version" not in index:
         raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")

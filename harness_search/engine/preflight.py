@@ -22,7 +22,7 @@ from harness_search.models.remedies import CONTEXT, TEMPLATE, TOOL_PARSER
 
 PROBES = 3
 MAX_REVIEWED = 8
-FEW_PROPOSALS = 5
+FEW_PROPOSALS, MANY_PROPOSALS = 5, 200
 # Rough figures for one proposal: it is tried on a few cases, and some go on to validation.
 SCREENING_ROLLOUTS = 6
 VALIDATED_SHARE = 1 / 3
@@ -150,7 +150,7 @@ class Preflight:
                 f"{buys} beside validation and the final test; raise it, or take fewer cases "
                 "with --limit"
             )
-        else:
+        elif count < MANY_PROPOSALS:
             self._run.report(f"{buys}.")
 
     def _warn(self, text: str) -> None:

@@ -158,7 +158,9 @@ class Incomplete(HarnessSearchError):
     """Some rollouts could not be graded. `result` holds the figures for the others."""
 
     def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
-        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task")
+        super().__init__(
+            f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task (changed code needs a new --run-dir)"
+        )
         self.result = result
 
 

@@ -54,8 +54,10 @@ class Limits:
     workers: int | None = None
 
     def __post_init__(self) -> None:
-        if self.budget_usd is not None and not self.budget_usd >= 0:
-            raise BadInput("--budget-usd must be 0 or more")
+        if self.budget_usd is not None and not (
+            isinstance(self.budget_usd, int | float) and self.budget_usd >= 0
+        ):
+            raise BadInput("--budget-usd must be a number, 0 or more")
         for name in ("max_rollouts", "workers"):
             if getattr(self, name) is not None and getattr(self, name) < 1:
                 raise BadInput(f"--{name.replace('_', '-')} must be 1 or more")

@@ -55,8 +55,8 @@ class Ledger:
                 left = self.budget_usd - self.held_back_usd - self._spent
                 if amount > left:
                     raise BudgetExhausted(
-                        f"the budget of ${self.budget_usd:g} has ${max(left, 0):.4f} left and the "
-                        f"next call could cost ${amount:.4f}; raise --budget-usd"
+                        f"the budget of ${self.budget_usd:g} has ${max(left, 0):.4g} left and the "
+                        f"next call could cost ${amount:.4g}; raise --budget-usd"
                     )
                 if amount <= left - sum(self._reserved.values()):
                     break

@@ -38,9 +38,12 @@ class Model:
 
     def __post_init__(self) -> None:
         if self.price is not None and not (
-            len(self.price) in (2, 3) and all(0 <= part < math.inf for part in self.price)
+            len(self.price) in (2, 3)
+            and all(isinstance(part, int | float) and 0 <= part < math.inf for part in self.price)
         ):
-            raise BadInput("give a price as IN,OUT[,CACHED], in dollars per million tokens")
+            raise BadInput(
+                "give a price as the numbers IN,OUT[,CACHED], in dollars per million tokens"
+            )
         if self.usd_per_hour is not None and not 0 <= self.usd_per_hour < math.inf:
             raise BadInput("give a model's usd_per_hour as a number of dollars, 0 or more")
         if self.base_url is not None:

@@ -6,7 +6,7 @@ private names, which is why the SDK's version is pinned.
 """
 
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from harness_search.models.quiet import litellm
 
@@ -110,7 +110,7 @@ class HarnessAgent(Agent):
         episode, llm = self._executor.episode, self.llm
         assert isinstance(llm, DoorLLM)
         llm._reply = None
-        super().step(conversation, on_event, on_token)
+        cast(Any, super()).step(conversation, on_event, on_token)
         if self._executor.failure:
             raise self._executor.failure
         if llm._reply and (note := episode.reply_without_call(llm._reply)):

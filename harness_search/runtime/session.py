@@ -3,8 +3,10 @@
 import copy
 import inspect
 import queue
+import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -118,7 +120,8 @@ class Session:
         except HarnessSearchError:
             raise
         except Exception as error:
-            raise Ungraded(f"{what} failed on case {self.case.id}: {describe(error)}") from error
+            cause = f"{describe(error)}{_place(error)}"
+            raise Ungraded(f"{what} failed on case {self.case.id}: {cause}") from error
 
     def _run[T](self, job: Callable[[], T]) -> T:
         future: Future[T] = Future()
@@ -142,6 +145,15 @@ def _work(jobs: "queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
             future.set_exception(error)
         except BaseException as error:  # such as `exit()`, which must not end the run
             future.set_exception(RuntimeError(f"raised {error!r}"))
+
+
+def _place(error: Exception) -> str:
+    """The line of the user's own code that raised it, or that called what did."""
+    ours = str(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith((ours, sys.prefix, sys.base_prefix, "<")):
+            return f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return ""
 
 
 def _arity(setup: Callable[..., Any]) -> int:

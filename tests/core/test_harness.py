@@ -1,4 +1,5 @@
 import pytest
+import shop
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -96,6 +97,9 @@ def test_a_version_1_folder_opens(tmp_path):
         ("version: 2", "upgrade harness-search"),
         ("version: 1\nruls: [a]", "ruls"),
         ("version: 1\nrules: [a", "YAML"),
+        ("version: 1\nrules: [a]\nrules: [b]", "line 3 repeats the key 'rules'"),
+        ("version: 1\nrules: be brief", "should be a list"),
+        ("version: 1\ndecoding: {answer_choices: [yes, no]}", "put it in quotes"),
         ("version: 1\nrules: &a [x]\nplan: *a", "aliases"),
         ("version: 1\nrules: !!python/object/apply:os.getpid []", "YAML"),
         ("version: 1\nhooks: {h: {kind: stop_check, pattern: '('}}", "regular expression"),
@@ -125,3 +129,9 @@ def test_saving_never_overwrites_other_files(tmp_path):
     with pytest.raises(hs.BadInput, match="not a harness"):
         hs.Harness(prompt="x").save(tmp_path)
     assert (tmp_path / "prompt.md").read_text() == "mine"
+
+
+def test_a_guard_on_a_misspelt_argument_is_refused():
+    hook = {"kind": "check_argument", "tool": "find_order", "argument": "order", "grounded": True}
+    with pytest.raises(hs.BadInput, match="choose from: order_id"):
+        hs.Harness(hooks={"guard": hook}).check_tools(shop.task.specs)

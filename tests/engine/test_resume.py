@@ -83,7 +83,7 @@ def test_a_grader_that_fails_on_one_case_leaves_it_out_and_is_asked_again(server
 
     task = replace(shop.task, grade=grade)
     settings = {"model": server.model("small", shop.small_model), "run_dir": "run", "split": "all"}
-    with pytest.raises(Incomplete, match="no such row") as stop:
+    with pytest.raises(Incomplete, match=r"no such row.*test_resume.py, line") as stop:
         hs.evaluate(task, **settings)
     assert (stop.value.result.accuracy, stop.value.result.cases) == (1, 59)
     broken.clear()

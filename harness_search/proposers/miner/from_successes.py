@@ -57,8 +57,8 @@ def _imitation(demos: Sequence[Example], seed: int) -> dict[str, list[Operation]
     shown = _within(_interleaved(demos, seed), EXAMPLE_CHARS)
     return {
         f"{len(shown)} worked examples": [ops.SetExamples(examples=shown)] if shown else [],
-        "only the tools that solutions use": _tool_filter(demos),
-        "tools in the order of the solutions": _stages(demos),
+        "no tool that solutions do not use": _tool_filter(demos),
+        "the order and the ending of the solutions": _stages(demos),
         "a constrained answer": _answer_form(demos),
     }
 
