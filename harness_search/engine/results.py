@@ -159,7 +159,8 @@ class Incomplete(HarnessSearchError):
 
     def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
         super().__init__(
-            f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task (changed code needs a new --run-dir)"
+            f"{len(causes)} rollouts have no score, as {causes[0]}; "
+            "fix the task (changed code needs a new --run-dir)"
         )
         self.result = result
 
