@@ -1,8 +1,8 @@
 """Tool calling for local models whose chat template has none.
 
 The tools are listed in the system prompt, and a grammar holds the reply to one call, written
-`tool(first="a", second=2)`, or `tool("a")` where it has one parameter. That takes half the
-tokens of a JSON call, and makes the choice of tool the reply's first token.
+`tool(first="a", second=2)`, or `tool("a")` for one parameter after worked examples. That takes
+half the tokens of a JSON call, and makes the choice of tool the reply's first token.
 """
 
 import json
@@ -14,6 +14,7 @@ from harness_search.core.schema import hoist_definitions
 from harness_search.models.exchange import Reply, Request, tool_call
 
 HEADING = "Reply with one call of one of these tools:"
+SHOWN_HEADING = 'Reply with one call, such as find_book(isbn="X1972"), of one of these tools:'
 _JSON_STYLE = {
     "lenient": True,  # skip what it cannot enforce: the tool still checks its arguments
     "whitespace_flexible": False,
@@ -28,18 +29,17 @@ def encode(request: Request) -> Request:
         return request
     functions = [tool["function"] for tool in request.tools]
     system, *rest = request.messages
-    listing = "\n".join(map(_signature, functions))
-    messages = [{"role": "system", "content": f"{system['content']}\n\n{HEADING}\n{listing}"}]
+    named = not _has_worked_calls(rest)
+    listing = "\n".join([SHOWN_HEADING if named else HEADING, *map(_signature, functions)])
+    messages = [{"role": "system", "content": f"{system['content']}\n\n{listing}"}]
     for original, following in zip(rest, [*rest[1:], system], strict=True):
         if (original["role"], following["role"]) == ("tool", "user"):
             continue  # a worked example that ends on a call: its result would blur the next input
-        message = _as_text(original, request)
+        message = _as_text(original, request, named)
         if message["role"] == messages[-1]["role"]:  # templates want the roles to alternate
             message["content"] = f"{messages.pop()['content']}\n{message['content']}"
         messages.append(message)
     settings = {key: value for key, value in request.settings.items() if key != "tool_choice"}
-    # With no earlier call to copy, a model leaves a value that has no name empty.
-    named = not any(message.get("tool_calls") for message in rest)
     extra = settings.get("extra_body", {}) | {"grammar": _grammar(functions, named)}
     return Request(messages, (), settings | {"extra_body": extra})
 
@@ -60,18 +60,24 @@ def decode(reply: Reply, request: Request) -> Reply:
     return replace(reply, message={"role": "assistant", "tool_calls": [call]})
 
 
+def _has_worked_calls(messages: list[Json]) -> bool:
+    """Without examples to copy the form from, a model leaves an unnamed or unquoted value empty."""
+    last_request = max((at for at, m in enumerate(messages) if m["role"] == "user"), default=0)
+    return any(message.get("tool_calls") for message in messages[:last_request])
+
+
 def _parameters(request: Request, name: str) -> list[str] | None:
     functions = (tool["function"] for tool in request.tools if tool["function"]["name"] == name)
     return next((list(f["parameters"].get("properties", ())) for f in functions), None)
 
 
-def _as_text(message: Json, request: Request) -> Json:
+def _as_text(message: Json, request: Request, always_named: bool) -> Json:
     if message["role"] == "tool":
         return {"role": "user", "content": f"Result: {message['content']}"}
     calls = []
     for function in (call["function"] for call in message.get("tool_calls", ())):
         arguments = json.loads(function["arguments"])
-        named = len(_parameters(request, function["name"]) or arguments) > 1
+        named = always_named or len(_parameters(request, function["name"]) or arguments) > 1
         values = (
             (f"{key}=" if named else "") + json.dumps(value, ensure_ascii=False)
             for key, value in arguments.items()

@@ -10,7 +10,9 @@ def grammar(*turns):
     return encode(Request([*OPENING, *turns], TOOLS)).settings["extra_body"]["grammar"]
 
 
-def test_an_argument_is_named_until_there_is_a_call_to_copy():
+def test_an_argument_is_named_unless_there_is_an_example_to_copy():
     called = {"role": "assistant", "tool_calls": [tool_call("1", "track", '{"order_id": "A1"}')]}
     assert '"track(" "order_id=" value0' in grammar()
-    assert "order_id=" not in grammar(called, {"role": "tool", "content": "Here."})
+    result = {"role": "tool", "content": "Here."}
+    assert "order_id=" in grammar(called, result)
+    assert "order_id=" not in grammar(called, result, {"role": "user", "content": "A2?"})
