@@ -1,8 +1,8 @@
 """From teacher traces alone, the miner compiles a four-step workflow into one tool.
 
-    uv run python scripts/bench_composite.py [--model NAME] [--cases 40]
+    uv run python scripts/bench_composite.py [--model NAME] [--cases 30]
 
-It runs two searches, the second with generated code locked, so that the tool's own share shows.
+With --control it searches again with generated code locked, so that the tool's own share shows.
 The teacher is a script that writes OpenAI-style logs.
 """
 
@@ -75,10 +75,12 @@ def make_task(cases):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--cases", type=int, default=40)
+    parser.add_argument("--cases", type=int, default=30)
+    parser.add_argument("--control", action="store_true")
     args = parser.parse_args()
     task = make_task(args.cases)
-    for label, variant in (("with code", task), ("code locked", replace(task, locked=["code"]))):
+    control = {"code locked": replace(task, locked=["code"])} if args.control else {}
+    for label, variant in ({"with code": task} | control).items():
         run = hs.optimize(variant, model=args.model, max_rollouts=2 * args.cases + 10)
         best = run.measurements["best"]
         print(
