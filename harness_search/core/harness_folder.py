@@ -86,7 +86,7 @@ def read(path: Path) -> Json:
     index = read_yaml(index_path)
     if not isinstance(index, dict) or "version" not in index:
         raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")
-    if (version := index.pop("version")) != VERSION:
+    if (version := index.pop("version")) not in (VERSION, str(VERSION)):
         raise BadInput(
             f"{index_path} has format version {version!r} and this harness-search reads "
             f"{VERSION}; upgrade harness-search"

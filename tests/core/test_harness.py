@@ -81,7 +81,7 @@ def test_edits_of_different_parts_commute():
 
 def test_a_version_1_folder_opens(tmp_path):
     (tmp_path / "skills").mkdir()
-    (tmp_path / "harness.yaml").write_text("version: 1\nhooks:\n  once: {kind: no_repeat}\n")
+    (tmp_path / "harness.yaml").write_text("version: '1'\nhooks:\n  once: {kind: no_repeat}\n")
     (tmp_path / "prompt.md").write_text("Help.\n")
     (tmp_path / "skills/tax.md").write_text("Add VAT.\n")
     expected = {"prompt": "Help.", "skills": {"tax": {"text": "Add VAT."}}}
