@@ -1,5 +1,6 @@
 """Where rollouts run: in this process, or on a Ray cluster."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
@@ -26,6 +27,8 @@ def executor_named(name: str) -> Callable[[Task, int], AbstractContextManager[Ex
         raise BadInput(
             "--executor ray needs Ray; install it with: pip install 'harness-search[ray]'"
         )
+    # Under `uv run`, Ray would upload the working folder and start workers in a new environment.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     from harness_search.engine.cluster import Cluster
 
     return lambda task, workers: closing(Cluster(task, workers))

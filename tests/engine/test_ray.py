@@ -29,6 +29,7 @@ def cluster(monkeypatch):
             # Binds to loopback. Otherwise Ray finds its address by a route to a public server.
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # as the product sets before it imports Ray
             "RAY_worker_niceness": "0",  # on a busy machine a niced worker never gets to start
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_TMPDIR": folder,
