@@ -66,9 +66,12 @@ class Ledger:
             return ticket
 
     def settle(self, ticket: int, cost_usd: float | None, reply: Reply | None = None) -> None:
-        with self._changed:
-            del self._reserved[ticket]
-            self._spent += cost_usd or 0.0
-            self._unpriced |= cost_usd is None
-            self._changed.notify_all()
-        self.store.close_call(ticket, cost_usd, reply)
+        # The store first, so that it never holds more than the budget.
+        try:
+            self.store.close_call(ticket, cost_usd, reply)
+        finally:
+            with self._changed:
+                del self._reserved[ticket]
+                self._spent += cost_usd or 0.0
+                self._unpriced |= cost_usd is None
+                self._changed.notify_all()
