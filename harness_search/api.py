@@ -100,8 +100,7 @@ def optimize(
     models = _models(task, model, base_url, price, others | {DIAGNOSIS: diagnosis_model})
     if budget_usd is None and _are_billed(models):
         budget_usd = DEFAULT_BUDGET_USD
-    samples = start.decoding.temperature or models[MODEL].settings.get("temperature")
-    greedy = models[MODEL].is_local and not samples and proposer != "settings"
+    greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
     searcher = make_strategy(
         strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties, greedy=greedy
     )

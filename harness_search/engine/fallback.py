@@ -22,7 +22,7 @@ from harness_search.engine.run import MODEL, Job, Run, Subject
 from harness_search.models.door import Door
 from harness_search.models.model import Model
 from harness_search.runtime.fallback import Relay
-from harness_search.runtime.rollout import graded, run_agent, run_rollout
+from harness_search.runtime.rollout import asking, graded, run_agent, run_rollout
 
 FALLBACK = "fallback"
 GAP_TO_CLOSE = 0.75
@@ -110,9 +110,9 @@ class Cascade:
         task, threshold = self.run.task, self._thresholds.get(role)
         if threshold is None and role != MODEL:
             return run_rollout(task, harness, case, trial, door=door, model=model, role=role)
-        ask = partial(door.ask, scope=(case.id, trial))
-        small = partial(ask, model, role=MODEL)
-        large = None if threshold is None else partial(ask, self._models[FALLBACK], role=FALLBACK)
+        ask = partial(asking, door, harness=harness, case=case, trial=trial)
+        small = ask(model, MODEL)
+        large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
         with Relay(task, case, small, large, threshold or 0.0) as relay:
             trajectory = relay.noted_in(run_agent(harness, relay, relay.ask))
             return graded(relay, trajectory, trial, door, model)

@@ -116,7 +116,8 @@ class Endpoint:
 
     def _exchange(self, mended: Request, request: Request) -> Reply:
         server: AbstractContextManager[Json]
-        server = self._local.replica() if self._local else nullcontext({})
+        logprobs = bool(mended.settings.get("logprobs"))
+        server = self._local.replica(logprobs=logprobs) if self._local else nullcontext({})
         with server as address:
             route: Json = {"timeout": self.model.timeout_s} | self._route | address
             started = time.monotonic()

@@ -18,6 +18,9 @@ from harness_search.models.local_files import find_gguf
 
 CONTEXT_TOKENS = 8192
 PROMPT_CACHE_MIB = 256
+DRAFT_AFTER, DRAFT_TOKENS = 10, 15
+"""A reply that has copied so many tokens is guessed to copy more. Checking the guess in one
+batch gives the same text at twice the speed, and small models copy a great deal."""
 
 
 def _cores() -> int:
@@ -34,6 +37,7 @@ class LocalServer:
         self._file = file
         self._key = secrets.token_hex(16)  # other programs can reach a loopback port
         self._servers: list[Any] = []
+        self._drafts = True
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._starting = threading.Lock()
         first = self._start()
@@ -43,12 +47,15 @@ class LocalServer:
         self.has_tool_template = "tools" in props.json()["chat_template"]
 
     @contextmanager
-    def replica(self) -> Iterator[Json]:
+    def replica(self, *, logprobs: bool) -> Iterator[Json]:
         """Take a server for one call, and give litellm's arguments for it."""
         with self._starting:
+            if logprobs and self._drafts:  # llama.cpp calls each drafted token certain
+                self._drafts, self._servers, self._idle = False, [], queue.LifoQueue()
             if self._idle.empty() and len(self._servers) < REPLICAS:
                 self._idle.put(self._start())
-        server = self._idle.get()
+            idle = self._idle
+        server = idle.get()
         try:
             yield {
                 "api_base": f"{server.listening_address}/v1",
@@ -56,7 +63,7 @@ class LocalServer:
                 "timeout": 3600,
             }
         finally:
-            self._idle.put(server)
+            idle.put(server)
 
     def _start(self) -> Any:
         import xllamacpp
@@ -70,6 +77,10 @@ class LocalServer:
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(8, _cores() // 4 or 1)
         params.n_threads_http = 2
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        if self._drafts:
+            kinds, copies = xllamacpp.common_speculative_type, params.speculative.ngram_simple
+            params.speculative.types = [kinds.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+            copies.size_n, copies.size_m = DRAFT_AFTER, DRAFT_TOKENS
         params.warmup = params.ui = False
         params.verbosity = -1
         try:

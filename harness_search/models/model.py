@@ -65,6 +65,13 @@ class Model:
     def is_local(self) -> bool:
         return self.name.startswith(LOCAL)
 
+    def is_greedy(self, temperature: float | None) -> bool:
+        """Under a harness with this temperature, the request alone decides the reply.
+
+        A server's batching makes its replies vary even at zero.
+        """
+        return self.is_local and not (temperature or self.settings.get("temperature"))
+
     @property
     def label(self) -> str:
         """For messages. A URL's query may hold a key."""

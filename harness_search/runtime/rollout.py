@@ -22,10 +22,17 @@ def run_rollout(
     task: Task, harness: Harness, case: Case, trial: int, *, door: Door, model: Model, role: str
 ) -> Rollout:
     """Run and grade a case. Raises Ungraded if the task's own code fails."""
-    scope = (case.id, trial)
     with Session(task, case) as session:
-        trajectory = run_agent(harness, session, partial(door.ask, model, role=role, scope=scope))
+        trajectory = run_agent(harness, session, asking(door, model, role, harness, case, trial))
         return graded(session, trajectory, trial, door, model)
+
+
+def asking(
+    door: Door, model: Model, role: str, harness: Harness, case: Case, trial: int
+) -> Callable[[Request], Reply]:
+    """Cases that put the same request to a greedy model share its reply."""
+    scope = None if model.is_greedy(harness.decoding.temperature) else case.id
+    return partial(door.ask, model, role=role, scope=(scope, trial))
 
 
 def graded(session: Session, done: Trajectory, trial: int, door: Door, tested: Model) -> Rollout:
