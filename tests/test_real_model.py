@@ -1,14 +1,25 @@
 """A real model on this CPU. Scores differ a little between machines, so none is exact here."""
 
+import sqlite3
+from contextlib import closing
+from functools import partial
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
 import harness_search as hs
+from harness_search.engine.journal import FILE, Journal
+from harness_search.models.door import Door
+from harness_search.models.exchange import Request
+from harness_search.models.ledger import Ledger
+from harness_search.models.local import local_server
 from harness_search.models.local_files import find_gguf
+from harness_search.runtime.fallback import LOGPROBS
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("in_tmp")]
+
+TINY = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def test_a_short_search_improves_a_real_model():
@@ -37,3 +48,26 @@ def test_a_gguf_file_makes_calls_that_fit_a_nested_schema():
         hs.Task("Order.", [], [order]), harness, "A large tea.", model=f"local/{file}"
     )
     assert answer in ("tea S", "tea L")
+
+
+@pytest.mark.parametrize(("temperature", "calls"), [(0, 1), (0.7, 3)])
+def test_cases_share_a_greedy_reply_and_are_graded_apart(temperature, calls):
+    rows = [{"id": f"c{n}", "input": "Say hi.", "worth": n / 2, "split": "test"} for n in range(3)]
+    task = hs.Task("Answer.", rows, grade=lambda case, outcome: case.data["worth"])
+    harness = hs.Harness(decoding={"temperature": temperature, "answer_choices": ["hi", "ho"]})
+    run = hs.evaluate(task, harness, model=TINY)
+    assert run.measurements["harness"].scores == {"c0": 0, "c1": 0.5, "c2": 1}
+    with closing(sqlite3.connect(run.run_dir / FILE)) as journal:
+        assert journal.execute("SELECT count(*) FROM calls").fetchall() == [(calls,)]
+
+
+def test_copied_text_has_true_probabilities_after_calls_that_were_drafted():
+    local_server.cache_clear()
+    said = "The parcel for Ines Okafor left the depot in Leeds on a wet Tuesday, with nine boxes."
+    turn = [{"role": "user", "content": "Again."}, {"role": "assistant", "content": said}]
+    asked = [*turn, *turn, turn[0]]
+    with Journal(None) as journal:
+        ask = partial(Door(Ledger(journal)).ask, hs.Model(TINY), role="model", scope=None)
+        drafted, weighed = ask(Request(asked)), ask(Request(asked, settings=LOGPROBS))
+    assert drafted.text == weighed.text == said
+    assert all(logprob < 0 for logprob in weighed.logprobs)
