@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -15,11 +15,13 @@ from harness_search.core.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.core.harness import Harness
 from harness_search.core.pruning import pruned
 from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
-from harness_search.core.trajectory import Rollout, Usage
+from harness_search.core.trajectory import Usage
 from harness_search.engine import story
 from harness_search.engine.preflight import Preflight
 from harness_search.engine.records import Graded, from_json, to_json
-from harness_search.engine.run import BASELINE, DIAGNOSIS, META, MODEL, Job, Run, Subject
+from harness_search.engine.reserve import Reserve
+from harness_search.engine.run import META, MODEL, Job, Run, Subject
+from harness_search.engine.train_log import TrainLog
 from harness_search.proposers.brief import (
     Attempt,
     Brief,
@@ -30,13 +32,10 @@ from harness_search.proposers.brief import (
 )
 
 if TYPE_CHECKING:
-    from harness_search.proposers.diagnosis import Diagnosis, Diagnostician
+    from harness_search.proposers.diagnosis import Diagnostician
 
-BASELINE_PROBES = 2
 LONG_SEARCH = 40
 """So many proposals count as a whole budget, for the size of an edit."""
-SAFETY = 1.25
-"""The final test may cost this much more than the rollouts so far suggest."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,9 @@ class Driver:
         """`cases` are train and validation cases. `test_rollouts` is for one harness."""
         self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
         self._cases = {case.id: case for case in cases}
-        self._train = {case.id: case for case in cases if case.split == "train"}
-        self._test_rollouts = test_rollouts
-        train = list(self._train.values())
+        self._train = TrainLog(run, cases, diagnostician)
+        self._reserve = Reserve(run, test_rollouts)
+        train = list(self._train.cases.values())
         self._preflight = Preflight(run, train, len(cases) - len(train), test_rollouts)
         self._attempts: list[Attempt] = []
         self._proposals = 0
@@ -76,35 +75,25 @@ class Driver:
         self._asked_usd: dict[object, float] = {}
         self._proposals_usd = 0.0
         self._subjects: dict[Candidate, Subject] = {}
-        self._costs: defaultdict[Candidate, list[float]] = defaultdict(list)
-        self._train_jobs: dict[object, Job] = {}
-        self._baseline_usd = 0.0
         self._any_graded = False
-        self._diagnostician = diagnostician
-        self._diagnoses: dict[object, Diagnosis | None] = {}
         self._results_by_edit: defaultdict[int, list[Result]] = defaultdict(list)
 
     def search(self) -> Choice:
         """Search until the strategy stops, or only enough is left for the final test."""
         run = self._run
         note = f"choice/{digest(run.limits.budget_usd, run.limits.max_rollouts, list(run.models))}"
-        search = story.Search(story.CaseText.of(self._train.values()))
+        search = story.Search(story.CaseText.of(self._train.cases.values()))
         if stored := run.journal.note(note):
             choice: Choice = from_json(Choice, stored)
             run.journal.record(replace(search, best=choice.best, stop_reason=choice.stop_reason))
             return choice
-        run.held_back_rollouts = self._test_rollouts * (2 + (BASELINE in run.models))
-        if run.held_back_rollouts > (run.limits.max_rollouts or math.inf):
-            raise OutOfRollouts(
-                f"the final test alone takes {run.held_back_rollouts} rollouts; raise "
-                "--max-rollouts, or take fewer cases with --limit"
-            )
+        self._reserve.hold_rollouts()
         self._preflight.weigh_rollouts()
         run.journal.forget(story.Plan)  # of a search that is now continued
         run.journal.record(search)
         best, reason = self._drive()
         run.journal.record(replace(search, best=best, stop_reason=reason))
-        run.held_back_rollouts, run.ledger.held_back_usd = 0, 0.0
+        self._reserve.release()
         edits = tuple(self._attempts[number].edit for number in best)
         choice = Choice(edits, reason, tuple(self._preflight.found.warnings), best)
         run.journal.set_note(note, to_json(choice))
@@ -116,13 +105,13 @@ class Driver:
         best: Candidate = ()
         answers: Sequence[Result | Proposal] | None = None
         try:
-            self._probe_baseline()
+            self._reserve.probe_baseline(self._start, list(self._train.cases.values()))
             for batches in itertools.count():
                 try:
                     batch, reason = steps.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
                     batch, reason = (), stop.value
-                if strategy.best != best and self._can_test(strategy.best):
+                if strategy.best != best and self._reserve.can_test(strategy.best):
                     best = strategy.best
                     run.report(f"Best so far: {self._label(best)}")
                 run.report(best_score=strategy.best_score)
@@ -133,7 +122,7 @@ class Driver:
                 if reason is not None:
                     break
                 in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
-                run.ledger.held_back_usd = max(map(self._test_usd, dict.fromkeys(in_play)))
+                self._reserve.hold_usd(in_play)
                 answers = self._answer(batch)
             return best, str(reason)
         except BudgetExhausted as error:
@@ -155,14 +144,9 @@ class Driver:
     def _result(self, ask: Try, graded: Graded) -> Result:
         if graded.score is None:  # no evidence for the harness; it stays out of every figure
             return Result(0.0, "not graded")
-        self._costs[ask.candidate].append((graded.usage.cost_usd or 0.0) + graded.judge_usd)
-        self._asked_usd[ask] = self._costs[ask.candidate][-1]
-        mode = graded.mode
-        if ask.case in self._train:
-            job = self._job(ask)
-            self._train_jobs[job.key] = job
-            if mode and (diagnosis := self._diagnosis(job)):
-                mode = diagnosis.mode
+        self._asked_usd[ask] = (graded.usage.cost_usd or 0.0) + graded.judge_usd
+        self._reserve.note_rollout(ask.candidate, self._asked_usd[ask])
+        mode = self._train.add(self._job(ask), graded.mode)
         # Without the server's caching, which varies from run to run.
         cost = self._cost(replace(graded.usage, cached_tokens=0), MODEL)
         result = Result(graded.score, mode, cost)
@@ -170,17 +154,9 @@ class Driver:
             self._results_by_edit[max(ask.candidate)].append(result)
         return result
 
-    def _diagnosis(self, job: Job) -> "Diagnosis | None":
-        """Of train cases only, since a cause is text that proposers read."""
-        if self._diagnostician and job.key not in self._diagnoses:
-            rollout = self._run.rollout(job)
-            assert rollout is not None
-            self._diagnoses[job.key] = self._diagnostician.diagnose(rollout, job.case)
-        return self._diagnoses.get(job.key)
-
     def _propose(self, ask: Propose) -> Proposal:
         run, parent = self._run, self._subject(ask.parent)
-        shown = [self._job(one) for one in ask.shown if one.case in self._train]
+        shown = [self._job(one) for one in ask.shown if one.case in self._train.cases]
         self._proposals += 1
         run.journal.record(story.Verdicts(ask.verdicts))
         note = f"proposal/{self._proposals}/{digest(parent.hash, [job.key for job in shown])}"
@@ -208,16 +184,16 @@ class Driver:
         return Brief(
             task=self._run.task,
             harness=parent,
-            train=self._train,
-            shown=self._rollouts(shown),
+            train=self._train.cases,
+            shown=self._train.rollouts(shown),
             target=ask.target,
             attempts=[
                 self._judged(number, verdicts.get(number, "not judged yet"))
                 for number in range(len(self._attempts))
             ],
             number=self._proposals,
-            earlier=lambda: self._rollouts(list(self._train_jobs.values())),
-            try_case=self._try_case,
+            earlier=self._train.rollouts,
+            try_case=self._train.try_case,
             rejections=tuple(self._rejections),
             max_edit_chars=allowed_edit_chars(self._share_spent()),
         )
@@ -238,46 +214,6 @@ class Driver:
             score, cost = fmean(r.score for r in results), fmean(r.cost for r in results)
             return replace(attempt, score=score, cost=cost)
         return attempt
-
-    def _try_case(self, harness: Harness, case: str) -> Rollout | None:
-        job = Job(Subject(harness), self._train[case])
-        self._run.measure([job])
-        return self._run.rollout(job)
-
-    def _rollouts(self, jobs: Sequence[Job]) -> list[Rollout]:
-        rollouts = []
-        for job in jobs:
-            if rollout := self._run.rollout(job):
-                if diagnosis := self._diagnoses.get(job.key):
-                    feedback = f"{rollout.score.feedback}\n{diagnosis}".strip()
-                    rollout = replace(rollout, score=replace(rollout.score, feedback=feedback))
-                rollouts.append(rollout)
-        return rollouts
-
-    def _probe_baseline(self) -> None:
-        """Learn what its test will cost, and that its key works, before the search is paid for."""
-        if BASELINE in self._run.models:
-            self._run.report(activity="probing the baseline")
-            subject, cases = Subject(self._start, BASELINE), list(self._train.values())
-            probes = self._run.measure([Job(subject, case) for case in cases[:BASELINE_PROBES]])
-            self._baseline_usd = max((one.usage.cost_usd or 0.0) + one.judge_usd for one in probes)
-
-    def _can_test(self, candidate: Candidate) -> bool:
-        """A harness that has never run could cost anything, so it is not chosen."""
-        ledger = self._run.ledger
-        left = ledger.budget_usd - (ledger.spent_usd or 0.0)
-        return candidate in self._costs and self._test_usd(candidate) / SAFETY <= left
-
-    def _test_usd(self, best: Candidate) -> float:
-        """What to keep for the final test, if this were the best harness."""
-        start = fmean(self._costs.get((), [0.0]))
-        each = start + fmean(self._costs.get(best, [start])) + self._baseline_usd
-        reservations: Mapping[str, float] = self._run.ledger.largest_reservation_usd
-        last_call = max(
-            (usd for role, usd in reservations.items() if role not in (META, DIAGNOSIS)),
-            default=0.0,
-        )
-        return (self._test_rollouts * each + last_call) * SAFETY
 
     def _cost(self, usage: Usage, role: str) -> float:
         """In dollars or, where the model under test costs nothing known, in tokens."""

@@ -63,7 +63,7 @@ class Parcel:
         files = (Path(m.__file__) for m in modules if "." in m.__name__ and m.__file__)
         own = {str(file): _hash(file) for file in files if file.is_relative_to(task.folder)}
         paths = [path for path in packages.values() if path in sys.path]
-        return cls(stream.getvalue(), packages, paths, own, list(sandbox_view._hidden), Path.cwd())
+        return cls(stream.getvalue(), packages, paths, own, sandbox_view.hidden(), Path.cwd())
 
     def open(self) -> Task:
         """Make this process like the one that packed the task, and unpack it."""

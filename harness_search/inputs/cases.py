@@ -81,7 +81,8 @@ def _fields(record: Record, columns: Mapping[str, str]) -> tuple[Json, Json]:
     """A case's own fields, and the other columns."""
     row = record.value
     if isinstance(row, Case):
-        return {name: getattr(row, name) for name in FIELDS}, dict(row.data)
+        kind = Columns if isinstance(row.data, Columns) else dict
+        return {name: getattr(row, name) for name in FIELDS}, kind(row.data)
     if not isinstance(row, Mapping):
         if messages_in(row):
             return {}, {"messages": row}

@@ -45,6 +45,10 @@ def hide(folder: str | os.PathLike[str]) -> None:
     _hidden.add(Path(folder).resolve())
 
 
+def hidden() -> list[Path]:
+    return sorted(_hidden)
+
+
 def mounts() -> Iterator[str]:
     """Arguments for bubblewrap."""
     private = _private()

@@ -92,6 +92,9 @@ def test_drift_reports_search_gate_shadow_approval_adoption_and_rollback(server,
             found = pat.search("acme", meta_model=meta, max_rollouts=120, workers=2)
             assert found.harness.rules == (RULE,)
             assert not any(re.search(r"T1(0[6-9]|1\d)\b", text_of(r)) for r in server.requests)
+            (run_dir,) = (journal.parent for journal in in_tmp.rglob("journal.sqlite"))
+            (searched,) = hs.report(run_dir).decisions[0].searches
+            assert (searched.finished, searched.test) == (True, None)  # it ended on validation
 
             assert not pat.gate(found.id).passed  # the held-out set has no such case yet
             with pytest.raises(Refused, match="a search has seen"):

@@ -39,6 +39,12 @@ def test_every_kind_of_python_source_gives_the_same_cases():
         assert load_cases(task) == load_cases(task) == load(ROWS)
 
 
+def test_loaded_cases_can_be_passed_on_and_keep_their_columns(tmp_path):
+    (tmp_path / "cases.csv").write_text("Input,Expected,Order ID\nWhere is it?,here,A7\n")
+    (case,) = load(load(tmp_path / "cases.csv"))
+    assert case.data["Order ID"] == case.data["order_id"] == "A7"
+
+
 def test_a_function_gets_the_case_seed():
     assert load(lambda seed: [{"input": "q", "expected": seed}], case_seed=7)[0].expected == 7
 

@@ -42,6 +42,7 @@ class Measured:
 class Searched:
     run: str
     chosen: bool
+    finished: bool
     validation: float | None
     test: float | None
     spent_usd: float | None
@@ -211,11 +212,13 @@ def _decide(
 
 def _searched(run: RunRecord, chosen: bool) -> Searched:
     best, steps = run.samples.get("best"), run.steps
+    tested = run.finished and run.plan and run.plan.splits == ("test",)  # a registry's is not
     return Searched(
         run=run.label,
         chosen=chosen,
+        finished=run.finished,
         validation=run.validation,
-        test=fmean(best.scores.values()) if best and run.finished else None,
+        test=fmean(best.scores.values()) if best and tested else None,
         spent_usd=costs.total(costs.spent_by_role([run]).values()),
         stop_reason=run.search.stop_reason if run.search else None,
         progress=[

@@ -152,7 +152,7 @@ def caveats(decision: Decision) -> Iterator[str]:
             f"This is one of {spread.count} searches, chosen on validation. On test their mean is "
             f"{percent(spread.mean)}, from {percent(spread.least)} to {percent(spread.most)}."
         )
-    if waiting := sum(search.test is None for search in decision.searches):
+    if waiting := sum(not search.finished for search in decision.searches):
         yield f"With {count(waiting, 'search')} unfinished, the choice may still change."
     if small.splits != ("test",):
         yield "These are not only test cases: a search may have fitted the harness to them."

@@ -1,0 +1,112 @@
+"""Measures a harness, or checks the server of a model."""
+
+import tempfile
+from collections.abc import Sequence
+from functools import partial
+
+from harness_search.api.wiring import (
+    Location,
+    baseline_subject,
+    conclude,
+    resolve_models,
+    search_budget,
+    select,
+)
+from harness_search.core.case import SPLITS
+from harness_search.core.errors import BadInput, HarnessSearchError
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.engine.fallback import FALLBACK, Cascade
+from harness_search.engine.preflight import Findings, Preflight
+from harness_search.engine.progress import Watcher
+from harness_search.engine.results import Evaluation
+from harness_search.engine.run import (
+    BASELINE,
+    META,
+    MODEL,
+    Limits,
+    Subject,
+    open_run,
+)
+from harness_search.engine.solver import load_harness
+from harness_search.engine.threshold import Fitted
+from harness_search.inputs.cases import load_cases
+from harness_search.inputs.tasks import load_task
+from harness_search.models.model import Model
+
+
+def evaluate(
+    task: Task | Location,
+    harness: Harness | Location | None = None,
+    *,
+    model: str | Model,
+    baseline: str | Model | None = None,
+    fallback: str | Model | None = None,
+    target_accuracy: float | None = None,
+    split: str = "test",
+    limit: int | None = None,
+    trials: int = 1,
+    budget_usd: float | None = None,
+    max_rollouts: int | None = None,
+    workers: int | None = None,
+    executor: str = "local",
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+    run_dir: Location | None = None,
+    on_progress: Watcher | None = None,
+) -> Evaluation:
+    """Measure a harness. The baseline runs with the task's own instructions and tools."""
+    task = load_task(task)
+    subject, cases = Subject(load_harness(harness, task)), load_cases(task)
+    chosen = select(cases, split, limit, trials)
+    _check_fallback(fallback, target_accuracy, executor)
+    val = select(cases, "val", limit, trials) if fallback else []
+    models = resolve_models(task, model, base_url, price, {BASELINE: baseline, FALLBACK: fallback})
+    limits = Limits(budget_usd, max_rollouts, workers)
+    with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
+        subjects, routing = {"harness": subject}, None
+        if fallback:
+            cascade = Cascade(run, subject.harness, trials, on_progress)
+            run, (subjects, routing) = cascade.run, cascade.fit(val, chosen, target_accuracy)
+            fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
+            run.report(fitted.save_beside(harness))
+        result = partial(Evaluation, split=split, fallback=routing)
+        return conclude(run, result, subjects | baseline_subject(run, Harness()), chosen, trials)
+
+
+def check_model(
+    task: Task | Location,
+    *,
+    model: str | Model,
+    meta_model: str | Model | None = None,
+    limit: int | None = None,
+    budget_usd: float | None = None,
+    max_rollouts: int | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+) -> Findings:
+    """Run a few train cases to find faults of the server. The limits are the planned search's."""
+    task = load_task(task)
+    cases, models = (
+        load_cases(task),
+        resolve_models(task, model, base_url, price, {META: meta_model}),
+    )
+    train, val, test = (select(cases, split, limit, 1) for split in SPLITS)
+    limits = Limits(search_budget(budget_usd, models), max_rollouts)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="harness-search-") as folder,
+            open_run(task, cases, models, {}, folder, limits, None) as run,
+        ):
+            return Preflight(run, train, len(val), len(test)).check(Harness())
+    except HarnessSearchError as error:
+        return Findings(problems=[str(error)], spent_usd=error.spent_usd)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt from None  # there is no folder to resume from
+
+
+def _check_fallback(fallback: object, target_accuracy: float | None, executor: str) -> None:
+    if target_accuracy is not None and not (fallback and 0 <= target_accuracy <= 1):
+        raise BadInput("--target-accuracy is a number from 0 to 1, and needs --fallback")
+    if fallback and executor != "local":
+        raise BadInput("--fallback is measured on this machine; leave out --executor")

@@ -1,0 +1,76 @@
+"""What searches and evaluations share: their cases, their models and their end."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from os import PathLike
+
+from harness_search.core.case import SPLITS, Case
+from harness_search.core.errors import BadInput
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
+from harness_search.engine.run import (
+    BASELINE,
+    MODEL,
+    Run,
+    Subject,
+)
+from harness_search.models.model import Model, resolve_model
+from harness_search.models.prices import price_of
+
+type Location = str | PathLike[str]
+
+DEFAULT_BUDGET_USD = 20.0
+
+
+def select(cases: Sequence[Case], split: str, limit: int | None, trials: int) -> list[Case]:
+    if split not in (*SPLITS, "all"):
+        raise BadInput(f"there is no split {split!r}: choose from {', '.join(SPLITS)}, all")
+    if trials < 1 or (limit is not None and limit < 1):
+        raise BadInput("--limit and --trials must be 1 or more")
+    chosen = [case for case in cases if split in (case.split, "all")][:limit]
+    if not chosen:
+        raise BadInput(f"none of the {len(cases)} cases is in the {split} split; add cases")
+    return chosen
+
+
+def resolve_models(
+    task: Task,
+    model: str | Model,
+    base_url: str | None,
+    price: Sequence[float] | None,
+    others: Mapping[str, str | Model | None],
+) -> dict[str, Model]:
+    resolve = partial(resolve_model, folder=task.folder)
+    small = resolve(model, base_url=base_url, price=price)
+    return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+
+
+def search_budget(budget_usd: float | None, models: Mapping[str, Model]) -> float | None:
+    """The default holds where every price is known, and not all are zero."""
+    if budget_usd is not None:
+        return budget_usd
+    prices = [price_of(model) for model in models.values()]
+    billed = all(prices) and any(price and price.at_most(1, 1) for price in prices)
+    return DEFAULT_BUDGET_USD if billed else None
+
+
+def baseline_subject(run: Run, harness: Harness) -> dict[str, Subject]:
+    return {"baseline": Subject(harness, BASELINE)} if BASELINE in run.models else {}
+
+
+def conclude[R: Evaluation | SearchResult](
+    run: Run,
+    result_type: Callable[..., R],
+    subjects: Mapping[str, Subject],
+    cases: Sequence[Case],
+    trials: int,
+) -> R:
+    measured = measure_all(run, subjects, cases, trials)
+    spent = run.ledger.spent_usd, run.journal.spending()
+    result = result_type(run.task.name, run.folder, run.rollouts, *spent, measured)
+    (run.folder / "result.json").write_text(json.dumps(result.as_json(), indent=2) + "\n")
+    if causes := [cause for one in measured.values() for cause in one.ungraded]:
+        raise Incomplete(result, causes)
+    return result
