@@ -27,7 +27,7 @@ from harness_search.runtime.session import Session
 MAX_RESULT_CHARS = 50_000
 ASK_AGAIN = 2
 """How often a reply that is cut off, empty or refused by a stop check is asked for again."""
-STUCK_REPEATS = 4
+STUCK_REPEATS, LONGEST_CYCLE = 4, 12
 
 
 @dataclass
@@ -272,11 +272,10 @@ def tally(calls: Sequence[Call]) -> str:
 
 
 def _is_stuck(calls: list[Event]) -> bool:
-    """One call or a pair of calls keeps coming back with the same results."""
+    """One call or a cycle of calls keeps coming back with the same results."""
     return any(
         calls[-period * STUCK_REPEATS :] == calls[-period:] * STUCK_REPEATS
-        for period in (1, 2)
-        if calls
+        for period in range(1, min(len(calls) // STUCK_REPEATS, LONGEST_CYCLE) + 1)
     )
 
 

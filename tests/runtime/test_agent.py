@@ -294,9 +294,11 @@ def test_an_argument_called_summary_reaches_the_tool(run, server):
     assert last(server.requests[1]) == "sent hi to x"
 
 
-def test_a_loop_ends_as_stuck(run, server):
-    assert run(call("get_price", sku="A7")).mode == "stuck"
-    assert len(server.requests) == 4
+@pytest.mark.parametrize("period", [1, 2, 7])
+def test_a_loop_ends_as_stuck(run, server, period):
+    cycle = [call("send", to=f"desk {number}", summary="hi") for number in range(period)]
+    assert run(*cycle * 5, finish()).mode == "stuck"
+    assert len(server.requests) == 4 * period
 
 
 def test_a_tool_that_raises_exits_or_hangs_costs_one_call(run, server):

@@ -17,7 +17,6 @@ from harness_search.deploy.registry.store import Report, Store
 from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.progress import Watcher
 from harness_search.inputs.cases import load_cases
-from harness_search.inputs.record import FIELDS, Columns
 from harness_search.inputs.tasks import load_task
 from harness_search.proposers.brief import Brief
 
@@ -61,15 +60,8 @@ class Bench:
         """With the reported cases, and with the policy's locks on whole parts."""
         # A strategy chooses by validation, and would be blind to a failure that only train has.
         judging = {case.id for case in self._train_reports()[2::3]}
-        cases = (replace(c, split="val") if c.id in judging else c for c in self.cases)
-        rows = [
-            # A table's row finds its cells by any spelling, which a Case would lose.
-            Columns(case.data | {name: getattr(case, name) for name in FIELDS})
-            if isinstance(case.data, Columns)
-            else case
-            for case in cases
-        ]
-        return replace(self.task, cases=rows, locked=[p for p in self.locked if "." not in p])
+        cases = [replace(c, split="val") if c.id in judging else c for c in self.cases]
+        return replace(self.task, cases=cases, locked=[p for p in self.locked if "." not in p])
 
     def mark_searched(self) -> int:
         """Bar the train reports, and any of the same problem, from the held-out set."""
