@@ -53,9 +53,9 @@ def _answer(order: "Order", workspace: "Workspace") -> str:
     origin = question.invocation
     if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
         return mailbox.send(order)
-    resume = "Repeat the search's command with its --run-dir to go on."
+    resume = "Submitted. The search is stopped, and goes on when its command is repeated."
     if order.action == "submit" and workspace.form().no_more_edits and not workspace.form().summary:
-        return f"Noted. {resume}"
+        return resume
     if origin is None or (order.action == "model" and "model" not in origin.flags):
         raise BadInput("this search was started from Python; resume it with External(wait=True)")
     with chdir(origin.folder):

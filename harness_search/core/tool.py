@@ -34,6 +34,9 @@ type Invoke = Callable[[str, Json], Any]
 
 
 class Toolset(ABC):
+    returns_text = False
+    """Whether every result is a str, even one that spells out JSON."""
+
     @abstractmethod
     def specs(self) -> Sequence[ToolSpec]:
         """The tools, the same for every case. Raises BadInput or Outage if they cannot run."""

@@ -55,7 +55,7 @@ class Desk:
 
     def read_tool(self, name: str, page: int = 1) -> str:
         """Read the description and parameters of one of the task's tools."""
-        return views.page(as_text(_pick(self._brief.task.specs, name)), page, data=True)
+        return views.page(as_text(_pick(views.tools(self._brief.task), name)), page, data=True)
 
     def read_earlier_edit(self, name: str, page: int = 1) -> str:
         """Read all of an earlier edit, such as edit-1 or rejected-1, or of your `draft`."""

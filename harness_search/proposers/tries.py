@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
 from typing import NoReturn
 
 from harness_search.core.case import Case
@@ -14,10 +15,13 @@ from harness_search.proposers import views
 from harness_search.proposers.brief import Brief
 from harness_search.runtime.episode import Episode, Tape, tally
 from harness_search.runtime.generated import Generated, check_code
+from harness_search.runtime.hooks import trim
 from harness_search.runtime.interpreter import Crash
 from harness_search.runtime.session import JudgeNeeded, Session, Ungraded
 
 ALL = "all"
+CHARS_PER_CASE = 4_000
+"""Of what a try shows, when it is of several cases."""
 
 type _Play = Callable[[Session, list[str]], str]
 """Acts on a case, adds to the transcript, and gives the answer."""
@@ -95,11 +99,11 @@ class Tries:
                 verdict = f"Not graded: {error}"
             if len(chosen) == 1:
                 return _cleaned("".join([*transcript, verdict]))
-            last = one_line("".join(transcript[-1:]), 200)
-            lines.append(f"{case.id}: {one_line(verdict, 400)} | {last}")
-        if scores:
-            lines.append(f"Mean score: {sum(scores) / len(scores):.3f} on {len(scores)} cases.")
-        return _cleaned("\n".join([*lines, "Lines are shortened; try one case to see all of it."]))
+            shown = trim("".join(transcript), CHARS_PER_CASE)
+            lines.append(f"Case {case.id}\n{shown}{verdict}\n")
+        if scores:  # first, as a proposer may read one page only
+            lines.insert(0, f"Mean score: {fmean(scores):.3f} on {len(scores)} cases.\n")
+        return _cleaned("\n".join(lines))
 
     def _pick(self, cases: str) -> list[Case]:
         train = self._brief.train

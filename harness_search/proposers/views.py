@@ -7,11 +7,12 @@ from importlib.resources import files
 
 from harness_search.core import harness_folder
 from harness_search.core.case import Case
-from harness_search.core.data import as_text
+from harness_search.core.data import Json, as_text
 from harness_search.core.edit import Operation
 from harness_search.core.errors import one_line
 from harness_search.core.harness import Example
 from harness_search.core.score import Score
+from harness_search.core.task import Task
 from harness_search.core.trajectory import Event, Rollout
 from harness_search.proposers.brief import Attempt, Brief, Rejection
 
@@ -81,6 +82,22 @@ def harness_files(brief: Brief) -> str:
     return "\n".join(f"--- {name}\n{text}" for name, text in rendered.items())
 
 
+def tools(task: Task) -> dict[str, Json]:
+    """Each tool's schema, and what code that calls it has to know."""
+    described: dict[str, Json] = {}
+    for toolset in task.toolsets:
+        for spec in toolset.specs():
+            told = {name: getattr(spec, name) for name in ("name", "description", "parameters")}
+            if toolset.returns_text:
+                told["returns"] = "a str; if it holds JSON, parse it"
+            if spec.side_effects:
+                told["note"] = (
+                    "During a search its calls are recorded for the grader, and not made."
+                )
+            described[spec.name] = told
+    return described
+
+
 def train_cases(brief: Brief) -> str:
     cases = brief.train.values()
     return "\n".join(
@@ -106,7 +123,8 @@ def grade(score: Score, case: Case) -> list[str]:
 
 def trajectory(rollout: Rollout, case: Case) -> str:
     done = rollout.trajectory
-    head = [f"Ending: {done.ending}", *grade(rollout.score, case), f"Request: {case.input}"]
+    used = f"Tokens: {done.usage.input_tokens:,} read, {done.usage.output_tokens:,} written"
+    head = [f"Ending: {done.ending}", used, *grade(rollout.score, case), f"Request: {case.input}"]
     steps = [f"[{number}] {event(one)}" for number, one in enumerate(done.events, 1)]
     return "\n".join([*head, *steps, f"Answer: {done.answer}"])
 

@@ -25,6 +25,8 @@ class Browser(Toolset):
 
     URL = f"http://{HOST}"
 
+    returns_text = True
+
     def __init__(self, port: Callable[[Any], int]) -> None:
         self._port = port
 

@@ -35,6 +35,8 @@ class MCP(Toolset):
 
     build_server = staticmethod(build_server)
 
+    returns_text = True
+
     def __init__(
         self,
         command: Sequence[str] | None = None,

@@ -19,6 +19,8 @@ from harness_search.runtime.toolbox import Toolbox, think
 class Workspace(Toolset):
     """The tools `terminal`, `file_editor` and `think`. The limits hold for each command."""
 
+    returns_text = True
+
     def __init__(
         self,
         *,

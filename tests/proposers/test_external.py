@@ -97,13 +97,16 @@ def test_an_author_works_from_the_workspace_while_the_search_is_stopped(cli, ser
     assert "not a train case" in attempt("call", "c186", "find_order")
     Path("probe.py").write_text("print(REQUEST)\n1 / 0")
     assert re.search(r"Where is A181\?\n.*Zero.*line 2", attempt("script", "c181", "probe.py"))
+    both = attempt("script", "c180,c181", "probe.py")
+    assert re.search(r"(?s)Case c180\nWhere is A180.*line 2.*Case c181\nWhere is A181", both)
     author(folder, form="")
     assert re.search(r"(?s)looking.*-> ok: packed\nScore: 1", attempt("call", "c181", "look_up"))
     assert "Mean score: 1.000 on 6 cases" in attempt("call", "all", "look_up")
     assert "fill in summary" in attempt("check")
     assert "waiting for edit 1" in search()["error"] and len(server.requests) == paid
 
-    assert "Score: 1" in attempt("model", "c181") and len(server.requests) == paid + 1
+    assert re.search(r"Tokens: [1-9].*\nScore: 1", attempt("model", "c181"))
+    assert len(server.requests) == paid + 1
     assert search()["spent_usd"] == pytest.approx(server.billed_usd)
 
     memorised = TOOL + "\nKNOWN = {'A181': 'packed'}\n"
@@ -113,7 +116,7 @@ def test_an_author_works_from_the_workspace_while_the_search_is_stopped(cli, ser
     assert (folder / "harness/tools/look_up.py").read_text() == memorised
 
     author(folder)
-    assert "set_tool_code, set_hook" in attempt("submit")
+    assert re.search("set_tool_code, set_hook.*Submitted", attempt("submit"))
     result = search()
     assert (result["before"], result["after"]) == (0, 1)
     assert list(hs.Harness.load(result["best"]).code.tools) == ["look_up"]

@@ -132,7 +132,7 @@ def _documents(brief: Brief, teacher: Mapping[str, Example]) -> Iterator[tuple[s
     yield "guide.md", views.guide()
     yield "brief.md", "\n\n".join([f"# Edit {len(brief.attempts) + 1}", *sections])
     yield FORM, BLANK_FORM
-    yield "tools.json", _json(list(brief.task.specs.values()))
+    yield "tools.json", _json(list(views.tools(brief.task).values()))
     yield "train_cases.jsonl", views.train_cases(brief)
     yield "edit.schema.json", _json(Form.model_json_schema())
     yield "harness.schema.json", _json(Harness.model_json_schema())
