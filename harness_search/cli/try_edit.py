@@ -53,7 +53,7 @@ def _answer(order: "Order", workspace: "Workspace") -> str:
     origin = question.invocation
     if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
         return mailbox.send(order)
-    resume = "Submitted. The search is stopped, and goes on when its command is repeated."
+    resume = "Submitted, and your part is done. The search takes it up when it is resumed."
     if order.action == "submit" and workspace.form().no_more_edits and not workspace.form().summary:
         return resume
     if origin is None or (order.action == "model" and "model" not in origin.flags):

@@ -47,8 +47,8 @@ def sections(brief: Brief, teacher: Mapping[str, Example]) -> dict[str, str]:
         "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
         "The harness to edit": harness_files(brief),
         "Locked parts": ", ".join(brief.task.locked),
-        "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples aside. "
-        "The allowance shrinks as the budget runs down.",
+        "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
+        "indentation aside. The allowance shrinks as the budget runs down.",
         "Rollouts to read": "\n".join(map(headline, brief.shown)),
         "The failure to aim at": brief.target and one_line(brief.target),
         "Cases with a teacher's trace": ", ".join(teacher),
