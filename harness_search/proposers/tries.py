@@ -51,10 +51,12 @@ class Tries:
                 harness, session.case.input, session, tape, max_steps=1, delegate=_no_model
             )
             for step in steps:
-                if episode.ending is None:
-                    seen = len(tape.events)
-                    text = episode.call(step.tool, json.dumps(step.arguments))
-                    transcript += [f"{views.event(event)}\n" for event in tape.events[seen:]]
+                if episode.ending:
+                    transcript.append(f"{step.tool} was not called: the rollout had ended.\n")
+                    continue
+                seen = len(tape.events)
+                text = episode.call(step.tool, json.dumps(step.arguments))
+                transcript += [f"{views.event(event)}\n" for event in tape.events[seen:]]
             return episode.answer if episode.ending else text
 
         return self._without_model(cases, play)

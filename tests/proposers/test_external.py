@@ -101,6 +101,9 @@ def test_an_author_works_from_the_workspace_while_the_search_is_stopped(cli, ser
     assert re.search(r"(?s)Case c180\nWhere is A180.*line 2.*Case c181\nWhere is A181", both)
     author(folder, form="")
     assert re.search(r"(?s)looking.*-> ok: packed\nScore: 1", attempt("call", "c181", "look_up"))
+    assert "find_order was not called" in attempt("call", "c181", "look_up", "find_order")
+    Path("probe.py").write_text(f"{TOOL}\nREQUEST = 'And A2?'\nprint(look_up())")
+    assert "looking\nlost" in attempt("script", "c181", "probe.py")
     assert "Mean score: 1.000 on 6 cases" in attempt("call", "all", "look_up")
     assert "fill in summary" in attempt("check")
     assert "waiting for edit 1" in search()["error"] and len(server.requests) == paid
