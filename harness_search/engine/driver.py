@@ -196,6 +196,7 @@ class Driver:
             try_case=self._train.try_case,
             rejections=tuple(self._rejections),
             max_edit_chars=allowed_edit_chars(self._share_spent()),
+            shown_are_older=any(one.candidate != ask.parent for one in ask.shown),
         )
 
     def _share_spent(self) -> float:

@@ -24,10 +24,10 @@ def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
 
 
 def _behaviour(value: object) -> list[object]:
-    return list(_parts(value, set()))
+    return list(_parts(value, {}))
 
 
-def _parts(value: object, seen: set[int]) -> Iterator[object]:
+def _parts(value: object, seen: dict[int, object]) -> Iterator[object]:
     """A function's code, and the constants and functions of the user's own that it names.
 
     Lists and dictionaries are left out, since tools change them as they run.
@@ -35,7 +35,9 @@ def _parts(value: object, seen: set[int]) -> Iterator[object]:
     if isinstance(value, str | bytes | int | float | None):
         yield repr(value)
     elif id(value) not in seen:
-        seen.add(id(value))
+        # Whether equal tuples are one object is the compiler's choice, so it must not show.
+        if not isinstance(value, tuple | frozenset | CodeType):
+            seen[id(value)] = value  # kept alive, or a later object could take its id
         for part in _children(value):
             yield from _parts(part, seen)
 

@@ -59,6 +59,8 @@ class Brief:
     """Runs a train case within the run's budget. None if it could not be graded."""
     rejections: Sequence[Rejection] = ()
     max_edit_chars: int = FIRST_EDIT_CHARS
+    shown_are_older: bool = False
+    """They ran under earlier harnesses, as no train case has been seen to fail so under this."""
 
 
 @dataclass(frozen=True)

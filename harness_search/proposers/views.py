@@ -17,6 +17,7 @@ from harness_search.core.trajectory import Event, Rollout
 from harness_search.proposers.brief import Attempt, Brief, Rejection
 
 PAGE_CHARS = 12_000
+OLDER = "These ran under an earlier harness. Try train cases to see if this one still fails."
 
 
 def guide() -> str:
@@ -49,7 +50,9 @@ def sections(brief: Brief, teacher: Mapping[str, Example]) -> dict[str, str]:
         "Locked parts": ", ".join(brief.task.locked),
         "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
         "indentation aside. The allowance shrinks as the budget runs down.",
-        "Rollouts to read": "\n".join(map(headline, brief.shown)),
+        "Rollouts to read": "\n".join(
+            [*map(headline, brief.shown), *[OLDER] * brief.shown_are_older]
+        ),
         "The failure to aim at": brief.target and one_line(brief.target),
         "Cases with a teacher's trace": ", ".join(teacher),
         "Earlier edits": "\n".join(reversed(remembered)),

@@ -13,6 +13,9 @@ from harness_search.strategies.tree import Move, Node
 MIN_BATCH, FIRST_BATCH, FULL_BATCH, MAX_BATCH = 2, 6, 8, 32
 RECURRING = 3
 """The cases that must show one mode before the first proposal."""
+UNBEATEN = 4
+"""A harness with so many passes and no failure runs on until it fails, whatever the model says:
+it expects a second failure behind a cured one, and a proposer would have none to read."""
 CARE_TO_KEEP, CARE_TO_DROP = 6, 4
 """How much more a rollout is worth than it seems alone. A dropped edit can come back."""
 
@@ -100,7 +103,9 @@ class Rollouts:
             if ran[needed].all():
                 return True
             belief.refresh(head)
-            if belief.accuracy(head) < 0.8:
+            counts = evidence.counts(candidate)[evidence.telling(candidate)]
+            unbeaten = counts[:, 0].sum() >= UNBEATEN and not counts[:, 1:].any()
+            if belief.accuracy(head) < 0.8 and not unbeaten:
                 break
             count = min(max(MIN_BATCH, int(ran.sum()) // 2), MAX_BATCH)
             yield from self._run(self._pick(candidate, _risk(head) * (needed & ~ran), count))

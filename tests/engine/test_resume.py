@@ -1,5 +1,7 @@
+import random
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import shop
@@ -7,6 +9,7 @@ from forked import without_ids
 from scripted import error, finish
 
 import harness_search as hs
+from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.journal import Journal
 from harness_search.engine.results import Incomplete
 
@@ -56,6 +59,17 @@ def test_a_changed_task_is_refused_under_an_old_folder(server, change, named):
         hs.evaluate(replace(shop.task, **change), model=small, run_dir="run", limit=2)
     with pytest.raises(hs.BadInput, match="other model"):
         hs.evaluate(shop.task, model=replace(small, name="large"), run_dir="run", limit=2)
+
+
+def test_a_fingerprint_does_not_depend_on_where_objects_lie_in_memory():
+    clients = [object() for _ in range(30)]
+    task = hs.Task("Answer.", [], grade=partial(max, *clients))
+    dice, litter, found = random.Random(0), [], set()
+    for _ in range(300):
+        litter += [[].__len__ for _ in range(dice.randrange(300))]
+        litter = dice.sample(litter, len(litter) * 2 // 3)
+        found.add(fingerprint(task, [])["grader"])
+    assert len(found) == 1
 
 
 def test_an_outage_is_not_scored_and_a_resume_pays_only_for_the_rest(server):

@@ -68,6 +68,14 @@ def test_an_edit_that_only_adds_cost_is_pruned(seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
+def test_no_edit_is_asked_for_while_the_harness_has_never_failed(seed):
+    ladder = Ladder(("tool", "padding"), lambda on: 1.0 * ("tool" in on), seed, (20, 20), churn=0)
+    ladder.price, ladder.label = 5, lambda case: "late" if case[-1] in "135" else "stuck"
+    strategy, run = search("racing", ladder, greedy=True)
+    assert ladder.on(strategy.best) == {"tool"} and len(proposals(run)) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
 def test_harm_that_was_hidden_at_first_is_undone(seed):
     ladder = Ladder(
         ("plan", "filter"), lambda on: ("filter" in on) * (0.9 - 0.6 * ("plan" in on)), seed
