@@ -50,13 +50,13 @@ def test_a_gguf_file_makes_calls_that_fit_a_nested_schema():
     assert answer in ("tea S", "tea L")
 
 
-@pytest.mark.parametrize(("temperature", "calls"), [(0, 1), (0.7, 3)])
-def test_cases_share_a_greedy_reply_and_are_graded_apart(temperature, calls):
-    rows = [{"id": f"c{n}", "input": "Say hi.", "worth": n / 2, "split": "test"} for n in range(3)]
+@pytest.mark.parametrize(("temperature", "calls"), [(0, 2), (0.7, 5)])
+def test_cases_share_a_warm_greedy_reply_and_are_graded_apart(temperature, calls):
+    rows = [{"id": f"c{n}", "input": "Say hi.", "worth": n / 4, "split": "test"} for n in range(5)]
     task = hs.Task("Answer.", rows, grade=lambda case, outcome: case.data["worth"])
     harness = hs.Harness(decoding={"temperature": temperature, "answer_choices": ["hi", "ho"]})
     run = hs.evaluate(task, harness, model=TINY)
-    assert run.measurements["harness"].scores == {"c0": 0, "c1": 0.5, "c2": 1}
+    assert run.measurements["harness"].scores == {row["id"]: row["worth"] for row in rows}
     with closing(sqlite3.connect(run.run_dir / FILE)) as journal:
         assert journal.execute("SELECT count(*) FROM calls").fetchall() == [(calls,)]
 

@@ -66,20 +66,33 @@ class Door:
             )
         return endpoint
 
-    def ask(self, model: Model, request: Request, *, role: str, scope: object) -> Reply:
-        """Equal requests within one `scope`, such as a case and trial, are paid for once."""
-        endpoint = self.admit(model)
+    def ask(
+        self, model: Model, request: Request, *, role: str, scope: object, wider: object = None
+    ) -> Reply:
+        """Equal requests within one `scope`, such as a case and trial, are paid for once.
+
+        Within a `wider` scope they are paid for twice, and the second reply is shared: the first
+        may have met a cold prefix cache, and its time would then count for every case.
+        """
+        endpoint, store = self.admit(model), self.ledger.store
         settings = endpoint.defaults | request.settings
         request = replace(request, settings=settings, chosen=tuple(request.settings))
         body = json.dumps([request.messages, request.tools, request.settings], default=str).encode()
-        key = digest(model.identity, scope, hashlib.sha256(body).hexdigest())
+        content = hashlib.sha256(body).hexdigest()
+        key = digest(model.identity, scope, content)
+        shared = None if wider is None else digest(model.identity, wider, content)
         if self._keys is not None:
             self._keys.append(key)
-        with self._alone(key):
-            if cached := self.ledger.store.cached_reply(key):
+        with self._alone(shared or key):
+            if cached := store.cached_reply(key) or (shared and store.cached_reply(shared)):
                 return cached
+            if shared and store.note(f"asked/{shared}"):
+                key = shared
             with endpoint.turn(probing=self.ledger.budget_usd < math.inf):
-                return self._send(endpoint, request, len(body), key, role)
+                reply = self._send(endpoint, request, len(body), key, role)
+            if shared:
+                store.set_note(f"asked/{shared}", True)
+            return reply
 
     def _send(self, endpoint: Endpoint, request: Request, size: int, key: str, role: str) -> Reply:
         retries = Retries(endpoint.pace)

@@ -31,8 +31,8 @@ def asking(
     door: Door, model: Model, role: str, harness: Harness, case: Case, trial: int
 ) -> Callable[[Request], Reply]:
     """Cases that put the same request to a greedy model share its reply."""
-    scope = None if model.is_greedy(harness.decoding.temperature) else case.id
-    return partial(door.ask, model, role=role, scope=(scope, trial))
+    wider = trial if model.is_greedy(harness.decoding.temperature) else None
+    return partial(door.ask, model, role=role, scope=(case.id, trial), wider=wider)
 
 
 def graded(session: Session, done: Trajectory, trial: int, door: Door, tested: Model) -> Rollout:
