@@ -1,0 +1,17 @@
+"""A change to a task or to the runtime must not break the harnesses that are shipped."""
+
+import pytest
+from scripted import call, tool_names
+
+import harness_search as hs
+from harness_search.inputs.tasks import BUNDLED
+
+pytestmark = [pytest.mark.needs_sandbox, pytest.mark.usefixtures("in_tmp")]
+
+
+@pytest.mark.parametrize("name", ["attendance", "budget", "stock_alert", "anomaly"])
+def test_a_model_that_calls_the_offered_tool_passes(server, name):
+    model = server.model("small", lambda request: call(*tool_names(request)))
+    run = hs.evaluate(name, BUNDLED / "harnesses" / name, model=model, split="val", limit=8)
+    assert run.accuracy == 1
+    assert len(server.requests) == 8
