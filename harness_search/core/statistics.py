@@ -62,7 +62,7 @@ def accuracy(units: Units) -> Estimate:
     z2 = _Z**2 * (count * share + 3) / (count + 3) / count
     centre = (mean + z2 / 2) / (1 + z2)
     half = (z2 * mean * (1 - mean) + z2**2 / 4) ** 0.5 / (1 + z2)
-    return Estimate(mean, max(0.0, centre - half), min(1.0, centre + half))
+    return _around(mean, centre, half, least=0.0)
 
 
 def gain(units: Units) -> Estimate:
@@ -70,8 +70,11 @@ def gain(units: Units) -> Estimate:
     each of the four outcomes, so that a few cases that agree do not make it vanish."""
     differences = _Differences.of(units)
     centre, error = differences.padded(len(units))
-    mean, half = differences.mean, _Z * error
-    return Estimate(mean, max(-1.0, min(mean, centre - half)), min(1.0, max(mean, centre + half)))
+    return _around(differences.mean, centre, _Z * error, least=-1.0)
+
+
+def _around(mean: float, centre: float, half: float, least: float) -> Estimate:
+    return Estimate(mean, max(least, min(mean, centre - half)), min(1.0, max(mean, centre + half)))
 
 
 def p_of_gain(units: Units) -> float:

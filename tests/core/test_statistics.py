@@ -28,6 +28,11 @@ def test_accuracy_on_independent_cases_has_wilsons_interval(right):
     assert (found.low, found.high) == pytest.approx(tuple(wilson), abs=0.002)
 
 
+def test_an_interval_holds_its_own_value_when_all_cases_agree():
+    for count in range(1, 100):
+        assert accuracy([[1.0]] * count).high == 1 and accuracy([[0.0]] * count).low == 0
+
+
 def test_copies_of_a_case_do_not_narrow_an_interval():
     scores = [1.0] * 7 + [0.0] * 3
     for estimate in (accuracy, gain):
