@@ -123,10 +123,71 @@ def test_a_generator_of_cases_stays_behind(in_tmp):
 
 
 def test_what_the_tools_also_use_is_kept():
-    source = b"A = 1\nB = A\ndef tool(): return A\ntask = Task('Do.', cases=[B], tools=[tool])"
-    kept = {"Task": dict}
+    source = "from harness_search import Task as T\nA = 1\nB = A\ndef tool(): return A\n"
+    kept = {}
+    exec(without_measurement(f"{source}task = T('Do.', cases=[B], tools=[tool])".encode()), kept)
+    assert "B" not in kept and kept["tool"]() == 1 and kept["task"].cases == []
+
+
+def test_another_class_called_task_is_left_alone():
+    source = b"""
+import collections, types
+import harness_search as hs
+Task = collections.namedtuple("Task", "title owner")
+todo = types.SimpleNamespace(Task=Task)
+def add(): return Task("Call", "Ann"), todo.Task("Write", "Bo")
+task = hs.Task("Do.", [{"input": "Hi."}], [add])
+"""
+    kept = {}
     exec(without_measurement(source), kept)
-    assert "B" not in kept and kept["tool"]() == 1 and kept["task"]["cases"] == []
+    assert kept["add"]() == (("Call", "Ann"), ("Write", "Bo")) and kept["task"].cases == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import reads_by_a_made_name",
+        "import sys; sys.path.append(str(Path(__file__).parents[1])); import from_outside",
+        "Path('mine/notes.txt').read_text()",
+    ],
+)
+def test_the_copy_must_load_without_the_original(mine, in_tmp, line):
+    code = "import pathlib\npathlib.Path(__file__).with_name('no' + 'tes.txt').read_text()"
+    (mine / "reads_by_a_made_name.py").write_text(code)
+    (in_tmp / "from_outside.py").write_text("")
+    (mine / "task.py").write_text(TASK + line)
+    with pytest.raises(hs.BadInput, match="does not load"):
+        export("mine", in_tmp / "out")
+
+
+def test_a_link_to_a_key_file_is_left_out(mine, in_tmp):
+    (mine / "data/settings.txt").symlink_to(".env")
+    assert "data/settings.txt" not in export("mine", in_tmp / "out").files
+
+
+def test_a_models_key_is_refused_whatever_its_variable_is_called(mine, in_tmp, monkeypatch):
+    monkeypatch.setenv("GATEWAY", "made-up-key")
+    (mine / "data/notes.txt").write_text("made-up-key")
+    with pytest.raises(hs.BadInput, match="would hold a key"):
+        export("mine", in_tmp / "out", model=hs.Model("m", api_key_env="GATEWAY"))
+
+
+def test_a_case_is_pointed_out_however_its_file_quotes_it(mine, in_tmp):
+    text = 'Où est "A3"?\nIt\'s late.'
+    (mine / "task.py").write_text(TASK + f"CASES[0]['input'] = {text!r}")
+    (mine / "data/a.json").write_text(json.dumps(text))
+    (mine / "data/b.json").write_text(json.dumps(text, ensure_ascii=False))
+    (mine / "data/c.csv").write_text(text.replace('"', '""'), newline="\r\n")
+    (mine / "data/d.py").write_text(repr(text))
+    warnings = export("mine", in_tmp / "out").warnings
+    named = {one.split()[0] for one in warnings if "holds the text" in one}
+    assert named == {"task.py", "data/a.json", "data/b.json", "data/c.csv", "data/d.py"}
+
+
+def test_a_local_build_of_a_library_gives_a_valid_requirement(mine, in_tmp, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "2.4.0+cpu")
+    export("mine", in_tmp / "out")
+    assert '"PyYAML>=2.4.0"' in (in_tmp / "out/pyproject.toml").read_text()
 
 
 def test_run_takes_a_case_or_a_request_and_fails_without_an_answer(server, capfd):

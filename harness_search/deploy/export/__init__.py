@@ -1,8 +1,11 @@
 """A project that runs a harness on a copy of this runtime."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,9 +15,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from harness_search.core.data import plain
-from harness_search.core.errors import BadInput, HarnessSearchError, describe
-from harness_search.core.secrets import secrets_in_environment
+from harness_search.core.data import digest, plain
+from harness_search.core.errors import BadInput, describe
+from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.task import Task
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.engine.solver import load_harness
@@ -25,10 +28,26 @@ from harness_search.models.model import MODELS_FILE, Model, resolve_model
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 _FOR_SEARCHING = re.compile(r"(gepa|dspy|optuna|datasets)\b|.*\bextra ==")
-_KEY = re.compile(rb"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE")
+_KEY = re.compile(
+    r"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE", re.ASCII
+)
 _KEY_NAME = re.compile(r'(key|token|secret|password|authorization|sig)("\s*:|=)', re.I)
 _SHORTEST_INPUT = 12  # shorter ones occur by chance
 _INPUTS_LOOKED_FOR = 200
+_LOAD = """
+import json, sys
+from harness_search.core.data import digest
+from harness_search.core.errors import describe
+from harness_search.inputs.tasks import load_task
+
+file, keywords, expected = json.load(sys.stdin)
+try:
+    task = load_task(file, **keywords)
+    if digest(task.instructions, task.specs) != expected:
+        sys.exit("\\nit has other instructions or tools")
+except Exception as error:
+    sys.exit("\\n" + describe(error))
+"""
 
 
 @dataclass(frozen=True)
@@ -93,8 +112,8 @@ def export(
         loaded.save(project / "harness")
         if small and large:
             Fitted.of(loaded, small, large, threshold).save(project / "harness")
-        _refuse_keys(project)
-        _check_same(task, project / entry, instructions, options)
+        _refuse_keys(project, models.values())
+        _check_same(task, project, entry, {"instructions": instructions, **options})
         _publish(project, out)
     return Exported(sorted(needed.contents), list(_warnings(task, needed)))
 
@@ -131,7 +150,8 @@ def _pyproject(name: str, libraries: set[str]) -> str:
     ours = [one for one in _own_requirements() if not _FOR_SEARCHING.match(one)]
     providers = metadata.packages_distributions()
     names = {one for module in libraries - {_PACKAGE.name} for one in providers.get(module, ())}
-    theirs = [f"{one}>={metadata.version(one)}" for one in sorted(names)]
+    # `>=` does not take a build's label, as in 2.4.0+cpu.
+    theirs = [f"{one}>={metadata.version(one).partition('+')[0]}" for one in sorted(names)]
     listed = "".join(f"    {_toml(one)},\n" for one in ours + theirs)
     return (
         f'[project]\nname = "{name}-agent"\nversion = "0.1.0"\nrequires-python = ">=3.12"\n'
@@ -149,26 +169,31 @@ def _own_requirements() -> list[str]:
     return list(project["dependencies"])
 
 
-def _refuse_keys(project: Path) -> None:
-    secrets = [secret.encode(errors="replace") for secret in secrets_in_environment()]
+def _refuse_keys(project: Path, models: Iterable[Model]) -> None:
+    keys = [os.environ.get(model.api_key_env or "", "").strip() for model in models]
+    keys += secrets_in_environment()
     for file in filter(Path.is_file, project.rglob("*")):
-        content = file.read_bytes()
-        if _KEY.search(content) or any(secret in content for secret in secrets):
+        text = os.fsdecode(file.read_bytes())  # as the environment is decoded
+        if _KEY.search(text) or redact(text, keys) != text:
             where = file.relative_to(project)
             raise BadInput(f"{where} would hold a key; read the key from the environment")
 
 
-def _check_same(
-    task: Task, file: Path, instructions: str | None, options: Mapping[str, Any]
-) -> None:
-    remedy = "name the files that it needs with --include"
-    try:
-        copy = load_task(file, instructions=instructions, **options)
-        is_same = (copy.instructions, copy.specs) == (task.instructions, task.specs)
-    except HarnessSearchError as error:
-        raise BadInput(f"the exported task does not load ({error}); {remedy}") from error
-    if not is_same:
-        raise BadInput(f"the exported task has other instructions or tools; {remedy}")
+def _check_same(task: Task, project: Path, entry: str, keywords: Mapping[str, Any]) -> None:
+    """In a new process: this one has the original's modules, and its folder on `sys.path`."""
+    loaded = subprocess.run(
+        [sys.executable, "-B", "-c", _LOAD],
+        input=json.dumps([entry, keywords, digest(task.instructions, task.specs)]).encode(),
+        cwd=project,
+        capture_output=True,
+        check=False,
+    )
+    if loaded.returncode:
+        cause = loaded.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise BadInput(
+            f"the exported task does not load as the original does ({cause}); keep the files that "
+            "it needs in its folder, find them from __file__, and name them with --include"
+        )
 
 
 def _publish(project: Path, out: Path) -> None:
@@ -185,9 +210,19 @@ def _warnings(task: Task, files: TaskFiles) -> Iterator[str]:
     for name in sorted(files.left_out):
         yield f"{name} is left out, as it may hold cases or keys; copy it in if a tool needs it"
     try:
-        inputs = [case.input.encode() for case in load_cases(task)[:_INPUTS_LOOKED_FOR]]
+        inputs = [case.input for case in load_cases(task)[:_INPUTS_LOOKED_FOR]]
     except BadInput:  # a task needs no cases to be exported
         return
+    forms = {form for text in inputs if len(text) >= _SHORTEST_INPUT for form in _as_stored(text)}
     for name, content in files.contents.items():
-        if any(len(text) >= _SHORTEST_INPUT and text in content for text in inputs):
+        lines = content.replace(b"\r\n", b"\n")
+        if any(form in lines for form in forms):
             yield f"{name} holds the text of a case; read it before you pass the project on"
+
+
+def _as_stored(text: str) -> list[bytes]:
+    """As plain text, CSV, Python and JSON write it."""
+    bare = text.replace("\r\n", "\n")
+    quoted = (repr(text), json.dumps(text), json.dumps(text, ensure_ascii=False))
+    forms = (bare, bare.replace('"', '""'), *(one[1:-1] for one in quoted))
+    return [form.encode(errors="replace") for form in forms]

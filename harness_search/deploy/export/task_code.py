@@ -1,8 +1,9 @@
 """A task's Python, without the parts that only a measurement needs."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+_HOMES_OF_TASK = ("harness_search", "harness_search.core.task")
 _ARGUMENTS = ("instructions", "cases", "tools", "grade")
 _FOR_MEASURING = ("cases", "grade", "reference", "teacher")
 
@@ -10,7 +11,7 @@ _FOR_MEASURING = ("cases", "grade", "reference", "teacher")
 def without_measurement(source: bytes) -> bytes:
     """Drops those arguments of `Task(...)`, and the definitions that only they led to."""
     module = ast.parse(source)
-    dropped: list[ast.AST] = [part for call in ast.walk(module) for part in _strip(call)]
+    dropped: list[ast.AST] = [part for call in _task_calls(module) for part in _strip(call)]
     if not dropped:
         return source
     dropped += [node for node in module.body if _is_main_block(node)]
@@ -27,13 +28,25 @@ def without_measurement(source: bytes) -> bytes:
     return f"{ast.unparse(module)}\n".encode()
 
 
-def _strip(call: ast.AST) -> list[ast.expr]:
-    match call:
-        case ast.Call(ast.Name("Task") | ast.Attribute(attr="Task")):
-            if any(isinstance(value, ast.Starred) for value in call.args):
-                return []
-        case _:
-            return []
+def _task_calls(module: ast.Module) -> list[ast.Call]:
+    """Only those of our `Task`: a tool may well use another class of that name."""
+    spellings = {name for node in ast.walk(module) for name in _spellings_of_task(node)}
+    calls = (node for node in ast.walk(module) if isinstance(node, ast.Call))
+    return [call for call in calls if ast.unparse(call.func) in spellings]
+
+
+def _spellings_of_task(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.Import(names):
+            ours = (alias for alias in names if alias.name in _HOMES_OF_TASK)
+            yield from (f"{alias.asname or alias.name}.Task" for alias in ours)
+        case ast.ImportFrom(module, names) if module in _HOMES_OF_TASK:
+            yield from (alias.asname or "Task" for alias in names if alias.name in ("Task", "*"))
+
+
+def _strip(call: ast.Call) -> list[ast.expr]:
+    if any(isinstance(value, ast.Starred) for value in call.args):
+        return []
     given = [*map(ast.keyword, _ARGUMENTS, call.args), *call.keywords]
     call.args, call.keywords = [], [one for one in given if one.arg not in _FOR_MEASURING]
     if any(one.arg == "cases" for one in given):

@@ -46,8 +46,7 @@ class TaskFiles:
 
     def _add(self, path: Path) -> None:
         name = path.relative_to(self.folder).as_posix()
-        is_secret = any(map(_NEVER.fullmatch, name.split("/")))
-        if is_secret or path.resolve() in self.withheld or not self._within(path):
+        if not self._within(path) or self._is_private(path) or self._is_private(path.resolve()):
             self.left_out.update([name] if path.name != "__pycache__" else [])
         elif path.is_dir():
             for entry in sorted(path.iterdir()):
@@ -57,6 +56,10 @@ class TaskFiles:
                 self._read(path, name)
             except (OSError, SyntaxError) as error:
                 raise BadInput(f"cannot export {path}: {describe(error)}") from error
+
+    def _is_private(self, path: Path) -> bool:
+        parts = path.relative_to(self.folder).parts
+        return path in self.withheld or any(map(_NEVER.fullmatch, parts))
 
     def _read(self, path: Path, name: str) -> None:
         self._bytes += path.stat().st_size
