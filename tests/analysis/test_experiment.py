@@ -234,6 +234,12 @@ def test_a_bad_file_is_refused_before_any_call(plan, server, in_tmp, changes, me
     assert not (in_tmp / "runs").exists()
 
 
+def test_a_task_py_is_named_after_its_folder(plan, in_tmp):
+    file = plan(tasks='["refunds/task.py", "orders/task.py", "mine/other.py", "task.py"]')
+    labels = [task.label for task in read_plan(in_tmp / file).tasks]
+    assert labels == ["refunds", "orders", "other", "task"]
+
+
 def test_two_commands_cannot_share_a_budget(plan, in_tmp):
     with FileLock(in_tmp / "lock"), pytest.raises(hs.BadInput, match="another command"):
         hs.experiment(plan(), budget_usd=1, run_dir=in_tmp)

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from harness_search.analysis.verdicts import DEFAULT_MARGIN
 from harness_search.core.case import Split
 from harness_search.core.data import Data, Json
 from harness_search.core.errors import BadInput, describe
@@ -47,7 +48,7 @@ class TaskEntry(Data):
 
     @property
     def label(self) -> str:
-        return self.name or folder_name(self.task.removesuffix(".py"))
+        return self.name or folder_name(self.task.removesuffix("/task.py").removesuffix(".py"))
 
 
 class Search(Data):
@@ -84,7 +85,7 @@ class Plan(Data):
     trials: Count = Field(default=1, le=100)
     cases: dict[Split, Count] = {}
     """At most so many of each split."""
-    margin: float = Field(default=0.05, gt=0, lt=1)
+    margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     """How far below the baseline a harness may be and still close the gap."""
     budget_usd: Dollars | None = None
     search: Search = Search()

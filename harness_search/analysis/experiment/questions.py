@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import StatisticsError, correlation, fmean
 from typing import get_args
 
+from harness_search.analysis import verdicts
 from harness_search.analysis.experiment.diversity import diversity
 from harness_search.analysis.experiment.grid import Cell, Lab
 from harness_search.analysis.experiment.plan import folder_name
@@ -31,19 +32,19 @@ def main(lab: Lab) -> Iterator[Table]:
 def _claims(lab: Lab) -> Table:
     cells, margin = lab.grid.cells, lab.plan.margin
     runs = [(lab.test(c), lab.adapted(c), lab.test(lab.baseline(c.workflow))) for c in cells]
-    gains = [adapted.minus(start) for start, adapted, _ in runs]
-    gaps = [adapted.minus(baseline) for _, adapted, baseline in runs]
-    p_gain = statistics.holm([statistics.p_of_gain(gain) for gain in gains])
-    p_gap = statistics.holm([statistics.p_of_non_inferiority(gap, margin) for gap in gaps])
+    gains = verdicts.gains([adapted.minus(start) for start, adapted, _ in runs])
+    gaps = verdicts.gaps([adapted.minus(baseline) for _, adapted, baseline in runs], margin)
     rows = [
-        named(cells[at])
+        named(cell)
         | {
             "gain": difference(adapted, start),
-            "improved": _shown(statistics.is_improved(statistics.gain(gains[at]), p_gain[at])),
+            "improved": _shown(gain is not None and gain.improved),
             "against baseline": difference(adapted, baseline),
-            "gap closed": _shown(p_gap[at] <= statistics.ALPHA),
+            "gap closed": _shown(gap is not None and gap.closed),
         }
-        for at, (start, adapted, baseline) in enumerate(runs)
+        for cell, (start, adapted, baseline), gain, gap in zip(
+            cells, runs, gains, gaps, strict=True
+        )
     ]
     note = (
         "Points, paired by case, with 95% intervals. The gap is closed if the harness is shown to "
