@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness_search.analysis.runs import RunRecord, Sample
+from harness_search.analysis.runs import FALLBACK, MODEL, WITH_FALLBACK, RunRecord, Sample
 from harness_search.core.trajectory import Usage
 
 HOUR_S = 3600
@@ -21,7 +21,8 @@ class Cost:
     hosted_per_case: float | None
     """By the hour, for a server as busy as the run kept it."""
     per_case: float | None
-    """What verdicts go by: hosted if there is a price by the hour, else as billed."""
+    """What verdicts go by: hosted if there is a price by the hour, else as billed.
+    With a fallback, the two together."""
     per_success: float | None
     """For each rollout with full marks; None if there was none."""
     tokens_per_case: float
@@ -36,6 +37,12 @@ def cost_of(sample: Sample) -> Cost:
         listed = usage.input_tokens * rates.per_token[0] + usage.output_tokens * rates.per_token[1]
     hosted = _hosted_usd(sample.run, sample.role, usage.seconds, count)
     paid = usage.cost_usd if hosted is None else hosted
+    if sample.name == WITH_FALLBACK:
+        # A rollout's seconds are not kept by model. The small one's server is charged them all;
+        # a fallback's, which most cases never reach, cannot be.
+        hosted = _hosted_usd(sample.run, MODEL, usage.seconds, count)
+        is_known = sample.run.about.models[FALLBACK].usd_per_hour is None
+        paid = total([usage.cost_usd, hosted or 0.0]) if is_known else None
     return Cost(
         list_per_case=ratio(listed, count),
         billed_per_case=ratio(usage.cost_usd, count),

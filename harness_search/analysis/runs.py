@@ -17,7 +17,7 @@ from harness_search.engine import story
 from harness_search.engine.journal import FILE, Journal, RolloutKey
 from harness_search.engine.records import Graded
 
-MODEL, BASELINE = "model", "baseline"
+MODEL, BASELINE, FALLBACK = "model", "baseline", "fallback"
 """Roles, as the journal names them."""
 WITH_FALLBACK, FALLBACK_ALONE = "with fallback", "fallback alone"
 TASK_PARTS = ("instructions", "cases", "tools", "grader")
@@ -112,7 +112,7 @@ class Sample:
 
     @property
     def rates(self) -> story.Rates:
-        """A role of no single model is the small one with a fallback, which has only a bill."""
+        """A role of no single model is the small one with a fallback, which has no list price."""
         both = story.Rates(f"{self.run.model} with a fallback", None)
         return self.run.about.models.get(self.role, both)
 

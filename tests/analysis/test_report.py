@@ -110,6 +110,35 @@ def test_a_search_is_chosen_on_validation_or_by_the_experiment_and_never_on_test
     assert "<h2>Ablation</h2>" in (tmp_path / "r.html").read_text()
 
 
+def write_experiment(folder, margin):
+    """Fresh validation chose the second search, though the first thought more of itself."""
+    write_run(folder / "search-1", validation=0.9, **CLOSED)
+    write_run(folder / "search-2", validation=0.8, **CLOSED | {"best": right(70, 100)})
+    write_run(folder / "variants/prompt/search-1", **CLOSED)
+    stored = {"version": 1, "chosen": ["search-2"], "margin": margin}
+    (folder / "experiment.json").write_text(json.dumps(stored))
+
+
+def test_an_experiment_is_judged_alike_from_a_folder_above_it(tmp_path):
+    write_experiment(tmp_path / "runs/rq1", 0.02)
+    report = hs.report("runs")
+    assert [(d.run, d.verdict) for d in report.decisions] == [("rq1/search-2", "stay")]
+    assert report.margin == 0.02
+
+
+def test_of_several_experiments_margins_the_strictest_holds(tmp_path):
+    write_experiment(tmp_path / "a", 0.4)
+    write_experiment(tmp_path / "b", 0.02)
+    assert hs.report("a", "b").margin == hs.report("b", "a").margin == 0.02
+
+
+def test_a_baseline_on_other_cases_is_pointed_out(tmp_path):
+    write_run(tmp_path / "search", start=CLOSED["start"], best=CLOSED["best"])
+    write_run(tmp_path / "eval", harness=right(20, 20), models={"model": MODELS["baseline"]})
+    hs.report(tmp_path, baseline="frontier", markdown="r.md")
+    assert "only the 20 cases that both ran" in (tmp_path / "r.md").read_text()
+
+
 def test_an_evaluation_can_serve_as_the_baseline_of_its_own_task(tmp_path):
     for task in ("refunds", "other"):
         write_run(tmp_path / task, task=task, start=CLOSED["start"], best=CLOSED["best"])
@@ -143,6 +172,12 @@ def test_markup_stays_text_in_the_markdown(tmp_path):
     shown = "&lt;script&gt;x&lt;/script&gt; | ![a](b) `c` **d** # e \\&lt;b&gt;"
     assert f"<td>{shown}</td>" in page
     assert not any(tag in page for tag in ("<script", "<img", "<code", "<b>"))
+
+
+@pytest.mark.parametrize("task", ["2024", "10. Refunds", "12) Refunds"])
+def test_a_number_starts_no_list_in_the_markdown(tmp_path, task):
+    hs.report(write_run(tmp_path / "run", task=task, harness=[1.0]), markdown="r.md")
+    assert f"<p>{task}. " in MarkdownIt("commonmark").render((tmp_path / "r.md").read_text())
 
 
 def test_the_command_prints_json_and_leaves_the_run_as_it_was(tmp_path, capfd):
@@ -214,7 +249,7 @@ def test_a_search_is_reported_while_it_runs_when_it_ends_and_when_it_is_continue
     assert progress[-1].score > progress[0].score and progress[-1].spent_usd > progress[0].spent_usd
 
 
-def test_a_run_with_a_fallback_is_judged_with_it_against_the_fallback_alone(server, tmp_path):
+def evaluate_with_fallback(server, small_per_hour=None, large_per_hour=None):
     def small(request):
         """Wrong about 0 and 4, and unsure of them."""
         number = last(request)
@@ -225,12 +260,39 @@ def test_a_run_with_a_fallback_is_judged_with_it_against_the_fallback_alone(serv
         return Raw(200, {"choices": [choice], "usage": usage})
 
     cases = [{"input": f"{n}", "expected": n, "split": ("val", "test")[n // 4]} for n in range(8)]
+    task = hs.Task("Say the number.", cases)
+    large = server.model("large", lambda request: say(last(request)), price=(10, 20))
     hs.evaluate(
-        hs.Task("Say the number.", cases),
-        model=server.model("small", small),
-        fallback=server.model("large", lambda request: say(last(request)), price=(10, 20)),
+        task,
+        model=replace(server.model("small", small), usd_per_hour=small_per_hour),
+        fallback=replace(large, usd_per_hour=large_per_hour),
         run_dir="run",
     )
+    return task
+
+
+def test_a_fallback_does_not_make_a_server_by_the_hour_free(server):
+    evaluate_with_fallback(server, small_per_hour=1e6)
+    (decision,) = hs.report("run").decisions
+    cost = decision.small.cost
+    assert cost.per_case == pytest.approx(
+        cost.billed_per_case + 1e6 * cost.seconds_per_case / 3600 / 4
+    )
+    assert decision.verdict == "stay"
+
+    evaluate_with_fallback(server, large_per_hour=1.0)
+    assert hs.report("run").decisions[0].cost_ratio is None
+
+
+def test_a_named_baseline_comes_before_the_fallback_alone(server):
+    task = evaluate_with_fallback(server)
+    hs.evaluate(task, model=server.model("today", lambda _: say("4")), run_dir="today")
+    (decision,) = hs.report("run", "today", baseline="today").decisions
+    assert decision.baseline.model == "today"
+
+
+def test_a_run_with_a_fallback_is_judged_with_it_against_the_fallback_alone(server, tmp_path):
+    evaluate_with_fallback(server)
     report = hs.report("run", html="r.html")
     (decision,) = report.decisions
     assert [one.accuracy.value for one in report.measurements] == [0.75, 1, 1]

@@ -6,7 +6,6 @@ from pathlib import Path
 from harness_search.analysis.report.figures import Report, compute
 from harness_search.analysis.report.formats import as_csv, as_html, as_markdown
 from harness_search.analysis.report.sources import EXPERIMENT_FILE, read_sources
-from harness_search.analysis.verdicts import DEFAULT_MARGIN
 from harness_search.core.errors import BadInput
 from harness_search.engine.journal import FILE
 
@@ -34,7 +33,7 @@ def report(
     if len(set(files)) < len(files) or any(file.name in _INPUTS for file in files):
         raise BadInput(f"give each format a file of its own, not named {' or '.join(_INPUTS)}")
     sources = read_sources([Path(run) for run in runs], baseline)
-    margin = next(one for one in (margin, sources.margin, DEFAULT_MARGIN) if one is not None)
+    margin = sources.margin if margin is None else margin
     if not 0 <= margin < 1:
         raise BadInput("give --margin as a share from 0 to below 1, such as 0.05 for five points")
     figures = compute(sources, margin)

@@ -17,7 +17,8 @@ from harness_search.analysis.report.viewer import build_viewer
 from harness_search.core.data import Json
 
 _LOADER = PackageLoader(__package__ or "", "templates")
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&#~$@]|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&#~$@]|:(?=//)|(?<=www)\.|^[-+=]")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r\n]")
 
 
@@ -72,7 +73,8 @@ def _environment(*, autoescape: bool) -> Environment:
 def _markdown_text(value: object) -> str:
     if isinstance(value, Markup):
         return value
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(str(value).split()))
+    text = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(str(value).split()))
+    return _LIST_NUMBER.sub(r"\g<0>\\", text)
 
 
 def _measured_cells(one: Measured) -> Json:

@@ -1,7 +1,7 @@
 """What a report is about: its runs, sorted into pairs of a task and a model."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from harness_search.analysis.runs import (
     read_json,
     read_run,
 )
+from harness_search.analysis.verdicts import DEFAULT_MARGIN
 from harness_search.core.errors import BadInput
 
 EXPERIMENT_FILE = "experiment.json"
@@ -37,7 +38,7 @@ class _Experiment:
     title: str | None = None
     tables: tuple[Table, ...] = ()
     chosen: tuple[str, ...] = ()
-    margin: float | None = None
+    margin: float = DEFAULT_MARGIN
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ class Sources:
     runs: Sequence[RunRecord]
     pairs: Sequence[Pair]
     tables: Sequence[Table]
-    margin: float | None
-    """The experiment's, if it states one."""
+    margin: float
+    """The strictest of the runs' margins: each has its experiment's, or the default."""
     skipped: Sequence[str]
     """Runs that have recorded nothing to report."""
 
@@ -81,11 +82,10 @@ def read_sources(paths: Sequence[Path], baseline_model: str | None = None) -> So
     runs = [run for run in read.values() if run]
     if not runs:
         raise BadInput(f"{named} has recorded nothing to report; resume it with --run-dir")
-    found = {root: read_json(root / EXPERIMENT_FILE, _Experiment) for root in roots}
-    experiments = {root: one for root, one in found.items() if one}
+    experiments = _experiments(roots, folders)
     chosen = {(root / name).resolve() for root, one in experiments.items() for name in one.chosen}
     titles = [one.title for one in experiments.values() if one.title]
-    pairs = _pairs(runs, chosen, _baselines(runs, baseline_model))
+    pairs = _pairs(runs, chosen, _baselines(runs, baseline_model), named=bool(baseline_model))
     # An experiment makes claims for its chosen searches. Its tables tell of its other runs.
     decided = [root for root, one in experiments.items() if one.chosen]
     claimed = [
@@ -97,10 +97,23 @@ def read_sources(paths: Sequence[Path], baseline_model: str | None = None) -> So
         title=", ".join(titles or dict.fromkeys(run.about.task for run in runs)),
         runs=runs,
         pairs=claimed or pairs,
-        margin=next((one.margin for one in experiments.values()), None),
+        margin=min(_margin_of(run, experiments) for run in runs),
         tables=[table for one in experiments.values() for table in one.tables],
         skipped=[folder.relative_to(top).as_posix() for folder, run in read.items() if not run],
     )
+
+
+def _experiments(roots: Sequence[Path], runs: Sequence[Path]) -> dict[Path, _Experiment]:
+    """Those in or below the roots that hold any of these runs."""
+    above = dict.fromkeys(folder for run in runs for folder in (run, *run.parents))
+    within = (folder for folder in above if any(map(folder.is_relative_to, roots)))
+    found = {folder: read_json(folder / EXPERIMENT_FILE, _Experiment) for folder in within}
+    return {folder: one for folder, one in found.items() if one}
+
+
+def _margin_of(run: RunRecord, experiments: Mapping[Path, _Experiment]) -> float:
+    own = (one for folder, one in experiments.items() if run.folder.is_relative_to(folder))
+    return next((one.margin for one in own), DEFAULT_MARGIN)
 
 
 def _baselines(runs: Sequence[RunRecord], model: str | None) -> list[Sample]:
@@ -118,7 +131,9 @@ def _baselines(runs: Sequence[RunRecord], model: str | None) -> list[Sample]:
     return found
 
 
-def _pairs(runs: Sequence[RunRecord], chosen: set[Path], baselines: list[Sample]) -> list[Pair]:
+def _pairs(
+    runs: Sequence[RunRecord], chosen: set[Path], baselines: list[Sample], *, named: bool
+) -> list[Pair]:
     """Searches side by side in a folder are repeats; those elsewhere may be other conditions."""
     groups: dict[object, list[RunRecord]] = {}
     for run in runs:
@@ -136,16 +151,17 @@ def _pairs(runs: Sequence[RunRecord], chosen: set[Path], baselines: list[Sample]
     pairs = []
     for group in [*groups.values(), *evaluations] or [[run] for run in runs]:
         best = max(group, key=lambda run: (run.folder in chosen, run.finished, run.validation or 0))
-        pairs.append(Pair(group, best, _baseline_of(best, baselines)))
+        pairs.append(Pair(group, best, _baseline_of(best, baselines, named=named)))
     return pairs
 
 
-def _baseline_of(run: RunRecord, baselines: Sequence[Sample]) -> Sample | None:
+def _baseline_of(run: RunRecord, baselines: Sequence[Sample], *, named: bool) -> Sample | None:
+    """`named` is whether the user chose the baselines' model."""
     if BASELINE in run.about.models or run.plan is None:
         return run.samples.get(BASELINE)
-    if FALLBACK_ALONE in run.samples:
-        return run.samples[FALLBACK_ALONE]
+    if (alone := run.samples.get(FALLBACK_ALONE)) and not named:
+        return alone
     cases = {case.id for case in run.plan.cases}
     fitting = [one for one in baselines if one.run.task_key == run.task_key and one.run is not run]
     best = max(fitting, key=lambda one: len(cases & one.scores.keys()), default=None)
-    return best if best and not cases.isdisjoint(best.scores) else None
+    return best if best and not cases.isdisjoint(best.scores) else alone

@@ -158,6 +158,11 @@ def caveats(decision: Decision) -> Iterator[str]:
         yield "These are not only test cases: a search may have fitted the harness to them."
     if missing := sum(one.missing for one in (decision.start, small, baseline) if one):
         yield f"Left out for want of a grade: {count(missing, 'rollout')}."
+    if baseline and (gap := decision.gap) and gap.cases < max(small.cases, baseline.cases):
+        yield (
+            f"The gap counts only the {count(gap.cases, 'case')} that both ran. Each accuracy and "
+            "cost is over that model's own cases."
+        )
     if baseline and baseline.accuracy.value < WEAK_BASELINE:
         yield "The baseline itself fails most of this task, so matching it says little."
     if baseline and not (small.cost.per_case and baseline.cost.per_case):
