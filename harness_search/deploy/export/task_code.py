@@ -31,6 +31,7 @@ def without_measurement(source: bytes) -> bytes:
 def _task_calls(module: ast.Module) -> list[ast.Call]:
     """Only those of our `Task`: a tool may well use another class of that name."""
     spellings = {name for node in ast.walk(module) for name in _spellings_of_task(node)}
+    spellings.add("hs.Task")  # wherever `hs` was imported from
     calls = (node for node in ast.walk(module) if isinstance(node, ast.Call))
     return [call for call in calls if ast.unparse(call.func) in spellings]
 
