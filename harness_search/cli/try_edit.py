@@ -33,28 +33,38 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output, line
+    from harness_search.core.errors import BadInput
     from harness_search.proposers.external.workspace import Workspace
 
     workspace, order = Workspace(Path(args.workspace)), _order(args.action, args.words)
-    if args.action == "done":
-        workspace.say_no_more()
-    text = _answer(order, workspace)
+    if workspace.is_adrift:
+        raise BadInput(
+            "this folder or its run has moved; repeat the search's command with their new places "
+            "as --proposer-dir and --run-dir"
+        )
+    text = _answer(order, workspace, done=args.action == "done")
     return Output({"ok": True, "text": text}, [line(text.expandtabs())])
 
 
-def _answer(order: "Order", workspace: "Workspace") -> str:
+def _answer(order: "Order", workspace: "Workspace", *, done: bool = False) -> str:
     from harness_search.core.errors import BadInput
     from harness_search.proposers.external.orders import Mailbox, carry_out
     from harness_search.proposers.external.question import Question
 
     question, mailbox = Question.load(workspace.run_folder), Mailbox(workspace)
     if question is None or (question.answered and order.action in ("model", "submit")):
-        raise BadInput("the search is not asking for an edit now; wait until it does")
+        raise BadInput("the search is not asking for an edit: it is at work, or has ended")
+    workspace.restore(question.harness)
+    if done:
+        if not workspace.form().summary:
+            workspace.require_unchanged(question.harness)
+        workspace.say_no_more()
     origin = question.invocation
     if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
         return mailbox.send(order)
     resume = "Submitted, and your part is done. The search takes it up when it is resumed."
     if order.action == "submit" and workspace.form().no_more_edits and not workspace.form().summary:
+        workspace.require_unchanged(question.harness)
         return resume
     if origin is None or (order.action == "model" and "model" not in origin.flags):
         raise BadInput("this search was started from Python; resume it with External(wait=True)")

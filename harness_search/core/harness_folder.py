@@ -91,6 +91,7 @@ def read(path: Path) -> Json:
             f"{index_path} has format version {version!r} and this harness-search reads "
             f"{VERSION}; upgrade harness-search"
         )
+    _refuse_misnamed(folder)
     if (folder / PROMPT).exists():
         if "prompt" in index:
             raise BadInput(f"{folder} has a prompt in both {INDEX} and {PROMPT}; remove one")
@@ -108,6 +109,20 @@ def read(path: Path) -> Json:
         for kind in CODE
     }
     return index
+
+
+def _refuse_misnamed(folder: Path) -> None:
+    """A part under a near miss of its name would be left out without a word."""
+    for entry in sorted(folder.iterdir()):
+        name = entry.name.casefold()
+        if entry.is_dir():
+            meant = next((k for k in ("skills", *CODE) if name in (k, k[:-1])), None)
+        else:
+            meant = PROMPT if name in (PROMPT, "prompt", "prompt.txt", "prompt.md.txt") else None
+        if meant and not ((folder / meant).exists() and entry.samefile(folder / meant)):
+            raise BadInput(f"{entry} would not be read; name it {meant}, or move it elsewhere")
+    if file := next(folder.glob("skills/*.txt"), None):
+        raise BadInput(f"{file} would not be read; end its name with .md")
 
 
 def diff(before: Json, after: Json) -> str:

@@ -58,6 +58,8 @@ class Proposal:
     """In the unit of `Result.cost`."""
     exhausted: bool = False
     """The proposer has nothing more for this parent, whatever it is shown."""
+    must_gain: bool = False
+    """No later edit will build on this one, so a tie is no reason to keep it."""
 
 
 type Steps[T] = Generator[Sequence[Try | Propose], Sequence[Any], T]

@@ -177,7 +177,8 @@ class Driver:
         run.journal.record(story.Proposed(len(self._attempts), ask.parent, offer.edit, diff))
         self._attempts.append(Attempt(offer.edit, parent.hash))
         run.report(f"Edit {len(self._attempts)}: {offer.edit.summary}")
-        return Proposal(len(self._attempts) - 1, frozenset(offer.edit.example_cases), cost)
+        examples = frozenset(offer.edit.example_cases)
+        return Proposal(len(self._attempts) - 1, examples, cost, must_gain=offer.must_gain)
 
     def _brief(self, ask: Propose, parent: Harness, shown: Sequence[Job]) -> Brief:
         verdicts = dict(ask.verdicts)

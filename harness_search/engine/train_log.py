@@ -13,6 +13,8 @@ from harness_search.engine.run import Job, Run, Subject
 if TYPE_CHECKING:
     from harness_search.proposers.diagnosis import Diagnosis, Diagnostician
 
+UNREADABLE = 3
+
 
 class TrainLog:
     def __init__(
@@ -32,6 +34,11 @@ class TrainLog:
             rollout = self._run.rollout(job)
             assert rollout is not None
             self._diagnoses[job.key] = self._diagnostician.diagnose(rollout, job.case)
+            if len(self._diagnoses) == UNREADABLE and not any(self._diagnoses.values()):
+                self._run.report(
+                    f"warning: the first {UNREADABLE} replies of --diagnosis-model could not be "
+                    "read, though they are paid for; name a stronger model in a new run"
+                )
         diagnosis = self._diagnoses.get(job.key)
         return diagnosis.mode if diagnosis else mode
 

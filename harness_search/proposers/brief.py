@@ -71,6 +71,8 @@ class Offer:
     problem: str = ""
     """Why there is no edit."""
     rejections: tuple[Rejection, ...] = ()
+    must_gain: bool = False
+    """See `Proposal`."""
 
 
 class Proposer(Protocol):

@@ -23,7 +23,7 @@ class Rejected(Exception):
 def review(edit: Edit, brief: Brief) -> Edit:
     """The edit, with its examples traced to their cases. Raises Rejected."""
     if locked := edit.parts & set(brief.task.locked):
-        raise Rejected(f"the task locks {min(locked)}; edit another part")
+        raise Rejected(f"the task or --only locks {min(locked)}; edit another part")
     edit = edit.model_copy(
         update={"operations": tuple(_traced(op, brief) for op in edit.operations)}
     )
@@ -37,7 +37,7 @@ def review(edit: Edit, brief: Brief) -> Edit:
         allowed = brief.harness.tools.allow
         for name, subagent in edited.subagents.items():
             if allowed is not None and not set(subagent.tools) <= set(allowed):
-                raise Rejected(f"the task locks tools, so {name} may use only {list(allowed)}")
+                raise Rejected(f"tools are locked, so {name} may use only {list(allowed)}")
     if edited.hash == brief.harness.hash:
         raise Rejected("the edit changes nothing in this harness")
     if len(str(edited.content())) > MAX_HARNESS_CHARS:

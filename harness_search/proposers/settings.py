@@ -62,7 +62,7 @@ class SettingsTuner:
                 operations=tuple(knob.set(values[knob.name]) for knob in knobs),
             )
             try:
-                return Offer(review(edit, brief))
+                return Offer(review(edit, brief), must_gain=True)
             except Rejected:
                 continue
         return Offer(None, exhausted=True)

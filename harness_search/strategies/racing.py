@@ -51,6 +51,7 @@ class Racing:
         self._raced_at: dict[tuple[Candidate, int], float] = {}
         self._exhausted: set[Candidate] = set()
         self._combined: set[int] = set()
+        self._must_gain: set[int] = set()
         self._to_beat: Node | None = None
         self._record, self._stalled = 0.0, 0.0
 
@@ -126,6 +127,9 @@ class Racing:
         self._edits.add(proposal.edit, target, [evidence.index[seen.case] for seen in shown])
         # Without noise harm soon shows, so a tie is kept for later edits to build on.
         worth = TIE if evidence.deterministic else -TIE / 2
+        if proposal.must_gain:
+            self._must_gain.add(proposal.edit)
+            worth = -TIE
         if (yield from self._toggle(proposal.edit, self._going_rate(loss), worth)):
             self._misses[target] = 0
         yield from self._rollouts.scout(self._belief, self._head, self._price)
@@ -135,7 +139,7 @@ class Racing:
         for edit in self._edits.doubtful(self._head, losses, above=rate * RACE_ROLLOUTS + TIE / 2):
             raced_at = self._raced_at.get((self._head.candidate, edit), math.inf)
             stays = self._evidence.deterministic and edit in self._head.candidate
-            worth = TIE if stays else -TIE
+            worth = TIE if stays and edit not in self._must_gain else -TIE
             if rate < raced_at / 2 and (yield from self._toggle(edit, rate, worth)):
                 return True
         return False
@@ -143,7 +147,7 @@ class Racing:
     def _combine(self) -> Steps[bool]:
         """Some edits gain nothing alone. Try the harmless ones together, and build on a tie."""
         head = self._head
-        spare = sorted(set(self._edits) - self._combined - set(head.candidate))
+        spare = sorted(set(self._edits) - self._combined - self._must_gain - set(head.candidate))
         harmless = [edit for edit in spare if self._edits.gain(edit) > -4 * TIE]
         if harmless:
             self._combined.update(harmless)

@@ -116,6 +116,17 @@ def test_an_invalid_harness_gets_one_line_that_names_the_fault(tmp_path, text, n
     assert "\n" not in str(error.value)
 
 
+@pytest.mark.parametrize("name", ["hook/unit.py", "Tool/a.py", "prompt.txt", "skills/tax.txt"])
+def test_a_misnamed_part_is_refused_and_not_left_out(tmp_path, name):
+    hs.Harness().save(tmp_path)
+    (tmp_path / "README.md").write_text("Notes.")
+    assert hs.Harness.load(tmp_path) == hs.Harness()
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("text")
+    with pytest.raises(hs.BadInput, match="would not be read"):
+        hs.Harness.load(tmp_path)
+
+
 def test_a_harness_cannot_link_to_a_file_outside_it(tmp_path):
     (tmp_path / "secret").write_text("key")
     hs.Harness().save(tmp_path / "h")

@@ -16,13 +16,14 @@ def fields(**values):
     return say(f"{text}[[ ## completed ## ]]")
 
 
-def search(server, doctor):
+def search(server, doctor, **options):
     return hs.optimize(
         hs.Task("Help.", CASES, shop.task.tools),
         model=server.model("small", shop.small_model),
         meta_model=server.model("meta", shop.meta_model),
         diagnosis_model=server.model("doctor", doctor),
         max_rollouts=70,
+        **options,
     )
 
 
@@ -48,7 +49,9 @@ def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
 
 
 def test_an_unreadable_diagnosis_leaves_the_mechanical_label(server):
-    search(server, in_turn(say("Hm.")))
+    news = []
+    search(server, in_turn(say("Hm.")), on_progress=lambda progress: news.append(progress.news))
+    assert sum("could not be read" in (text or "") for text in news) == 1
     assert "aim at\nwrong answer" in text_of(server.sent_to("meta")[0])
 
 

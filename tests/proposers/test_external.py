@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import threading
 from pathlib import Path
@@ -217,3 +218,48 @@ def test_the_examples_in_the_workspace_are_valid(server):
     harness = hs.Harness.load(folder / "harness")
     harness.check_tools(["list_invoices", "send_email"])
     assert harness.code.specs["notify_late"].parameters["properties"]["days"]["default"] == 30
+
+
+def test_a_deleted_file_comes_back_and_costs_no_other_work(cli):
+    folder = Path("run/external")
+    cli("search")
+    author(folder)
+    for command in (["search"], ["try", str(folder), "check"]):
+        (folder / "edit.yaml").unlink()
+        assert re.search("waiting for edit 1|fill in summary", cli(*command)["error"])
+        assert (folder / "harness/tools/look_up.py").exists() and (folder / "edit.yaml").exists()
+    assert not (folder / "drafts").exists()
+
+
+def test_done_does_not_drop_changes_unasked(cli):
+    folder = Path("run/external")
+    cli("search")
+    author(folder, form="")
+    assert "would be lost" in cli("try", str(folder), "done")["error"]
+    (folder / "edit.yaml").write_text("no_more_edits: true")
+    assert "would be lost" in cli("search")["error"]
+    shutil.rmtree(folder / "harness")
+    assert "Submitted" in cli("try", str(folder), "done")["text"]
+    assert cli("search")["edits"] == []
+
+
+def test_a_run_remembers_its_workspace_and_follows_it_when_it_moves(cli):
+    cli("search", "--proposer-dir", "first")
+    assert "first" in cli("search")["error"] and not Path("run/external").exists()
+    author(Path("first"))
+    Path("deeper").mkdir()
+    Path("first").rename("deeper/second")
+    assert "has moved" in cli("try", "deeper/second", "check")["error"]
+    assert cli("search", "--proposer-dir", "deeper/second")["after"] == 1
+
+
+def test_the_workspace_of_another_run_is_refused(cli, server):
+    cli("search", "--proposer-dir", "desk")
+    with pytest.raises(hs.BadInput, match="another run"):
+        model = server.model("small", small)
+        hs.optimize("orders.py", model=model, proposer=hs.External("desk"), run_dir="other")
+
+
+def test_a_command_that_ends_on_a_rejected_submit_is_run_again(cli):
+    result = cli("search", "--proposer-command", "echo >> runs.txt; ./try submit")
+    assert "in 3 runs" in result["error"] and Path("run/external/runs.txt").read_text() == "\n" * 3

@@ -16,3 +16,11 @@ def test_the_tuner_finds_how_many_examples_the_model_can_take(server):
     assert (run.before, run.after) == (0, 1)
     assert 1 <= len(run.best.examples) <= 8
     assert run.measurements["best"].usd_per_case < run.measurements["start"].usd_per_case
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_settings_that_change_nothing_are_not_kept(server, seed):
+    rows = [{"input": f"q{n}", "expected": "yes" if n % 4 else "no"} for n in range(60)]
+    model = server.model("small", lambda _: say("no"))
+    run = hs.optimize(hs.Task("Answer.", rows), model=model, proposer="settings", seed=seed)
+    assert (run.best, run.edits) == (run.start, ())

@@ -15,7 +15,7 @@ from harness_search.proposers.brief import Brief, Offer, Rejection
 from harness_search.proposers.critic import Rejected, review_authored
 from harness_search.proposers.external.orders import POLL_S, Mailbox, Order, carry_out
 from harness_search.proposers.external.question import Invocation, Question
-from harness_search.proposers.external.workspace import FORM, REJECTED, Workspace
+from harness_search.proposers.external.workspace import REJECTED, Workspace
 
 COMMAND_RUNS = 3
 """How often the command is run for one edit, if its edits are rejected."""
@@ -57,7 +57,8 @@ class ExternalProposer:
     ) -> None:
         self._settings, self._teacher, self._report = settings, teacher, report
         self._run_folder = run_folder.resolve()
-        self._workspace = Workspace(Path(settings.folder or run_folder / "external"))
+        named = settings.folder
+        self._workspace = Workspace(Path(named)) if named else Workspace.of(self._run_folder)
         self._workspace.claim(self._run_folder)
         self._mailbox = Mailbox(self._workspace)
         self._problem = ""
@@ -71,7 +72,8 @@ class ExternalProposer:
         if before and before.no_more_edits and before.number < brief.number:
             return Offer(None, exhausted=True)
         same = before and (before.number, before.harness) == (brief.number, brief.harness)
-        if before and same and (self._workspace.folder / FORM).exists():
+        if before and same and (self._workspace.folder / "brief.md").exists():
+            self._workspace.restore(brief.harness)
             self._note(rejections=before.rejections)
             if offer := self._collect(brief):
                 return offer
@@ -109,15 +111,18 @@ class ExternalProposer:
         return offers[0]
 
     def _run_command(self, command: str, brief: Brief) -> Offer:
+        rejected = False  # a script that ends on `./try submit` ends with its status
+
         def handle(order: Order) -> str:
+            nonlocal rejected
             if order.action != "submit":
                 return carry_out(order, brief, self._workspace)
-            form = self._workspace.form()
-            has_edit = form.summary or not form.no_more_edits
-            verdict = carry_out(order, brief, self._workspace) if has_edit else "Noted."
+            rejected = True
+            verdict, rejected = carry_out(order, brief, self._workspace), False
             return f"{verdict} The search goes on when you exit."
 
         for _ in range(COMMAND_RUNS):
+            rejected = False
             with (
                 self._mailbox.listening(),
                 subprocess.Popen(command, shell=True, cwd=self._workspace.folder) as author,
@@ -128,8 +133,11 @@ class ExternalProposer:
                         self._mailbox.serve(handle)
                 finally:
                     author.terminate()
-            if author.returncode:
-                raise BadInput(f"--proposer-command ended with status {author.returncode}; fix it")
+            if author.returncode and not rejected:
+                raise BadInput(
+                    f"--proposer-command ended with status {author.returncode}; fix it, and mind "
+                    f"that it runs in {self._workspace.folder}"
+                )
             if offer := self._collect(brief, submitted=True):
                 return offer
             self._report(f"Rejected: {self._problem}")
@@ -146,7 +154,9 @@ class ExternalProposer:
             if form.summary or (submitted and not form.no_more_edits):
                 edit = self._workspace.edit(brief.harness)
                 edit = review_authored(edit, brief)
-            elif not form.no_more_edits:
+            elif form.no_more_edits:
+                self._workspace.require_unchanged(brief.harness)
+            else:
                 return None
         except (BadInput, Rejected) as reason:
             self._problem = str(reason)

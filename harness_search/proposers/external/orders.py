@@ -29,7 +29,11 @@ class Order(Data):
 
 def carry_out(order: Order, brief: Brief, workspace: Workspace) -> str:
     """To submit is, here, to check. Raises BadInput."""
+    if order.action == "submit" and (form := workspace.form()).no_more_edits and not form.summary:
+        workspace.require_unchanged(brief.harness)
+        return "There are no more edits."
     if order.action in ("check", "submit"):
+        workspace.show_rejection(None)  # the author is about to hear the present verdict
         try:
             edit = review_authored(workspace.edit(brief.harness), brief)
         except Rejected as reason:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 import yaml
@@ -25,8 +25,11 @@ from harness_search.proposers import views
 from harness_search.proposers.brief import Brief
 
 FORM, REJECTED, OWN = "edit.yaml", "REJECTED.md", ".search"
+POINTER = "external-folder"
+"""A file in the run's folder, with the path of its workspace."""
 TEACHER_TRACES = 200
 BLANK_FORM = """\
+# Put a text in "quotes" if it holds a colon or a #.
 summary:        # the change, in a few words
 failure_class:  # tool_use, instruction_following, knowledge, long_context or planning
 prediction:     # which failures should go away, and why
@@ -50,6 +53,18 @@ class Workspace:
         self.folder = folder.resolve()
         self.own = self.folder / OWN
 
+    @classmethod
+    def of(cls, run_folder: Path) -> Self:
+        """The one that the run has used, or else its default."""
+        pointer = run_folder / POINTER
+        path = pointer.read_text(encoding="utf-8") if pointer.exists() else "external"
+        return cls(run_folder / path)
+
+    @property
+    def is_adrift(self) -> bool:
+        """It or its run has been moved, or the run deleted."""
+        return not (self.run_folder / POINTER).exists()
+
     @property
     def run_folder(self) -> Path:
         try:
@@ -60,11 +75,13 @@ class Workspace:
     def claim(self, run_folder: Path) -> None:
         """Raises BadInput rather than write over what is not this run's."""
         try:
-            if self.own.exists() and self.run_folder != run_folder:
+            if self.own.exists() and self.run_folder != run_folder and not self.is_adrift:
                 raise BadInput(f"{self.folder} belongs to another run; name another --proposer-dir")
             if not self.own.exists() and self.folder.exists() and any(self.folder.iterdir()):
                 raise BadInput(f"{self.folder} is not empty; name a new folder as --proposer-dir")
             self._write(f"{OWN}/run", str(run_folder.relative_to(self.folder, walk_up=True)))
+            own_path = self.folder.relative_to(run_folder, walk_up=True)
+            (run_folder / POINTER).write_text(str(own_path), encoding="utf-8")
             run = f"{shlex.quote(sys.executable)} -P -m harness_search.cli try"
             self._write("try", f'#!/bin/sh\nexec {run} "$(dirname "$0")" "$@"\n')
             (self.folder / "try").chmod(0o755)
@@ -80,12 +97,26 @@ class Workspace:
                 (self.folder / name).rename(draft / name)
         for name in ("failures", "teacher", "memory"):
             shutil.rmtree(self.folder / name, ignore_errors=True)
-        brief.harness.save(self.folder / "harness")
-        for kind in harness_folder.CODE:
-            (self.folder / "harness" / kind).mkdir(exist_ok=True)
+        self.restore(brief.harness)
         secrets = secrets_in_environment()
         for name, text in _documents(brief, teacher):
             self._write(name, redact(text, secrets).rstrip("\n") + "\n")
+
+    def restore(self, base: Harness) -> None:
+        """Write the harness and the form afresh, each only if it is missing."""
+        if not (self.folder / "harness").exists():
+            base.save(self.folder / "harness")
+            for kind in harness_folder.CODE:
+                (self.folder / "harness" / kind).mkdir(exist_ok=True)
+        if not (self.folder / FORM).exists():
+            self._write(FORM, BLANK_FORM)
+
+    def require_unchanged(self, base: Harness) -> None:
+        if self.operations(base):
+            raise BadInput(
+                f"harness/ has changes that would be lost; fill in {FORM} to hand them in, or "
+                "delete harness/ to drop them"
+            )
 
     def form(self) -> Form:
         try:
@@ -131,7 +162,6 @@ def _documents(brief: Brief, teacher: Mapping[str, Example]) -> Iterator[tuple[s
     yield "README.md", files(__package__).joinpath("instructions.md").read_text(encoding="utf-8")
     yield "guide.md", views.guide()
     yield "brief.md", "\n\n".join([f"# Edit {len(brief.attempts) + 1}", *sections])
-    yield FORM, BLANK_FORM
     yield "tools.json", _json(list(views.tools(brief.task).values()))
     yield "train_cases.jsonl", views.train_cases(brief)
     yield "edit.schema.json", _json(Form.model_json_schema())
