@@ -8,7 +8,7 @@ import json
 import os
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NoReturn
 
 import httpx
@@ -35,7 +35,7 @@ class _Prepared(BaseException):
 
 class _Handover(HTTPHandler):
     def post(self, *_: Any, **request: Any) -> NoReturn:
-        raise _Prepared(request["headers"], request["data"].encode())
+        raise _Prepared(request["headers"], json.loads(request["data"]))
 
 
 _handover = cache(_Handover)
@@ -45,15 +45,21 @@ def _prepare(request: Request, route: Json) -> tuple[Json, bytes]:
     """The headers and the body, by litellm's `hosted_vllm/` route."""
     settings = {name: value for name, value in request.settings.items() if name != "stream"}
     with_tools = {name: settings.pop(name) for name in _TOOL_SETTINGS if name in settings}
-    # As extra body these go as they are. litellm would copy the history at every step, and strip
-    # keys such as `strict` from schemas.
-    extra = settings.pop("extra_body", {}) | {"messages": request.messages}
+    headers, body = _template(json.dumps(settings | route, default=str))
+    # These go as they are. litellm would copy the history at every step, and strip keys such as
+    # `strict` from schemas.
+    body = body | {"messages": request.messages}
     if request.tools:
-        extra |= with_tools | {"tools": request.tools}
-    settings = json.loads(json.dumps(settings, default=str))  # litellm edits what it is given
-    arguments = settings | route | {"extra_body": extra, "client": _handover(), "num_retries": 0}
+        body |= with_tools | {"tools": request.tools}
+    return headers, json.dumps(body).encode()
+
+
+@lru_cache(maxsize=256)
+def _template(arguments: str) -> tuple[Json, Json]:
+    """What litellm makes of these arguments, given as JSON. They seldom change between steps."""
+    given = json.loads(arguments) | {"client": _handover(), "num_retries": 0}
     try:
-        litellm.completion(messages=[{"role": "user", "content": ""}], **arguments)
+        litellm.completion(messages=[{"role": "user", "content": ""}], **given)
     except _Prepared as prepared:
         return prepared.args
     except Exception as error:
