@@ -55,16 +55,17 @@ def _answer(order: "Order", workspace: "Workspace", *, done: bool = False) -> st
     if question is None or (question.answered and order.action in ("model", "submit")):
         raise BadInput("the search is not asking for an edit: it is at work, or has ended")
     workspace.restore(question.harness)
+    form = workspace.form() if order.action == "submit" else None
+    ends_without_edit = form and (done or form.no_more_edits) and not form.summary
+    if ends_without_edit:
+        workspace.require_unchanged(question.harness)
     if done:
-        if not workspace.form().summary:
-            workspace.require_unchanged(question.harness)
         workspace.say_no_more()
     origin = question.invocation
     if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
         return mailbox.send(order)
     resume = "Submitted, and your part is done. The search takes it up when it is resumed."
-    if order.action == "submit" and workspace.form().no_more_edits and not workspace.form().summary:
-        workspace.require_unchanged(question.harness)
+    if ends_without_edit:
         return resume
     if origin is None or (order.action == "model" and "model" not in origin.flags):
         raise BadInput("this search was started from Python; resume it with External(wait=True)")
