@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness_search.analysis.runs import FALLBACK, MODEL, WITH_FALLBACK, RunRecord, Sample
+from harness_search.analysis.runs import RunRecord, Sample
 from harness_search.core.trajectory import Usage
+from harness_search.engine.roles import FALLBACK, MODEL, WITH_FALLBACK
 
 HOUR_S = 3600
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from harness_search.analysis.runs import MODEL, RunRecord
+from harness_search.analysis.runs import RunRecord
+from harness_search.engine.roles import MODEL
 
 type _Scores = Mapping[tuple[str, int], float]
 

@@ -16,10 +16,8 @@ from harness_search.core.search import Candidate
 from harness_search.engine import story
 from harness_search.engine.journal import FILE, Journal, RolloutKey
 from harness_search.engine.records import Graded
+from harness_search.engine.roles import MODEL
 
-MODEL, BASELINE, FALLBACK = "model", "baseline", "fallback"
-"""Roles, as the journal names them."""
-WITH_FALLBACK, FALLBACK_ALONE = "with fallback", "fallback alone"
 TASK_PARTS = ("instructions", "cases", "tools", "grader")
 MAX_JSON_MB = 32
 

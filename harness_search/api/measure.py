@@ -16,18 +16,12 @@ from harness_search.core.case import SPLITS
 from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
-from harness_search.engine.fallback import FALLBACK, Cascade
+from harness_search.engine.fallback import Cascade
 from harness_search.engine.preflight import Findings, Preflight
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import Evaluation
-from harness_search.engine.run import (
-    BASELINE,
-    META,
-    MODEL,
-    Limits,
-    Subject,
-    open_run,
-)
+from harness_search.engine.roles import BASELINE, FALLBACK, META, MODEL
+from harness_search.engine.run import Limits, Subject, open_run
 from harness_search.engine.solver import load_harness
 from harness_search.engine.threshold import Fitted
 from harness_search.inputs.cases import load_cases
@@ -87,10 +81,8 @@ def check_model(
 ) -> Findings:
     """Run a few train cases to find faults of the server. The limits are the planned search's."""
     task = load_task(task)
-    cases, models = (
-        load_cases(task),
-        resolve_models(task, model, base_url, price, {META: meta_model}),
-    )
+    cases = load_cases(task)
+    models = resolve_models(task, model, base_url, price, {META: meta_model})
     train, val, test = (select(cases, split, limit, 1) for split in SPLITS)
     limits = Limits(search_budget(budget_usd, models), max_rollouts)
     try:

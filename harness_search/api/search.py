@@ -22,16 +22,8 @@ from harness_search.core.trajectory import Rollout
 from harness_search.engine.driver import Driver
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import SearchResult
-from harness_search.engine.run import (
-    BASELINE,
-    DIAGNOSIS,
-    META,
-    MODEL,
-    Limits,
-    Run,
-    Subject,
-    open_run,
-)
+from harness_search.engine.roles import BASELINE, DIAGNOSIS, META, MODEL
+from harness_search.engine.run import Limits, Run, Subject, open_run
 from harness_search.engine.solver import load_harness
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.logs import load_teacher_traces

@@ -10,7 +10,8 @@ from harness_search.core.errors import BadInput
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
-from harness_search.engine.run import BASELINE, MODEL, Run, Subject
+from harness_search.engine.roles import BASELINE, MODEL
+from harness_search.engine.run import Run, Subject
 from harness_search.models.model import Model, resolve_model
 from harness_search.models.prices import price_of
 

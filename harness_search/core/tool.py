@@ -19,6 +19,10 @@ class ToolSpec:
     side_effects: bool = False
     """If so, a measurement records the call and does not make it."""
 
+    def as_function(self) -> Json:
+        """What a model is told of it, in OpenAI's form."""
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
 
 @dataclass(frozen=True)
 class ToolContext:

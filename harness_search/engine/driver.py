@@ -20,7 +20,8 @@ from harness_search.engine import story
 from harness_search.engine.preflight import Preflight
 from harness_search.engine.records import Graded, from_json, to_json
 from harness_search.engine.reserve import Reserve
-from harness_search.engine.run import META, MODEL, Job, Run, Subject
+from harness_search.engine.roles import META, MODEL
+from harness_search.engine.run import Job, Run, Subject
 from harness_search.engine.train_log import TrainLog
 from harness_search.proposers.brief import (
     Attempt,

@@ -17,14 +17,14 @@ from harness_search.core.harness import Harness
 from harness_search.core.trajectory import Rollout, Usage
 from harness_search.engine.progress import Watcher
 from harness_search.engine.records import Graded
-from harness_search.engine.results import WITH_FALLBACK, Fallback, Point
-from harness_search.engine.run import MODEL, Job, Run, Subject
+from harness_search.engine.results import Fallback, Point
+from harness_search.engine.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FALLBACK
+from harness_search.engine.run import Job, Run, Subject
 from harness_search.models.door import Door
 from harness_search.models.model import Model
 from harness_search.runtime.fallback import Relay
 from harness_search.runtime.rollout import asking, graded, run_agent, run_rollout
 
-FALLBACK = "fallback"
 GAP_TO_CLOSE = 0.75
 """Without a target: this much of the way from the small model's accuracy to the large one's."""
 MAX_POINTS = 100
@@ -70,9 +70,9 @@ class Cascade:
         subjects = {
             "harness": Subject(self._harness),
             WITH_FALLBACK: self._subject(threshold),
-            "fallback alone": Subject(self._harness, FALLBACK),
+            FALLBACK_ALONE: Subject(self._harness, FALLBACK),
         }
-        direct = self.run.measure(self._jobs(subjects["fallback alone"], cases))
+        direct = self.run.measure(self._jobs(subjects[FALLBACK_ALONE], cases))
         curve, name = list(_curve(paths, direct, threshold)), self._models[FALLBACK].name
         return subjects, Fallback(name, threshold, target, _accuracy(fitting, threshold), curve)
 

@@ -15,7 +15,8 @@ from harness_search.core.data import Json
 from harness_search.core.errors import HarnessSearchError, one_line
 from harness_search.core.harness import Harness
 from harness_search.core.trajectory import Rollout, Usage
-from harness_search.engine.run import BASELINE, META, MODEL, Job, Run, Spoilt, Subject
+from harness_search.engine.roles import BASELINE, META, MODEL
+from harness_search.engine.run import Job, Run, Spoilt, Subject
 from harness_search.models.exchange import Request
 from harness_search.models.leaks import CALL_TAG
 from harness_search.models.remedies import CONTEXT, TEMPLATE, TOOL_PARSER
@@ -113,11 +114,10 @@ class Preflight:
         """One train case with and without a tool. A dropped tool leaves the prompt as it was."""
         run, model = self._run, self._run.models[MODEL]
         spec = next(iter(run.task.specs.values()))
-        function = {name: getattr(spec, name) for name in ("name", "description", "parameters")}
         asked = [{"role": "user", "content": f"{one_line(self._train[0].input)}\n\n{_QUESTION}"}]
         bare, armed = (
             run.door.ask(model, Request(asked, tools), role=MODEL, scope="preflight")
-            for tools in ((), [{"type": "function", "function": function}])
+            for tools in ((), [{"type": "function", "function": spec.as_function()}])
         )
         if armed.tool_calls or (spec.name in armed.text and spec.name not in bare.text):
             return None

@@ -9,7 +9,8 @@ from harness_search.core.case import Case
 from harness_search.core.errors import OutOfRollouts
 from harness_search.core.harness import Harness
 from harness_search.core.search import Candidate
-from harness_search.engine.run import BASELINE, DIAGNOSIS, META, Job, Run, Subject
+from harness_search.engine.roles import BASELINE, DIAGNOSIS, META
+from harness_search.engine.run import Job, Run, Subject
 
 BASELINE_PROBES = 2
 SAFETY = 1.25

@@ -16,11 +16,11 @@ from harness_search.core.splits import tied_cases
 from harness_search.core.statistics import Estimate
 from harness_search.core.trajectory import Usage
 from harness_search.engine.records import Graded
+from harness_search.engine.roles import WITH_FALLBACK
 from harness_search.engine.run import Job, Run, Subject
 from harness_search.engine.story import CaseText, Plan
 
 VERSION = 1
-WITH_FALLBACK = "with fallback"
 
 
 @dataclass(frozen=True)

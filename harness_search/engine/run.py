@@ -29,6 +29,7 @@ from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.journal import Journal, RolloutKey
 from harness_search.engine.progress import Progress, Watcher
 from harness_search.engine.records import Graded
+from harness_search.engine.roles import MODEL
 from harness_search.engine.story import About, Rates
 from harness_search.engine.workers import run_all
 from harness_search.models.door import Door
@@ -40,7 +41,6 @@ from harness_search.runtime.sandbox_view import hide
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
-MODEL, BASELINE, META, DIAGNOSIS = "model", "baseline", "meta-model", "diagnosis-model"
 
 
 class Spoilt(Outage):

@@ -10,8 +10,7 @@ from harness_search.core.errors import HarnessSearchError
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Trajectory
-from harness_search.engine.fallback import FALLBACK
-from harness_search.engine.run import MODEL
+from harness_search.engine.roles import FALLBACK, MODEL
 from harness_search.engine.threshold import Place, threshold_for
 from harness_search.models.door import Door
 from harness_search.models.exchange import Reply

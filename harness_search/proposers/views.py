@@ -90,7 +90,7 @@ def tools(task: Task) -> dict[str, Json]:
     described: dict[str, Json] = {}
     for toolset in task.toolsets:
         for spec in toolset.specs():
-            told = {name: getattr(spec, name) for name in ("name", "description", "parameters")}
+            told = spec.as_function()
             if toolset.returns_text:
                 told["returns"] = "a str; if it holds JSON, parse it"
             if spec.side_effects:

@@ -299,5 +299,4 @@ def _tools(harness: Harness, specs: dict[str, ToolSpec]) -> dict[str, ToolSpec]:
 
 
 def _wire(tool: ToolSpec) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": tool.as_function()}

@@ -18,7 +18,7 @@ def make_strategy(
     keep_ties: bool = False,
     greedy: bool = False,
 ) -> Strategy:
-    """`keep_ties` is for `pareto`: `racing` always builds on an edit that does no harm.
+    """`keep_ties` is for `pareto`: `racing` decides for itself which ties to build on.
 
     `greedy` says that a repeated rollout is expected to give the same result.
     """

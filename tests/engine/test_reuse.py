@@ -10,7 +10,8 @@ from scripted import call, finish
 import harness_search as hs
 from harness_search.core.errors import OutOfRollouts
 from harness_search.engine.journal import FILE, Journal
-from harness_search.engine.run import MODEL, Job, Limits, Subject, open_run
+from harness_search.engine.roles import MODEL
+from harness_search.engine.run import Job, Limits, Subject, open_run
 from harness_search.inputs.cases import load_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")

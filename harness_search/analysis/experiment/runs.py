@@ -27,7 +27,8 @@ from harness_search.core.pruning import pruned
 from harness_search.core.trajectory import Rollout
 from harness_search.engine.journal import Journal
 from harness_search.engine.progress import Progress, Watcher
-from harness_search.engine.run import BASELINE, MODEL, Subject
+from harness_search.engine.roles import BASELINE, MODEL
+from harness_search.engine.run import Subject
 
 ENDED = "ended"
 """A file in a search's folder, with a hash of the settings under which it came to its end."""

@@ -6,18 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from harness_search.analysis.runs import (
-    BASELINE,
-    FALLBACK_ALONE,
-    WITH_FALLBACK,
-    RunRecord,
-    Sample,
-    find_runs,
-    read_json,
-    read_run,
-)
+from harness_search.analysis.runs import RunRecord, Sample, find_runs, read_json, read_run
 from harness_search.analysis.verdicts import DEFAULT_MARGIN
 from harness_search.core.errors import BadInput
+from harness_search.engine.roles import BASELINE, FALLBACK_ALONE, WITH_FALLBACK
 
 EXPERIMENT_FILE = "experiment.json"
 

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from harness_search.analysis.report import words
 from harness_search.analysis.report.sources import Sources
-from harness_search.analysis.runs import MODEL, RunRecord, Sample
+from harness_search.analysis.runs import RunRecord, Sample
 from harness_search.core.data import Json, as_text
 from harness_search.core.errors import one_line
 from harness_search.core.trajectory import Rollout
 from harness_search.engine.journal import Journal
+from harness_search.engine.roles import MODEL
 from harness_search.engine.story import CaseText
 
 MAX_TEXT_CHARS = 4000

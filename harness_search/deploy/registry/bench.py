@@ -16,6 +16,7 @@ from harness_search.deploy.registry.policy import Refused
 from harness_search.deploy.registry.store import Report, Store
 from harness_search.engine.fingerprint import fingerprint
 from harness_search.engine.progress import Watcher
+from harness_search.engine.roles import MODEL
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.tasks import load_task
 from harness_search.proposers.brief import Brief
@@ -100,7 +101,7 @@ class Bench:
         on_progress: Watcher | None = None,
     ) -> Iterator["Run"]:
         """One use of the held-out cases, which counts even if it is broken off."""
-        from harness_search.engine.run import MODEL, Limits, open_run  # the SDK is slow to import
+        from harness_search.engine.run import Limits, open_run  # the SDK is slow to import
 
         limits, models = Limits(budget_usd, None, workers), {MODEL: self.policy.model}
         with open_run(self.task, self.held_out, models, {}, folder, limits, on_progress) as run:
