@@ -1,7 +1,7 @@
 import pytest
 
 import harness_search as hs
-from harness_search.analysis.task_check import check_task
+from harness_search.api.task_check import check_task
 from harness_search.models.model import resolve_model
 from harness_search.starter import write_starter
 

@@ -16,6 +16,7 @@ from harness_search.api.wiring import (
 from harness_search.core.case import Case
 from harness_search.core.errors import BadInput
 from harness_search.core.harness import Harness, parts_outside
+from harness_search.core.labels import labels_of
 from harness_search.core.pruning import pruned
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
@@ -109,7 +110,9 @@ def optimize(
         }
         editor = proposers[proposer]()
         tests = 0 if tested_by else len(test) * trials
-        driver = Driver(run, train + val, start, searcher, editor, tests, _diagnostician(run))
+        driver = Driver(
+            run, train + val, start, searcher, editor, tests, _diagnostician(run), labels_of(cases)
+        )
         choice = driver.search()
         best, best_dir = pruned(choice.apply(start), task.specs), run.folder.resolve() / "best"
         best.save(best_dir)

@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
-    from harness_search.analysis.task_check import check_task
+    from harness_search.api.task_check import check_task
     from harness_search.cli.output import Output, line
     from harness_search.core.errors import BadInput
 

@@ -23,7 +23,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 class FunctionTool(Toolset):
-    def __init__(self, function: Callable[..., Any], *, side_effects: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], *, side_effects: bool | None = None) -> None:
         self.function = function
         self._side_effects = side_effects
 
@@ -88,10 +88,10 @@ class FunctionTool(Toolset):
 
 
 @overload
-def tool(function: Callable[..., Any], *, side_effects: bool = False) -> FunctionTool: ...
+def tool(function: Callable[..., Any], *, side_effects: bool | None = None) -> FunctionTool: ...
 @overload
-def tool(*, side_effects: bool = False) -> Callable[[Callable[..., Any]], FunctionTool]: ...
-def tool(function: Callable[..., Any] | None = None, *, side_effects: bool = False) -> Any:
+def tool(*, side_effects: bool | None = None) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def tool(function: Callable[..., Any] | None = None, *, side_effects: bool | None = None) -> Any:
     """Mark a function. With `side_effects`, a measurement records its calls and makes none."""
     mark = partial(FunctionTool, side_effects=side_effects)
     return mark(function) if function else mark

@@ -18,6 +18,10 @@ class Call:
     arguments: Json
     result: Any = None
     error: str | None = None
+    is_invalid: bool = False
+    """Its arguments were refused, so the tool did not run."""
+    defaults: Json = field(default_factory=dict)
+    """The tool's default for each of its optional parameters."""
 
     @property
     def text(self) -> str:

@@ -16,8 +16,13 @@ class ToolSpec:
     description: str
     parameters: Json
     """A JSON schema of type object."""
-    side_effects: bool = False
-    """If so, a measurement records the call and does not make it."""
+    side_effects: bool | None = None
+    """If True, a measurement records the call and does not make it. None if nobody has said."""
+
+    @property
+    def is_harmless(self) -> bool:
+        """It was declared safe to call with any arguments, any number of times."""
+        return self.side_effects is False
 
     def as_function(self) -> Json:
         """What a model is told of it, in OpenAI's form."""

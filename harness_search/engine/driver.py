@@ -62,9 +62,11 @@ class Driver:
         proposer: Proposer,
         test_rollouts: int,
         diagnostician: "Diagnostician | None" = None,
+        labels: Sequence[str] = (),
     ) -> None:
         """`cases` are train and validation cases. `test_rollouts` is for one harness."""
         self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
+        self._labels = labels
         self._cases = {case.id: case for case in cases}
         self._train = TrainLog(run, cases, diagnostician)
         self._reserve = Reserve(run, test_rollouts)
@@ -199,6 +201,8 @@ class Driver:
             rejections=tuple(self._rejections),
             max_edit_chars=allowed_edit_chars(self._share_spent()),
             shown_are_older=any(one.candidate != ask.parent for one in ask.shown),
+            labels=self._labels,
+            report=self._run.report,
         )
 
     def _share_spent(self) -> float:

@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from harness_search.core.data import Json
 from harness_search.core.trajectory import Usage
-from harness_search.models import compatible, providers, quirks, text_tools
+from harness_search.models import compatible, providers, quirks
+from harness_search.models.chat_template import ChatTemplate
 from harness_search.models.completion import estimated_usage, read_completion
 from harness_search.models.exchange import CallFailed, Reply, Request, tool_call
 from harness_search.models.failures import ServerError, from_litellm, read_failure
@@ -24,7 +25,6 @@ from harness_search.models.routes import COMPATIBLE, route_to
 from harness_search.models.truncation import TruncationWatch
 
 MAX_TOKENS = 4096
-LOCAL_MAX_TOKENS = 1024  # on a CPU, a runaway reply of 4,096 tokens takes minutes
 FEWEST_MAX_TOKENS = 256
 _COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|in the completion|output tokens"
 
@@ -48,16 +48,19 @@ class Endpoint:
         self._route = {"model": f"{COMPATIBLE}local"} if self._local else route_to(model)
         headers = model.settings.get("extra_headers", {})
         self._secrets = [self._route.get("api_key"), *map(str, headers.values())]
-        self.defaults: Json = {"max_tokens": LOCAL_MAX_TOKENS if self._local else MAX_TOKENS}
+        self.defaults: Json = {"max_tokens": MAX_TOKENS}
         if self._route["model"].startswith(COMPATIBLE):
             self.defaults["temperature"] = 0.0  # hosted reasoning models refuse a temperature
         else:
             self.defaults["max_tokens"] = providers.default_max_tokens(model, MAX_TOKENS)
+        if self._local:
+            self.defaults |= self._local.defaults
         settings = dict(model.settings)
         if "max_completion_tokens" in settings:
             settings["max_tokens"] = settings.pop("max_completion_tokens")
         self.defaults |= settings
-        self._text_tools = self._local is not None and not self._local.has_tool_template
+        is_server = self._route["model"].startswith(COMPATIBLE) and not self._local
+        self._template = ChatTemplate(model, self._local, self._route if is_server else None)
 
     @contextmanager
     def turn(self, *, probing: bool) -> Iterator[None]:
@@ -71,7 +74,7 @@ class Endpoint:
 
     def send(self, request: Request) -> Reply:
         """One attempt. Raises CallFailed."""
-        sent = text_tools.encode(request) if self._text_tools else request
+        sent = self._template.encode(request)
         try:
             reply = self._negotiate(sent)
         except compatible.TooLarge:
@@ -88,7 +91,7 @@ class Endpoint:
                 "final",
                 billed_usd=reply.usage.cost_usd or 0.0,
             )
-        return repair(text_tools.decode(reply, request) if self._text_tools else reply, request)
+        return repair(self._template.decode(reply, request), request)
 
     def _negotiate(self, request: Request) -> Reply:
         """Send the request again, mended, for as long as a refusal says what is wrong with it."""

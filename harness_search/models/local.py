@@ -17,6 +17,7 @@ from harness_search.core.errors import BadInput, describe
 from harness_search.models.local_files import find_gguf
 
 CONTEXT_TOKENS = 8192
+MAX_TOKENS = 1024  # on a CPU, a runaway reply of 4,096 tokens takes minutes
 PROMPT_CACHE_MIB = 256
 DRAFT_AFTER, DRAFT_TOKENS = 10, 15
 """A reply that has copied so many tokens is guessed to copy more. Checking the guess in one
@@ -34,6 +35,7 @@ whenever another program takes a core."""
 
 class LocalServer:
     def __init__(self, file: Path) -> None:
+        self.defaults: Json = {"max_tokens": MAX_TOKENS}
         self._file = file
         self._key = secrets.token_hex(16)  # other programs can reach a loopback port
         self._servers: list[Any] = []

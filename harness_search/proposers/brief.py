@@ -61,6 +61,10 @@ class Brief:
     max_edit_chars: int = FIRST_EDIT_CHARS
     shown_are_older: bool = False
     """They ran under earlier harnesses, as no train case has been seen to fail so under this."""
+    labels: Sequence[str] = ()
+    """Every answer that the task has, if its answers are labels."""
+    report: Callable[[str], None] = lambda _: None
+    """Shows the user a line."""
 
 
 @dataclass(frozen=True)

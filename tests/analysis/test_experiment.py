@@ -9,7 +9,7 @@ from scripted import call, error, finish, last
 import harness_search as hs
 from harness_search.analysis.experiment.diversity import diversity, reference_routes
 from harness_search.analysis.experiment.plan import bundled_experiments, read_plan
-from harness_search.analysis.probes import idle, reference, run_probe
+from harness_search.api.probes import idle, reference, run_probe
 from harness_search.cli import main
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.tasks import BUNDLED

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import binom
 
 import harness_search as hs
-from harness_search.analysis.power import detectable_gain
-from harness_search.analysis.task_check import check_task
+from harness_search.api.power import detectable_gain
+from harness_search.api.task_check import check_task
 
 ROWS = [{"id": n, "input": f"double {n}", "expected": str(2 * n)} for n in range(10, 30)]
 
@@ -134,7 +134,7 @@ def test_five_cases_can_show_nothing():
 
 
 def test_a_slow_task_is_checked_on_a_sample_unless_a_limit_is_given(monkeypatch):
-    monkeypatch.setattr("harness_search.analysis.task_check.TIME_LIMIT_S", 0.0)
+    monkeypatch.setattr("harness_search.api.task_check.TIME_LIMIT_S", 0.0)
     task = hs.Task("Echo.", [{"input": f"q{n}", "expected": f"a{n}"} for n in range(40)])
     sampled = check_task(task)
     assert 1 <= sampled.checked < 40 and sampled.expected_score == 1

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rapidfuzz.distance import Levenshtein
 
-from harness_search.analysis.probes import reference, run_probe
+from harness_search.api.probes import reference, run_probe
 from harness_search.core.case import Case
 from harness_search.core.errors import BadInput
 from harness_search.core.harness import FINISH

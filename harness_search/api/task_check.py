@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from harness_search.analysis import probes
-from harness_search.analysis.power import BROKEN, LEVEL, POWER, detectable_gain
-from harness_search.analysis.probes import Probe, run_probe
+from harness_search.api import probes
+from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
+from harness_search.api.probes import Probe, run_probe
 from harness_search.core.case import SPLITS, Case
 from harness_search.core.data import Json, as_text
 from harness_search.core.errors import BadInput, one_line
