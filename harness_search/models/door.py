@@ -59,7 +59,8 @@ class Door:
                 if excess := self.ledger.store.note(_excess_note(model)):
                     endpoint.is_proven = True
                     endpoint.hidden_tokens, endpoint.runaway_tokens = excess
-        if endpoint.price is None and self.ledger.budget_usd < math.inf:
+        needs_price = self.ledger.budget_usd < math.inf and not self.ledger.allow_unpriced
+        if needs_price and endpoint.price is None:
             raise BadInput(
                 f"{model.name} has no known price, so the budget cannot hold; give --price IN,OUT "
                 "or a price in models.toml (0,0 if it is free)"
@@ -88,7 +89,8 @@ class Door:
                 return cached
             if shared and store.note(f"asked/{shared}"):
                 key = shared
-            with endpoint.turn(probing=self.ledger.budget_usd < math.inf):
+            is_capped = self.ledger.budget_usd < math.inf and endpoint.price is not None
+            with endpoint.turn(probing=is_capped):
                 reply = self._send(endpoint, request, len(body), key, role)
             if shared:
                 store.set_note(f"asked/{shared}", True)

@@ -28,8 +28,12 @@ class CallStore(Protocol):
 
 
 class Ledger:
-    def __init__(self, store: CallStore, budget_usd: float | None = None) -> None:
+    def __init__(
+        self, store: CallStore, budget_usd: float | None = None, *, allow_unpriced: bool = False
+    ) -> None:
+        """With `allow_unpriced`, the budget limits the priced models, and the others run freely."""
         self.store = store
+        self.allow_unpriced = allow_unpriced
         self.budget_usd = math.inf if budget_usd is None else budget_usd
         self.held_back_usd = 0.0
         """Kept for later, such as the final test."""
@@ -44,6 +48,11 @@ class Ledger:
     def spent_usd(self) -> float | None:
         """None once a model with no price has been called."""
         return None if self._unpriced else self._spent
+
+    @property
+    def priced_usd(self) -> float:
+        """What the models that have a price have cost."""
+        return self._spent
 
     def reserve(self, key: str, role: str, at_most_usd: float | None) -> int:
         """Wait until the call fits, as those in flight mostly cost less than they reserved."""

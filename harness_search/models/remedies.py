@@ -26,6 +26,7 @@ class Repair(StrEnum):
     TEXT_BESIDE_CALLS = "text beside calls"
     REASONING_IN_HISTORY = "reasoning in history"
     NO_LOGPROBS = "no logprobs"
+    TEMPLATE_DROPS = "dropped by template"
     REFUSED = "refused request"
 
 
@@ -71,6 +72,7 @@ REMEDIES: dict[str, str] = {
     Repair.TEXT_BESIDE_CALLS: _UPGRADE,
     Repair.REASONING_IN_HISTORY: "the server takes no reasoning back, so nothing need change",
     Repair.NO_LOGPROBS: "the fallback goes by faults and length; llama.cpp and vLLM give them",
+    Repair.TEMPLATE_DROPS: TEMPLATE,
     Repair.REFUSED: (
         "these rollouts failed; a harness's tool_choice or response_format needs constrained "
         "decoding (vLLM 0.8.3 or later; llama.cpp: --jinja)"
