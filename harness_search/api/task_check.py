@@ -37,6 +37,8 @@ class TaskCheck:
     problems: tuple[str, ...] = ()
     """What would stop a search, or make its figures wrong."""
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Lines for the user on what a search will do, such as which tools really run."""
     splits: Mapping[str, int] = field(default_factory=dict)
     tools: int = 0
     teacher_traces: int = 0
