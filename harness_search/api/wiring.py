@@ -11,13 +11,11 @@ from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
 from harness_search.engine.roles import BASELINE, MODEL
-from harness_search.engine.run import Run, Subject
+from harness_search.engine.run import DEFAULT_BUDGET_USD, Run, Subject
 from harness_search.models.model import Model, resolve_model
 from harness_search.models.prices import price_of
 
 type Location = str | PathLike[str]
-
-DEFAULT_BUDGET_USD = 20.0
 
 
 def select(cases: Sequence[Case], split: str, limit: int | None, trials: int) -> list[Case]:

@@ -41,6 +41,8 @@ from harness_search.runtime.sandbox_view import hide
 from harness_search.runtime.session import Ungraded
 
 WORKERS = 8
+DEFAULT_BUDGET_USD = 20.0
+"""The limit on calls to models with a known price, where the user gives none."""
 
 
 class Spoilt(Outage):
