@@ -1,6 +1,6 @@
 """Ready graders. Each is frozen, and its repr changes only when its grading does."""
 
-from harness_search.core.score import exact
+from harness_search.core.exact import exact
 from harness_search.graders.calls import ToolCalls as tool_calls
 from harness_search.graders.combined import Combined as combine
 from harness_search.graders.fields import JsonFields as json_fields

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from harness_search.core.case import Case
 from harness_search.core.data import Json, as_text, plain
 from harness_search.core.errors import BadInput, one_line
+from harness_search.core.exact import same
 from harness_search.core.score import Call, Outcome, Score
-from harness_search.graders.values import expected_of, from_cell, names, same
+from harness_search.graders.values import expected_of, from_cell, names
 from harness_search.inputs.messages import parse_call
 
 _EXAMPLE = '[{"name": "refund", "arguments": {"order_id": "A7"}}], or [] for no calls'

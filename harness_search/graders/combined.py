@@ -10,7 +10,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from harness_search.core.case import Case
 from harness_search.core.data import digest
 from harness_search.core.errors import BadInput
-from harness_search.core.score import Grader, Outcome, Score, as_score, exact
+from harness_search.core.exact import exact
+from harness_search.core.score import Grader, Outcome, Score, as_score
 from harness_search.graders.values import expected_of
 
 

@@ -7,8 +7,9 @@ from typing import Any
 from harness_search.core.case import Case
 from harness_search.core.data import as_text
 from harness_search.core.errors import BadInput, one_line
+from harness_search.core.exact import same
 from harness_search.core.score import Outcome, Score
-from harness_search.graders.values import check_tolerances, expected_of, from_cell, names, same
+from harness_search.graders.values import check_tolerances, expected_of, from_cell, names
 from harness_search.inputs.text_files import STRICT_JSON
 
 _ABSENT = object()

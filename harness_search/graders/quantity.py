@@ -8,8 +8,9 @@ from typing import Literal
 
 from harness_search.core.case import Case
 from harness_search.core.errors import BadInput, one_line
+from harness_search.core.exact import as_decimal, is_close
 from harness_search.core.score import Outcome, Score
-from harness_search.graders.values import as_decimal, check_tolerances, expected_of, is_close
+from harness_search.graders.values import check_tolerances, expected_of
 
 _SCALES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
 _SCALE_WORDS = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}

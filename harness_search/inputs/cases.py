@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from harness_search.core.case import Case, Split
 from harness_search.core.data import Json, as_text, digest
 from harness_search.core.errors import BadInput, one_line
-from harness_search.core.score import exact
+from harness_search.core.exact import exact
 from harness_search.core.splits import assign_splits
 from harness_search.core.task import Task
 from harness_search.inputs.limits import check_value
