@@ -10,11 +10,13 @@ STATUSES = ["shipped", "packed", "lost"]
 CASES = [{"input": f"Where is order A{n}?", "expected": STATUSES[n % 3]} for n in range(100, 160)]
 
 
+@hs.tool(side_effects=False)
 def find_order(order_id: str) -> dict:
     """Look up an order."""
     return {"id": order_id, "status": STATUSES[int(order_id[1:]) % 3]}
 
 
+@hs.tool(side_effects=False)
 def get_weather(city: str) -> str:
     """Look up the weather."""
     return "Sunny."

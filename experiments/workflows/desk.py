@@ -76,5 +76,6 @@ def task(templates: int = 3, held_out: bool = False) -> hs.Task:
             rows.append({"input": request, "expected": TEMPLATES[text], "split": split})
         return rows
 
-    tools = [cancel, refund, resend, send_invoice, track]
+    pretend = [cancel, refund, resend, send_invoice, track]
+    tools = [hs.tool(function, side_effects=False) for function in pretend]
     return hs.Task(INSTRUCTIONS, cases, tools, grade, reference=solve, max_steps=3)

@@ -11,11 +11,13 @@ STATUSES = ["shipped", "packed", "delayed", "returned"]
 QUESTIONS = ["Where is order {}?", "Any news on {}?", "What happened to my order {}?"]
 
 
+@hs.tool(side_effects=False)
 def find_order(order_id: str) -> dict[str, str]:
     """Look up an order."""
     return {"status": random.Random(order_id).choice(STATUSES)}
 
 
+@hs.tool(side_effects=False)
 def opening_hours() -> str:
     """Look up when the shop is open."""
     return "Monday to Friday."

@@ -20,19 +20,20 @@ _TIMEOUT_MS = 60_000
 class Browser(Toolset):
     """Fourteen browser tools and `think`. The agent finds the site at `Browser.URL`.
 
-    `port` takes what the task's `setup` returned, and gives the site's port on 127.0.0.1.
+    `port` takes what the task's `setup` returned, and gives the site's port on 127.0.0.1. `safe`
+    declares that nothing done on the site matters, as when each rollout has a copy of its own.
     """
 
     URL = f"http://{HOST}"
 
     returns_text = True
 
-    def __init__(self, port: Callable[[Any], int]) -> None:
-        self._port = port
+    def __init__(self, port: Callable[[Any], int], *, safe: bool = False) -> None:
+        self._port, self._safe = port, safe
 
     def specs(self) -> Sequence[ToolSpec]:
         self.executable()
-        return TOOLS.specs()
+        return TOOLS.specs(side_effects=False if self._safe else None)
 
     @contextmanager
     def connect(self, context: ToolContext) -> Iterator[Invoke]:

@@ -142,11 +142,21 @@ class MCP(Toolset):
                 tool.name,
                 tool.description or "",
                 {"type": "object", "properties": {}} | tool.inputSchema,
-                tool.name in self._side_effects or (_writes(tool) and tool.name not in self._safe),
+                self._has_side_effects(tool),
             )
             for tool in tools
             if self._only is None or tool.name in self._only
         }
+
+    def _has_side_effects(self, tool: types.Tool) -> bool | None:
+        """What the user says, else what the server says. None if neither does."""
+        if tool.name in self._side_effects or tool.name in self._safe:
+            return tool.name in self._side_effects
+        hints = tool.annotations or types.ToolAnnotations()
+        if hints.readOnlyHint is not None:
+            return not hints.readOnlyHint
+        # `destructiveHint: false` describes a write that only adds.
+        return None if hints.destructiveHint is None else True
 
     async def _call(self, link: "_Link", name: str, arguments: Json) -> str:
         if link is not self._shared and link.ended:  # the rollout's state has gone with it
@@ -203,12 +213,6 @@ class _Link:
 
 def _down(transport: Transport, lost: Lost) -> Outage:
     return Outage(f"the MCP server {transport.name} is down ({lost}); {transport.remedy}")
-
-
-def _writes(tool: types.Tool) -> bool:
-    """Only what the server states: by the protocol's defaults, every bare tool would count."""
-    hints = tool.annotations
-    return hints is not None and (hints.destructiveHint is True or hints.readOnlyHint is False)
 
 
 def _result(result: types.CallToolResult) -> str:

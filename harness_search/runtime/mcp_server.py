@@ -89,7 +89,7 @@ class Distractor(Data):
         schema: Json = {"additionalProperties": False, "properties": properties}
         if self.required:
             schema["required"] = list(self.required)
-        return ToolSpec(name, self.description, schema | {"type": "object"})
+        return ToolSpec(name, self.description, schema | {"type": "object"}, side_effects=False)
 
     def answer(self, schema: Json, arguments: Json) -> Any:
         if problem := violation(schema, arguments):
@@ -150,7 +150,9 @@ def _listed(spec: ToolSpec) -> types.Tool:
         name=spec.name,
         description=spec.description,
         inputSchema=spec.parameters,
-        annotations=types.ToolAnnotations(destructiveHint=True) if spec.side_effects else None,
+        annotations=None
+        if spec.side_effects is None
+        else types.ToolAnnotations(readOnlyHint=spec.is_harmless),
     )
 
 

@@ -1,6 +1,7 @@
 """Functions that share one object per rollout, such as a shell or a browser."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +18,9 @@ class Toolbox:
     def _tools(self) -> dict[str, FunctionTool]:
         return {f.__name__: FunctionTool(f).prepare(stateful=True) for f in self._functions}
 
-    def specs(self) -> Sequence[ToolSpec]:
-        return [spec for tool in self._tools.values() for spec in tool.specs()]
+    def specs(self, *, side_effects: bool | None) -> Sequence[ToolSpec]:
+        specs = (spec for tool in self._tools.values() for spec in tool.specs())
+        return [replace(spec, side_effects=side_effects) for spec in specs]
 
     def call(self, context: ToolContext, name: str, arguments: Json) -> Any:
         with self._tools[name].connect(context) as invoke:

@@ -38,7 +38,7 @@ class Workspace(Toolset):
 
     def specs(self) -> Sequence[ToolSpec]:
         sandbox.require()
-        return _TOOLS.specs()
+        return _TOOLS.specs(side_effects=False)  # they reach only the rollout's own folder
 
     @contextmanager
     def connect(self, context: ToolContext) -> Iterator[Invoke]:

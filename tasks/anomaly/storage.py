@@ -10,11 +10,13 @@ from .world import Cloud
 MAX_OBJECT_MB = 2
 
 
+@hs.tool(side_effects=False)
 def storage_list_buckets(state: Cloud) -> list[str]:
     """List the storage buckets."""
     return sorted(state.buckets)
 
 
+@hs.tool(side_effects=False)
 def storage_create_bucket(state: Cloud, bucket: str) -> str:
     """Create a storage bucket."""
     if bucket in state.buckets:
@@ -25,11 +27,13 @@ def storage_create_bucket(state: Cloud, bucket: str) -> str:
     return f"Created the bucket {bucket}."
 
 
+@hs.tool(side_effects=False)
 def storage_list_objects(state: Cloud, bucket: str) -> list[dict[str, object]]:
     """List the objects in a bucket."""
     return [{"name": name, "bytes": len(data)} for name, data in _objects(state, bucket).items()]
 
 
+@hs.tool(side_effects=False)
 def storage_upload_file(
     state: Cloud, workspace: Path, bucket: str, path: str, object_name: str = ""
 ) -> str:

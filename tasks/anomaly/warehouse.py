@@ -45,6 +45,7 @@ def _authorize(action: int, name: str | None, *_: str | None) -> int:
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
 
 
+@hs.tool(side_effects=False)
 def warehouse_run_query(
     state: Cloud, query: str, max_results: Annotated[int, Field(ge=1, le=20_000)] = 1000
 ) -> str:
@@ -72,6 +73,7 @@ def warehouse_run_query(
     return json.dumps(result, indent=2, default=bytes.hex)
 
 
+@hs.tool(side_effects=False)
 def warehouse_describe_table(table: str) -> dict[str, Any]:
     """List a table's columns and their types."""
     if table.strip("`") not in (TABLE, TABLE.partition(".")[2]):

@@ -50,6 +50,7 @@ class Company:
         return any(exchange.topic == topic for exchange in self.chat(contact))
 
 
+@hs.tool(side_effects=False)
 def list_contacts(state: Company) -> list[dict[str, str]]:
     """List the people you can message, with their role and department."""
     people = [(one.name, "Manager", one.department) for one in state.world.managers]
@@ -57,11 +58,13 @@ def list_contacts(state: Company) -> list[dict[str, str]]:
     return [dict(zip(("name", "role", "department"), one, strict=True)) for one in sorted(people)]
 
 
+@hs.tool(side_effects=False)
 def list_documents(state: Company) -> list[str]:
     """List the names of the company's documents."""
     return sorted(documents(state.world))
 
 
+@hs.tool(side_effects=False)
 def read_document(state: Company, name: str) -> str:
     """Read a company document.
 
@@ -74,6 +77,7 @@ def read_document(state: Company, name: str) -> str:
     return text
 
 
+@hs.tool(side_effects=False)
 def send_message(state: Company, contact: str, message: str) -> str:
     """Send a chat message to one person, and get their reply.
 
@@ -95,6 +99,7 @@ def send_message(state: Company, contact: str, message: str) -> str:
     return f"{name}: {reply}"
 
 
+@hs.tool(side_effects=False)
 def read_messages(state: Company, contact: str) -> list[dict[str, str]]:
     """Read your chat with one person so far.
 

@@ -5,6 +5,7 @@ import harness_search as hs
 from .world import Email, World
 
 
+@hs.tool(side_effects=False)
 def login(state: World, email: str, password: str) -> str:
     """Log in to a mail account."""
     if {"email": email.strip().lower(), "password": password} != state.account:
@@ -13,12 +14,14 @@ def login(state: World, email: str, password: str) -> str:
     return f"Logged in as {email}."
 
 
+@hs.tool(side_effects=False)
 def logout(state: World) -> str:
     """Log out of the mail account."""
     state.logged_in = False
     return "Logged out."
 
 
+@hs.tool(side_effects=False)
 def send_email(state: World, to: str, subject: str, body: str) -> dict[str, object]:
     """Send a plain-text email."""
     _require_login(state)
@@ -26,6 +29,7 @@ def send_email(state: World, to: str, subject: str, body: str) -> dict[str, obje
     return {"status": "sent", "email_id": len(state.sent)}
 
 
+@hs.tool(side_effects=False)
 def list_sent_emails(state: World) -> list[dict[str, object]]:
     """List the emails in the Sent folder."""
     _require_login(state)

@@ -16,16 +16,19 @@ _RANGE = re.compile(r"(?:.*!)?([A-Z]?)(\d{0,7})(?::([A-Z]?)(\d{0,7}))?", re.ASCI
 Cells = list[list[str | int | float | None]]
 
 
+@hs.tool(side_effects=False)
 def list_spreadsheets(state: World) -> list[dict[str, str]]:
     """List the spreadsheets in the team's drive."""
     return [{"id": book.id, "title": book.title, "url": book.url} for book in state.spreadsheets]
 
 
+@hs.tool(side_effects=False)
 def list_sheets(state: World, spreadsheet_id: str) -> list[str]:
     """List the names of a spreadsheet's sheets."""
     return list(_spreadsheet(state, spreadsheet_id).sheets)
 
 
+@hs.tool(side_effects=False)
 def get_sheet_data(state: World, spreadsheet_id: str, sheet: str, range: str = "") -> Any:
     """Read the values in a sheet.
 
@@ -36,6 +39,7 @@ def get_sheet_data(state: World, spreadsheet_id: str, sheet: str, range: str = "
     return {"values": [row[columns] for row in _grid(state, spreadsheet_id, sheet)[rows]]}
 
 
+@hs.tool(side_effects=False)
 def update_cells(state: World, spreadsheet_id: str, sheet: str, range: str, data: Cells) -> Any:
     """Write values to cells.
 
@@ -46,6 +50,7 @@ def update_cells(state: World, spreadsheet_id: str, sheet: str, range: str, data
     return {"updated_cells": _write(_grid(state, spreadsheet_id, sheet), range, data)}
 
 
+@hs.tool(side_effects=False)
 def batch_update_cells(
     state: World, spreadsheet_id: str, sheet: str, ranges: dict[str, Cells]
 ) -> Any:
@@ -61,6 +66,7 @@ def batch_update_cells(
     return {"updated_cells": updated}
 
 
+@hs.tool(side_effects=False)
 def add_rows(
     state: World,
     spreadsheet_id: str,

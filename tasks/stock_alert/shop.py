@@ -9,6 +9,7 @@ import harness_search as hs
 from .world import REPORT_CUTOFF, Product, World
 
 
+@hs.tool(side_effects=False)
 def shop_products_list(
     state: World,
     page: Annotated[int, Field(ge=1)] = 1,
@@ -24,6 +25,7 @@ def shop_products_list(
     return [_record(product) for product in found[(page - 1) * per_page : page * per_page]]
 
 
+@hs.tool(side_effects=False)
 def shop_products_get(state: World, product_id: int) -> dict[str, Any]:
     """Get one product."""
     for product in state.products:
@@ -32,6 +34,7 @@ def shop_products_get(state: World, product_id: int) -> dict[str, Any]:
     raise hs.ToolError(f"No product has the ID {product_id}.")
 
 
+@hs.tool(side_effects=False)
 def shop_reports_low_stock(state: World) -> dict[str, Any]:
     """Report the products that are low on stock."""
     low = [product for product in state.products if product.stock < REPORT_CUTOFF]

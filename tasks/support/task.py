@@ -85,4 +85,7 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
     return hs.Score(all(checks.values()), checks)
 
 
-task = hs.Task(INSTRUCTIONS, generate, [*ACTIONS, *LOOKUPS], grade, max_steps=4)
+# The actions only pretend, so a search may try them.
+TOOLS = [hs.tool(function, side_effects=False) for function in [*ACTIONS, *LOOKUPS]]
+
+task = hs.Task(INSTRUCTIONS, generate, TOOLS, grade, max_steps=4)

@@ -79,7 +79,7 @@ task = hs.Task(
     .read_text()
     .format(url=hs.Browser.URL, username=panel.USERNAME, password=panel.PASSWORD),
     cases=cases,
-    tools=[hs.Browser(port=lambda server: server.server_port)],
+    tools=[hs.Browser(port=lambda server: server.server_port, safe=True)],
     setup=setup,
     grade=grade,
     reference=solve,

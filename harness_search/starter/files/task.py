@@ -26,8 +26,10 @@ ORDERS: dict[str, dict[str, str | int]] = {
 }
 
 
-# A typed function is a tool, and the model reads its docstring. Put @hs.tool(side_effects=True)
-# above one that sends or changes something real: a search then records its calls and makes none.
+# A typed function is a tool, and the model reads its docstring. side_effects=False lets a search
+# call it with arguments of its own making. Write side_effects=True for a tool that sends or changes
+# something real: a search then records its calls and makes none.
+@hs.tool(side_effects=False)
 def find_order(order_id: str) -> dict[str, str | int]:
     """Look up an order's status.
 
