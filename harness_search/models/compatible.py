@@ -1,27 +1,33 @@
-"""One call to an OpenAI-compatible server.
-
-litellm makes the request, and we take the reply off the wire: litellm would read one of any size,
-and mend some faults without saying so.
-"""
+"""One call to an OpenAI-compatible server."""
 
 import json
 import os
+import ssl
 import time
 from contextlib import suppress
-from functools import cache, lru_cache
-from typing import Any, NoReturn
+from functools import cache
+from typing import Any
 
 import httpx
 
 from harness_search.core.data import Json
 from harness_search.core.secrets import redact
 from harness_search.models.exchange import Request
-from harness_search.models.failures import ServerError, from_litellm
-from harness_search.models.quiet import HTTPHandler, litellm
+from harness_search.models.failures import ServerError
 
 MAX_REPLY_BYTES = 4 * 2**20
 CONNECT_TIMEOUT_S = 5.0
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+_NOT_FOR_THE_BODY = {
+    *("stream", "stream_options", "extra_body", "extra_headers", "headers", "thinking"),
+    # litellm's options for itself, which a model's settings may hold
+    *("timeout", "request_timeout", "num_retries", "max_retries", "api_version", "organization"),
+    *("drop_params", "additional_drop_params", "allowed_openai_params", "custom_llm_provider"),
+    *("metadata", "tags", "user", "caching", "cache", "base_model", "model_info", "rpm", "tpm"),
+    *("input_cost_per_token", "output_cost_per_token", "ssl_verify"),
+}
+_EFFORTS = {4096: "high", 2048: "medium", 1024: "low", 0: "minimal"}
+"""litellm's `reasoning_effort` for a `thinking` budget of at least so many tokens."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -29,48 +35,33 @@ class TooLarge(Exception):
     """The reply is past the limit of size or nesting."""
 
 
-class _Prepared(BaseException):
-    """Carries the request out of litellm, past its handlers for errors."""
+def _body(request: Request, model: str) -> bytes:
+    settings = request.settings
+    left_out = _NOT_FOR_THE_BODY.union(
+        settings.get("additional_drop_params", ()), () if request.tools else _TOOL_SETTINGS
+    )
+    fields = {k: v for k, v in settings.items() if k not in left_out and v is not None}
+    match settings.get("thinking"):
+        case {"type": "enabled", **thinking}:
+            budget = thinking.get("budget_tokens", 0)
+            fields.setdefault("reasoning_effort", _EFFORTS[max(n for n in _EFFORTS if n <= budget)])
+    head = json.dumps({"model": model} | fields | settings.get("extra_body", {}), default=str)
+    messages, tools = request.as_json
+    tail = f', "tools": {tools}' if request.tools else ""
+    return f'{head[:-1]}, "messages": {messages}{tail}}}'.encode()
 
 
-class _Handover(HTTPHandler):
-    def post(self, *_: Any, **request: Any) -> NoReturn:
-        raise _Prepared(request["headers"], json.loads(request["data"]))
-
-
-_handover = cache(_Handover)
-
-
-def _prepare(request: Request, route: Json) -> tuple[Json, bytes]:
-    """The headers and the body, by litellm's `hosted_vllm/` route."""
-    settings = {name: value for name, value in request.settings.items() if name != "stream"}
-    with_tools = {name: settings.pop(name) for name in _TOOL_SETTINGS if name in settings}
-    headers, body = _template(json.dumps(settings | route, default=str))
-    # These go as they are. litellm would copy the history at every step, and strip keys such as
-    # `strict` from schemas.
-    body = body | {"messages": request.messages}
-    if request.tools:
-        body |= with_tools | {"tools": request.tools}
-    return headers, json.dumps(body).encode()
-
-
-@lru_cache(maxsize=256)
-def _template(arguments: str) -> tuple[Json, Json]:
-    """What litellm makes of these arguments, given as JSON. They seldom change between steps."""
-    given = json.loads(arguments) | {"client": _handover(), "num_retries": 0}
-    try:
-        litellm.completion(messages=[{"role": "user", "content": ""}], **given)
-    except _Prepared as prepared:
-        return prepared.args
-    except Exception as error:
-        raise from_litellm(error) from error
-    raise ServerError("litellm answered without asking it; remove that setting", 400)
+def _headers(settings: Json, key: str) -> dict[str, str]:
+    own = settings.get("headers", {}) | settings.get("extra_headers", {})
+    usual = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+    return usual | {name.lower(): str(value) for name, value in own.items()}
 
 
 def complete(request: Request, route: Json) -> Json:
     """`route` has `model`, `api_base`, `api_key` and `timeout`. Raises ServerError or TooLarge."""
+    headers = _headers(request.settings, route["api_key"])
     try:
-        response, data = _post(route, *_prepare(request, route))
+        response, data = _post(route, headers, _body(request, route["model"]))
     except httpx.HTTPError as error:
         raise ServerError(str(error) or type(error).__name__) from error
     text = data.decode(errors="replace")
@@ -86,7 +77,9 @@ def _post(route: Json, headers: Json, body: bytes) -> tuple[httpx.Response, byte
     try:
         client = idle.pop()
     except IndexError:
-        client = httpx.Client(verify=_certificates(), trust_env=url.host not in _LOOPBACK)
+        # Loading the certificates is slow, and an empty context trusts nobody.
+        tls = _certificates() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        client = httpx.Client(verify=tls, trust_env=url.host not in _LOOPBACK)
     timeout_s, data = route["timeout"], bytearray()
     timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
     deadline = time.monotonic() + timeout_s

@@ -53,6 +53,11 @@ def estimated_usage(request: Request, output_tokens: int) -> Usage:
     return Usage(1, len(asked) // CHARS_PER_TOKEN, 0, output_tokens)
 
 
+def cache_write_tokens(body: Json) -> int:
+    """The input that Claude wrote to its cache, which costs extra."""
+    return _count(body.get("usage"), "cache_creation_input_tokens") or 0
+
+
 def _text(content: Any) -> str:
     if isinstance(content, list):  # Mistral sends parts, and its thinking as one of them
         parts = (part.get("text") if isinstance(part, dict) else part for part in content)

@@ -78,7 +78,8 @@ class Door:
         endpoint, store = self.admit(model), self.ledger.store
         settings = endpoint.defaults | request.settings
         request = replace(request, settings=settings, chosen=tuple(request.settings))
-        body = json.dumps([request.messages, request.tools, request.settings], default=str).encode()
+        messages, tools = request.as_json
+        body = f"[{messages}, {tools}, {json.dumps(settings, default=str)}]".encode()
         content = hashlib.sha256(body).hexdigest()
         key = digest(model.identity, scope, content)
         shared = None if wider is None else digest(model.identity, wider, content)

@@ -1,6 +1,5 @@
 """One model's server, and what has been learnt of it."""
 
-import json
 import threading
 import time
 from collections.abc import Iterator
@@ -9,23 +8,22 @@ from dataclasses import replace
 
 from harness_search.core.data import Json
 from harness_search.core.trajectory import Usage
-from harness_search.models import compatible, providers, quirks
+from harness_search.models import compatible, hosted, providers, quirks
 from harness_search.models.chat_template import ChatTemplate
-from harness_search.models.completion import estimated_usage, read_completion
+from harness_search.models.completion import cache_write_tokens, estimated_usage, read_completion
 from harness_search.models.exchange import CallFailed, Reply, Request, tool_call
-from harness_search.models.failures import ServerError, from_litellm, read_failure
+from harness_search.models.failures import ServerError, read_failure
 from harness_search.models.local import local_server
 from harness_search.models.model import LOCAL, Model
 from harness_search.models.pacing import Pace
 from harness_search.models.prices import price_of
-from harness_search.models.quiet import litellm
 from harness_search.models.remedies import CONTEXT, Repair
 from harness_search.models.repairs import repair, runaway
-from harness_search.models.routes import COMPATIBLE, route_to
+from harness_search.models.routes import Route, route_to
 from harness_search.models.truncation import TruncationWatch
 
-MAX_TOKENS = 4096
 FEWEST_MAX_TOKENS = 256
+_LOCAL_ROUTE = Route({"model": "local"}, is_compatible=True)
 _COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|in the completion|output tokens"
 
 
@@ -45,22 +43,18 @@ class Endpoint:
         self._quirks: set[Repair] = set()
         self._truncation = TruncationWatch()
         self._local = local_server(model.name.removeprefix(LOCAL)) if model.is_local else None
-        self._route = {"model": f"{COMPATIBLE}local"} if self._local else route_to(model)
-        headers = model.settings.get("extra_headers", {})
-        self._secrets = [self._route.get("api_key"), *map(str, headers.values())]
-        self.defaults: Json = {"max_tokens": MAX_TOKENS}
-        if self._route["model"].startswith(COMPATIBLE):
-            self.defaults["temperature"] = 0.0  # hosted reasoning models refuse a temperature
-        else:
-            self.defaults["max_tokens"] = providers.default_max_tokens(model, MAX_TOKENS)
+        self._route = _LOCAL_ROUTE if self._local else route_to(model)
+        headers = model.settings.get("headers", {}) | model.settings.get("extra_headers", {})
+        self._secrets = [self._route.arguments.get("api_key"), *map(str, headers.values())]
+        self.defaults = providers.default_settings(model, is_compatible=self._route.is_compatible)
         if self._local:
             self.defaults |= self._local.defaults
         settings = dict(model.settings)
         if "max_completion_tokens" in settings:
             settings["max_tokens"] = settings.pop("max_completion_tokens")
         self.defaults |= settings
-        is_server = self._route["model"].startswith(COMPATIBLE) and not self._local
-        self._template = ChatTemplate(model, self._local, self._route if is_server else None)
+        server = self._route.arguments if self._route.is_compatible and not self._local else None
+        self._template = ChatTemplate(model, self._local, server)
 
     @contextmanager
     def turn(self, *, probing: bool) -> Iterator[None]:
@@ -122,33 +116,18 @@ class Endpoint:
         logprobs = bool(mended.settings.get("logprobs"))
         server = self._local.replica(logprobs=logprobs) if self._local else nullcontext({})
         with server as address:
-            route: Json = {"timeout": self.model.timeout_s} | self._route | address
+            route: Json = {"timeout": self.model.timeout_s} | self._route.arguments | address
             started = time.monotonic()
-            if route["model"].startswith(COMPATIBLE):
+            if self._route.is_compatible:
                 body, billed = compatible.complete(mended, route), None
             else:
-                body, billed = self._through_litellm(mended, route)
+                body, billed = hosted.complete(providers.shape(self.model, mended), route)
             seconds = time.monotonic() - started
         reply = read_completion(body, request)
-        cost = self.price.cost(reply.usage) if self.price else None
-        if self.price and self.price.listed_as and not reply.is_estimated:
+        cost = self.price.cost(reply.usage, cache_write_tokens(body)) if self.price else None
+        if self.price and self.price.is_listed and not reply.is_estimated:
             cost = billed or cost
         return replace(reply, usage=replace(reply.usage, cost_usd=cost, seconds=seconds))
-
-    def _through_litellm(self, request: Request, route: Json) -> tuple[Json, float | None]:
-        """The completion, and its cost by litellm's list."""
-        request = providers.shape(self.model, request)
-        content = {"messages": request.messages} | (
-            {"tools": request.tools} if request.tools else {}
-        )
-        # A copy, since litellm edits what it is given.
-        arguments = json.loads(json.dumps(request.settings | content, default=str))
-        try:
-            response = litellm.completion(**{"max_retries": 0} | route | arguments)
-        except Exception as error:
-            raise from_litellm(error) from error
-        body = response.model_dump(exclude_none=True, warnings=False)
-        return body, response._hidden_params.get("response_cost")
 
     def _reply_for(self, error: ServerError, request: Request) -> Reply:
         """What the model or the harness brought about ends a step or a rollout, not the run."""

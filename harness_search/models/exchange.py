@@ -1,7 +1,9 @@
 """One call to a model: the request, the reply, and the ways it can fail."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from harness_search.core.data import Json
@@ -17,6 +19,11 @@ class Request:
     settings: Json = field(default_factory=dict)
     chosen: tuple[str, ...] = ()
     """The settings that a harness chose, as against the model's own. The door fills it in."""
+
+    @cached_property
+    def as_json(self) -> tuple[str, str]:
+        """The messages and the tools, encoded once for both the cache key and the server."""
+        return json.dumps(self.messages, default=str), json.dumps(self.tools, default=str)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.models.exchange import CallFailed
 from harness_search.models.model import Model
 from harness_search.models.pacing import LONGEST_RETRY_AFTER_S
-from harness_search.models.quiet import litellm
 from harness_search.models.remedies import TEMPLATE, TOOL_PARSER
 
 _UNPARSED_CALL = (
@@ -49,7 +48,7 @@ class ServerError(Exception):
         return bool(re.search(pattern, self.text, re.I))
 
     def came_of(self, kinds: type | tuple[type, ...]) -> bool:
-        return any(isinstance(cause, kinds) for cause in _causes(self))
+        return any(isinstance(cause, kinds) for cause in causes(self))
 
     @property
     def is_refusal(self) -> bool:
@@ -63,8 +62,6 @@ class ServerError(Exception):
 
     @property
     def is_overflow(self) -> bool:
-        if self.came_of(litellm.exceptions.ContextWindowExceededError):
-            return True
         if self.status == 413:
             return not self.says("per minute|rate.limit")
         return self.is_refusal and self.says(
@@ -92,19 +89,6 @@ class ServerError(Exception):
         text = _LITELLM_PREFIX.sub("", text.rpartition("Jinja Exception: ")[2])
         message = re.search(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)+)', text)
         return one_line(message[1] if message else text, 200) or f"status {self.status}"
-
-
-def from_litellm(error: Exception) -> ServerError:
-    causes = list(_causes(error))
-    for cause in causes:
-        # litellm's own exceptions carry a made-up response; the clients' carry the real one.
-        response = getattr(cause, "response", None)
-        if isinstance(cause, httpx.HTTPStatusError) and isinstance(response, httpx.Response):
-            return ServerError(str(error), response.status_code, response.headers)
-    if any(isinstance(cause, httpx.TransportError | ValueError) for cause in causes):
-        return ServerError(str(error))
-    status = getattr(error, "status_code", None)
-    return ServerError(str(error), status if isinstance(status, int) else None)
 
 
 def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]) -> CallFailed:
@@ -164,7 +148,7 @@ def retry_after_s(error: ServerError) -> float:
     return float(told[1][:12]) if told else 0.0
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

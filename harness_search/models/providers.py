@@ -1,54 +1,65 @@
 """What hosted providers need in a request, beyond what litellm does for them."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from harness_search.core.data import Json
+from harness_search.models.catalog import listing
 from harness_search.models.exchange import Request
 from harness_search.models.model import Model
-from harness_search.models.quiet import litellm
 
+MAX_TOKENS = 4096
 REASONING_MAX_TOKENS = 16_384
 """Reasoning counts against the limit, and may use up a small one before any reply."""
+_CLOSED_WEIGHTS = re.compile(r"o\d|gpt-\d|claude-|gemini-")
 _SCHEMAS = ("items", "additionalProperties")
 _UNIONS = ("anyOf", "oneOf")
 _NULL = {"type": "null"}
 _SCHEMA_MAPS = ("properties", "$defs")
 
 
-def default_max_tokens(model: Model, usual: int) -> int:
-    listed = _listing(model)
+def default_settings(model: Model, *, is_compatible: bool) -> Json:
+    """A hosted model keeps its provider's temperature, as reasoning models refuse any other."""
+    if not is_compatible:
+        listed = listing(model.name)
+    elif not (listed := _reasoning_model_behind_gateway(model.name)):
+        return {"max_tokens": MAX_TOKENS, "temperature": 0.0}
     thinking = model.settings.get("thinking")
     budget = thinking.get("budget_tokens", 0) if isinstance(thinking, dict) else 0
-    wanted = max(REASONING_MAX_TOKENS if listed.get("supports_reasoning") else 0, budget + usual)
-    return int(min(wanted, listed.get("max_output_tokens") or wanted))
+    room = REASONING_MAX_TOKENS if listed.get("supports_reasoning") else 0
+    wanted = max(room, budget + MAX_TOKENS)
+    return {"max_tokens": int(min(wanted, listed.get("max_output_tokens") or wanted))}
+
+
+def _reasoning_model_behind_gateway(name: str) -> Json:
+    """Its listing, or an empty one if the name may be that of a self-hosted model."""
+    bare = name.rpartition("/")[2]
+    if not _CLOSED_WEIGHTS.match(bare):
+        return {}
+    listed = listing(bare) or listing(f"anthropic/{bare}")
+    return listed if listed.get("supports_reasoning") else {}
 
 
 def shape(model: Model, request: Request) -> Request:
     if "gemini" in model.name:
         return replace(request, tools=[_for_gemini(tool) for tool in request.tools])
-    # A price of the user's own has no rate for writing to the cache, which costs extra.
-    may_cache = "claude" in model.name and model.price is None
-    if may_cache and _listing(model).get("supports_prompt_caching"):
-        return _with_cache_markers(request)
+    if "claude" in model.name and listing(model.name).get("supports_prompt_caching"):
+        points = {"cache_control_injection_points": _cache_points(request)}
+        return replace(request, settings=points | request.settings)
     return request
 
 
-def _listing(model: Model) -> Json:
-    listed = litellm.model_cost
-    return dict(listed.get(model.name) or listed.get(model.name.partition("/")[2]) or {})
-
-
-def _with_cache_markers(request: Request) -> Request:
+def _cache_points(request: Request) -> list[Json]:
     """Claude caches only up to a marker: here the prompt, the examples and an agent's history."""
-    messages = list(request.messages)
-    roles = [message["role"] for message in messages]
+    roles = [message["role"] for message in request.messages]
     asked = max((at for at, role in enumerate(roles) if role == "user"), default=0)
     ends = {0 if roles[0] == "system" else -1, asked - 1, len(roles) - 1 if request.tools else -1}
-    for at in ends - {-1}:
-        if messages[at].get("content"):  # an empty block may not be marked
-            messages[at] = messages[at] | {"cache_control": {"type": "ephemeral"}}
-    return replace(request, messages=messages)
+    return [
+        {"location": "message", "index": at}
+        for at in sorted(ends - {-1})
+        if request.messages[at].get("content")  # an empty block may not be marked
+    ]
 
 
 def _for_gemini(tool: Json) -> Json:

@@ -26,7 +26,7 @@ def serve(request, server, monkeypatch):
 
     def model(script, **settings):
         server.model("small", script)
-        name = "small" if request.param == "compatible" else "deepseek/small"
+        name = "small" if request.param == "compatible" else "openrouter/small"
         return hs.Model(name, server.url, "MY_LOGIN", (1, 2), **settings)
 
     return model
@@ -188,10 +188,11 @@ def test_only_the_named_server_is_contacted(server, tmp_path):
     server.model("small", in_turn(say("5")))
     reply = {"message": {"role": "assistant", "content": "5"}, "done": True}
     server.model("llama", in_turn(Raw(200, reply | {"prompt_eval_count": 9, "eval_count": 1})))
+    ollama = server.url.removesuffix("/v1")
     program = f"""
 import os, shop, harness_search as hs
 hs.evaluate(shop.task, model="small", base_url={server.url!r}, limit=1)
-hs.evaluate(shop.task, model="ollama_chat/llama", base_url={server.url!r}, limit=1)
+hs.evaluate(shop.task, model="ollama_chat/llama", base_url={ollama!r}, limit=1)
 assert os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] and "lmnr" not in os.sys.modules
 """
     with Bystander() as other:
