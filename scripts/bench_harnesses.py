@@ -10,8 +10,10 @@ from pathlib import Path
 from statistics import fmean
 
 import harness_search as hs
+from harness_search.core.trajectory import Usage
 from harness_search.inputs.cases import load_cases
-from harness_search.runtime.generated import Generated
+from harness_search.models.exchange import Reply, tool_call
+from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
 HARNESSES = Path(__file__).parents[1] / "harnesses"
@@ -22,12 +24,13 @@ CASE_SEEDS = [0, 1]
 
 def without_model(task, harness):
     (tool,) = harness.code.tools
+    reply = Reply({"role": "assistant", "tool_calls": [tool_call("1", tool, "{}")]}, Usage())
     scores = []
     for case in load_cases(task):
         if case.split == "test":
             with Session(task, case) as session:
-                call = Generated(harness.code, session).call(tool, {})
-                scores.append(session.grade(call.text).value)
+                done = run_agent(harness, session, lambda _: reply)
+                scores.append(session.grade(done.answer).value)
     return fmean(scores)
 
 

@@ -31,9 +31,8 @@ def test_imports_point_down():
     assert [pair for pair in own if order.index(pair[0]) > order.index(pair[1])] == []
 
 
-def test_only_the_runtime_imports_the_sdk_and_only_models_litellm():
-    for library, layer in (("openhands", "runtime"), ("litellm", "models")):
-        assert {a for a, name in package_imports() if name.startswith(library)} == {layer}
+def test_only_models_imports_litellm():
+    assert {a for a, name in package_imports() if name.startswith("litellm")} == {"models"}
 
 
 def test_bundled_tasks_use_the_public_api_alone():

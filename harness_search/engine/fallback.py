@@ -22,8 +22,9 @@ from harness_search.engine.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FA
 from harness_search.engine.run import Job, Run, Subject
 from harness_search.models.door import Door
 from harness_search.models.model import Model
-from harness_search.runtime.fallback import Relay
+from harness_search.runtime.fallback import Fallback as FallbackModel
 from harness_search.runtime.rollout import asking, graded, run_agent, run_rollout
+from harness_search.runtime.session import Session
 
 GAP_TO_CLOSE = 0.75
 """Without a target: this much of the way from the small model's accuracy to the large one's."""
@@ -113,9 +114,9 @@ class Cascade:
         ask = partial(asking, door, harness=harness, case=case, trial=trial)
         small = ask(model, MODEL)
         large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
-        with Relay(task, case, small, large, threshold or 0.0) as relay:
-            trajectory = relay.noted_in(run_agent(harness, relay, relay.ask))
-            return graded(relay, trajectory, trial, door, model)
+        with Session(task, case) as session:
+            trajectory = run_agent(harness, session, small, FallbackModel(large, threshold or 0.0))
+            return graded(session, trajectory, trial, door, model)
 
 
 def _levels(paths: Sequence[_Paths]) -> list[float]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
 from typing import NoReturn
 
@@ -13,11 +14,16 @@ from harness_search.core.score import Score
 from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief
-from harness_search.runtime.episode import Episode, Tape, tally
+from harness_search.runtime.agent_tools import AgentTools, complete
+from harness_search.runtime.builtin_agent import run_tool
+from harness_search.runtime.context import TurnContext
+from harness_search.runtime.fallback import CurrentModel
 from harness_search.runtime.generated import Generated, check_code
 from harness_search.runtime.hooks import trim
-from harness_search.runtime.interpreter import Crash
+from harness_search.runtime.monty import Crash
 from harness_search.runtime.session import JudgeNeeded, Session, Ungraded
+from harness_search.runtime.transcript import Transcript, count_calls
+from harness_search.runtime.turn import Turn
 
 ALL = "all"
 CHARS_PER_CASE = 4_000
@@ -46,18 +52,18 @@ class Tries:
         harness = self._harness.model_copy(update={"tools": tools})
 
         def play(session: Session, transcript: list[str]) -> str:
-            tape, text = Tape(_no_model, on_print=transcript.append), ""
-            episode = Episode(
-                harness, session.case.input, session, tape, max_steps=1, delegate=_no_model
-            )
+            context, text = _context(session, transcript), ""
+            turn, events = Turn(harness, context, max_steps=1), context.transcript.events
+            turn.start("", session.case.input, [{"role": "user", "content": session.case.input}])
             for step in steps:
-                if episode.ending:
+                if turn.ending:
                     transcript.append(f"{step.tool} was not called: the rollout had ended.\n")
                     continue
-                seen = len(tape.events)
-                text = episode.call(step.tool, json.dumps(step.arguments))
-                transcript += [f"{views.event(event)}\n" for event in tape.events[seen:]]
-            return episode.answer if episode.ending else text
+                seen = len(events)
+                call = turn.call(step.tool, json.dumps(step.arguments))
+                text = complete(call, partial(run_tool, session))
+                transcript += [f"{views.event(event)}\n" for event in events[seen:]]
+            return turn.answer if turn.ending else text
 
         return self._without_model(cases, play)
 
@@ -65,12 +71,14 @@ class Tries:
         """Run code as a generated tool would be run."""
 
         def play(session: Session, transcript: list[str]) -> str:
+            context = _context(session, transcript)
+            script = Generated(self._harness.code, context).run_script(source)
             try:
-                Generated(self._harness.code, session, transcript.append).run_script(source)
+                complete(script, partial(run_tool, session))
             except Crash as crash:
                 transcript.append(f"Error: {crash}\n")
-            if session.calls:
-                transcript.append(f"The script {tally(session.calls)}\n")
+            if made := context.agent_tools.made:
+                transcript.append(f"The script {count_calls(made)}\n")
             return ""
 
         return self._without_model(cases, play)
@@ -114,6 +122,13 @@ class Tries:
             known = one_line(", ".join(train), 300)
             raise BadInput(f"{unknown[0]!r} is not a train case; write {ALL} or some of: {known}")
         return [train[key] for key in ids]
+
+
+def _context(session: Session, printed: list[str]) -> TurnContext:
+    transcript = Transcript(on_print=printed.append)
+    model = CurrentModel(_no_model, None, transcript, use_decoding=True)
+    tools = AgentTools(session.task.specs)
+    return TurnContext(session.case.input, model, tools, transcript, session.workspace)
 
 
 def _cleaned(text: str) -> str:

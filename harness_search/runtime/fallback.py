@@ -1,4 +1,4 @@
-"""A case that the small model begins, and that a larger one may take over where it stands.
+"""Which model is asked: the small one, or a larger one that takes the turn over where it stands.
 
 A reply is judged before any of its calls is made, and nothing is started again.
 """
@@ -6,23 +6,28 @@ A reply is judged before any of its calls is made, and nothing is started again.
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from harness_search.core.case import Case
-from harness_search.core.data import Json
-from harness_search.core.score import Call
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Trajectory
 from harness_search.models.exchange import Reply, Request
 from harness_search.runtime.session import Session
+from harness_search.runtime.transcript import Transcript
 
 type Ask = Callable[[Request], Reply]
 
 LOGPROBS = {"logprobs": True, "top_logprobs": 2}  # llama.cpp would list 20 for each token
 PER_FAULT = 0.5
 LONG_REPLY_TOKENS = 1000
-ALREADY_MADE = "This call was made earlier, and was not made again."
-MAY_REPEAT = "Send it once more only if it has to run a second time."
+
+
+@dataclass(frozen=True)
+class Fallback:
+    ask: Ask | None
+    """None only measures the small model's confidence."""
+    threshold: float = 0.0
+    """It takes over at this confidence or less."""
 
 
 def confidence(reply: Reply, faults: int) -> float:
@@ -33,61 +38,51 @@ def confidence(reply: Reply, faults: int) -> float:
     return max(math.exp(least_likely - length) * PER_FAULT**faults, sys.float_info.min)
 
 
-class Relay(Session):
-    """Hands over at a confidence of `threshold` or less. Without `large`, it only watches."""
+class CurrentModel:
+    """The model that has the turn."""
 
     def __init__(
-        self,
-        task: Task,
-        case: Case,
-        small: Ask,
-        large: Ask | None = None,
-        threshold: float = 0.0,
-        *,
-        live: bool = False,
+        self, ask: Ask, fallback: Fallback | None, transcript: Transcript, *, use_decoding: bool
     ) -> None:
-        super().__init__(task, case, live=live)
+        self.use_decoding = use_decoding
+        """A harness's sampling and forced calls suit only the model that it was searched for."""
+        self.confidence: list[float] = []
         self.handover: str | None = None
-        self._model, self._large, self._threshold = small, large, threshold
-        self._confidence: list[float] = []
-        self._inherited: list[Call] = []
+        """Why the fallback took over, once it has."""
+        self._ask, self._fallback, self._transcript = ask, fallback, transcript
 
     def ask(self, request: Request) -> Reply:
-        """Ask the model that has the case."""
-        return self._model(request)
+        return self._transcript.count(self._ask(request))
 
-    def step(self, request: Request, ask: Ask, faults: int) -> Reply:
-        """The reply to act on. `faults` counts the calls that have failed or were refused."""
-        if self.handover:
-            return ask(request)
-        reply = ask(replace(request, settings=request.settings | LOGPROBS))
+    def ask_and_judge(self, request: Request, faults: int) -> Reply | None:
+        """None if the reply was dropped, and the fallback has taken over.
+
+        `faults` counts the calls that have failed or were refused.
+        """
+        if self._fallback is None or self.handover:
+            return self.ask(request)
+        reply = self.ask(replace(request, settings=request.settings | LOGPROBS))
         if reply.overflow or reply.refusal or reply.cut_off:
             self.doubt("no whole reply")
         else:
             self.doubt("unsure", confidence(reply, faults))
-        return ask(request) if self.handover else reply
+        return None if self.handover else reply
 
     def doubt(self, reason: str, level: float = 0.0) -> None:
-        if self.handover is None:
-            self._confidence.append(level)
-            if self._large and level <= self._threshold:
-                self.handover, self._model, self._inherited = reason, self._large, self.calls[:]
+        if self._fallback and not self.handover:
+            self.confidence.append(level)
+            if self._fallback.ask and level <= self._fallback.threshold:
+                self.handover, self._ask, self.use_decoding = reason, self._fallback.ask, False
 
-    def call(self, name: str, arguments: Json) -> Call:
-        """The larger model is told what a call gave, in place of making it again.
 
-        An unmarked tool may be a look-up whose result has changed, so the model can insist.
-        """
-        same = [
-            call for call in self._inherited if (call.name, call.arguments) == (name, arguments)
-        ]
-        if not same or name not in self.task.specs:
-            return super().call(name, arguments)
-        if self.task.specs[name].side_effects:  # even a call that timed out may have acted
-            return same[-1]
-        self._inherited = [call for call in self._inherited if call not in same]
-        said = same[-1].error or same[-1].text
-        return Call(name, arguments, error=f"{ALREADY_MADE} {MAY_REPEAT} It gave: {said}")
+class Relay(Session):
+    """A session that carries its fallback."""
+
+    def __init__(
+        self, task: Task, case: Case, small: Ask, large: Ask, threshold: float, *, live: bool
+    ) -> None:
+        super().__init__(task, case, live=live)
+        self.ask, self.fallback = small, Fallback(large, threshold)
 
     def noted_in(self, trajectory: Trajectory) -> Trajectory:
-        return replace(trajectory, confidence=tuple(self._confidence), handover=self.handover)
+        return trajectory

@@ -1,20 +1,21 @@
-"""A harness's generated tools and hooks, in one rollout."""
+"""A harness's generated tools and hooks, in one turn."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from harness_search.core import code
-from harness_search.core.data import Json, plain
+from harness_search.core.data import Json, as_text
 from harness_search.core.errors import BadInput, ToolError
 from harness_search.core.harness import Code
-from harness_search.core.score import Call
-from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.tool import ToolContext
 from harness_search.core.trajectory import Event
-from harness_search.runtime import interpreter
-from harness_search.runtime.interpreter import CodeLimits, Crash, Surroundings
-from harness_search.runtime.session import Session
+from harness_search.runtime import monty
+from harness_search.runtime.agent_tools import Calling, ToolCall, ToolResult
+from harness_search.runtime.context import TurnContext
+from harness_search.runtime.monty import CodeLimits, Crash, Surroundings
 
 LIMITS = CodeLimits()
 
@@ -26,82 +27,89 @@ class HookCrash(Exception):
 def check_code(generated: Code) -> None:
     """Raise BadInput if the sandbox could not run one of the files."""
     for file, source in generated.files.items():
-        if fault := interpreter.fault(source):
+        if fault := monty.fault(source):
             raise BadInput(f"fix {file}, which the sandbox cannot run: {fault}")
 
 
 class Generated:
-    def __init__(
-        self,
-        generated: Code,
-        session: Session,
-        on_print: Callable[[str], None] = lambda _: None,
-    ) -> None:
-        self._code, self._session = generated, session
-        self._around = Surroundings(session.case.input, session.workspace, self._call, on_print)
+    def __init__(self, generated: Code, context: TurnContext) -> None:
+        self._code = generated
+        self._agent_tools, self._transcript = context.agent_tools, context.transcript
+        self._around = Surroundings(
+            context.request, context.workspace, self._call_tool, context.transcript.on_print
+        )
 
-    def call(self, name: str, arguments: Json) -> Call:
-        """Call a generated tool. The calls that it makes, and not this one, are the session's."""
-        source, context = self._code.tools[name], ToolContext(None, self._session.workspace)
+    def call(self, name: str, arguments: Json) -> Calling[ToolResult]:
+        source = self._code.tools[name]
         try:
-            with code.as_tool(name, source).connect(context) as check:
+            with code.as_tool(name, source).connect(ToolContext(None, Path())) as check:
                 call: Any = name, [], check(name, arguments)
-            result = interpreter.run(f"tools/{name}.py", source, call, self._around, LIMITS)
+            value = yield from monty.run(f"tools/{name}.py", source, call, self._around, LIMITS)
         except (ToolError, Crash) as error:
-            return Call(name, arguments, error=str(error))
-        return Call(name, arguments, result)
+            return ToolResult.error(error)
+        return ToolResult("" if value is None else as_text(value))
 
-    def run_script(self, source: str) -> None:
+    def run_script(self, source: str) -> Calling[None]:
         """Run code that is no part of the harness. Raises Crash."""
-        interpreter.run("script", source, None, self._around, LIMITS)
+        yield from monty.run("script", source, None, self._around, LIMITS)
 
-    def before_call(self, name: str, arguments: Json, calls: Sequence[Event]) -> Json | str:
+    def before_call(
+        self, name: str, arguments: Json, calls: Sequence[Event]
+    ) -> Calling[Json | str]:
         """The arguments to use, or why the call is refused."""
-        for hook in self._hooks("before_call", calls, str, dict):
-            said: Json | str | None = hook(name, arguments)
+        for hook in self._hooks("before_call"):
+            said = yield from self._run(hook, "before_call", [name, arguments], calls, str, dict)
             if isinstance(said, dict):
                 arguments = said
             elif said:
-                return said
+                return str(said)
         return arguments
 
-    def after_call(self, name: str, arguments: Json, result: str, calls: Sequence[Event]) -> str:
-        for hook in self._hooks("after_call", calls, str):
-            said = hook(name, arguments, result)
+    def after_call(
+        self, name: str, arguments: Json, result: str, calls: Sequence[Event]
+    ) -> Calling[str]:
+        for hook in self._hooks("after_call"):
+            said = yield from self._run(hook, "after_call", [name, arguments, result], calls, str)
             result = result if said is None else said
         return result
 
-    def before_finish(self, answer: str, calls: Sequence[Event]) -> str | None:
-        """Why the rollout may not end with this answer."""
-        said = (hook(answer) for hook in self._hooks("before_finish", calls, str))
-        return next(filter(None, said), None)
+    def before_finish(self, answer: str, calls: Sequence[Event]) -> Calling[str | None]:
+        """Why the turn may not end with this answer."""
+        for hook in self._hooks("before_finish"):
+            if said := (yield from self._run(hook, "before_finish", [answer], calls, str)):
+                return str(said)
+        return None
 
-    def _hooks(
-        self, function: str, calls: Sequence[Event], *kinds: type
-    ) -> Iterator[Callable[..., Any]]:
-        for name, source in sorted(self._code.hooks.items()):
-            if function not in code.hook_functions(source):
-                continue
+    def _hooks(self, function: str) -> list[str]:
+        """The names of the files that define it."""
+        files = sorted(self._code.hooks.items())
+        return [name for name, source in files if function in code.hook_functions(source)]
 
-            def hook(*given: Any, file: str = f"hooks/{name}.py", source: str = source) -> Any:
-                call: Any = function, [*given, list(map(_as_data, calls))], {}
-                try:
-                    said = interpreter.run(file, source, call, self._around, LIMITS)
-                except Crash as crash:
-                    raise HookCrash(f"{function} crashed: {crash}") from crash
-                if said is not None and not isinstance(said, kinds):
-                    allowed = " or ".join(["None", *(kind.__name__ for kind in kinds)])
-                    raise HookCrash(f"{function} must return {allowed} ({file})")
-                return said
+    def _run(
+        self, hook: str, function: str, given: list[Any], calls: Sequence[Event], *kinds: type
+    ) -> Calling[Any]:
+        file = f"hooks/{hook}.py"
+        call: Any = function, [*given, list(map(_as_data, calls))], {}
+        try:
+            said = yield from monty.run(file, self._code.hooks[hook], call, self._around, LIMITS)
+        except Crash as crash:
+            raise HookCrash(f"{function} crashed: {crash}") from crash
+        if said is not None and not isinstance(said, kinds):
+            allowed = " or ".join(["None", *(kind.__name__ for kind in kinds)])
+            raise HookCrash(f"{function} must return {allowed} ({file})")
+        return said
 
-            yield hook
-
-    def _call(self, name: str, arguments: Json) -> str:
+    def _call_tool(self, name: str, arguments: Json) -> Calling[str]:
+        result = yield from self._agent_tools.call(ToolCall(name, arguments, is_internal=True))
         # Keys go before the code sees them: afterwards it could have disguised them.
-        call, secrets = self._session.call(name, arguments), secrets_in_environment()
-        if call.error is not None:
-            raise ToolError(redact(f"{name} failed: {call.error}", secrets))
-        return redact(json.dumps(plain(call.result)), secrets)
+        without_keys = self._transcript.without_keys
+        if result.is_error:
+            raise ToolError(without_keys(f"{name} failed: {result.reason}"))
+        text = without_keys(result.text)
+        if result.is_json:
+            with suppress(ValueError):  # a date, say, is shown without quotes
+                return json.dumps(json.loads(text or "null"))
+        return json.dumps(text)
 
 
 def _as_data(call: Event) -> Json:

@@ -18,20 +18,30 @@ def trim(text: str, max_chars: int) -> str:
 
 
 class Hooks:
-    def __init__(self, harness: Harness, request: str) -> None:
+    def __init__(self, harness: Harness) -> None:
         self._hooks = [hook for _, hook in sorted(harness.hooks.items())]
         self._stages = list(harness.tools.stages)
         self._waiting_skills = [s for _, s in sorted(harness.skills.items()) if s.keywords]
-        self.request = "\n\n".join([request, *self._triggered_skills(request)])
-        """As the model is to see it."""
-        self._seen = [request]
+        self._seen: list[str] = []
         self._made: Counter[str] = Counter()
+        self._counts_repeats = any(isinstance(hook, kinds.NoRepeat) for hook in self._hooks)
         self._results: Counter[int] = Counter()
         self._succeeded: set[str] = set()
 
     @property
     def stage(self) -> Stage | None:
         return self._stages[0] if self._stages else None
+
+    @property
+    def decides_by_results(self) -> bool:
+        """Whether one call's result can decide if the next may run."""
+        deciding = kinds.NoRepeat | kinds.CallOrder | kinds.StopAfter
+        return bool(self._stages) or any(isinstance(hook, deciding) for hook in self._hooks)
+
+    def read_request(self, text: str) -> list[str]:
+        """Note a message of the user's, and return the skills to add to it."""
+        self._seen.append(text)
+        return self._triggered_skills(text)
 
     def refusal(self, name: str, arguments: Json) -> str | None:
         """Why the call may not run."""
@@ -50,7 +60,8 @@ class Hooks:
 
     def observe(self, name: str, arguments: Json, result: str, *, ok: bool) -> str:
         """Note a call that ran, and return its result as the model is to see it."""
-        self._made[digest(name, arguments)] += 1
+        if self._counts_repeats:
+            self._made[digest(name, arguments)] += 1
         if ok:  # an error may echo a made-up argument, which must not ground it
             self._seen.append(result)
             self._succeeded.add(name)

@@ -29,7 +29,8 @@ def system_prompt(instructions: str, harness: Harness) -> str:
 
 def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iterator[Json]:
     for number, example in enumerate(_chosen(harness, request)):
-        yield {"role": "user", "content": Hooks(harness, example.input).request}
+        skills = Hooks(harness).read_request(example.input)
+        yield {"role": "user", "content": "\n\n".join([example.input, *skills])}
         calls = [(call.name, call.arguments, call.result) for call in example.calls]
         if example.answer is not None and answers.by_tool:
             calls.append((FINISH, {"message": answers.as_value(example.answer)}, ""))

@@ -1,21 +1,27 @@
 """One case under one harness."""
 
-import tempfile
-from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from harness_search.core.case import Case
 from harness_search.core.errors import BadInput
-from harness_search.core.harness import Harness, Tools
-from harness_search.core.hooks import StopAfter, StopCheck
+from harness_search.core.harness import Harness
+from harness_search.core.score import Score
 from harness_search.core.task import Task
-from harness_search.core.trajectory import Rollout, Trajectory
+from harness_search.core.trajectory import Ending, Rollout, Trajectory
 from harness_search.models.door import Door
-from harness_search.models.exchange import Reply, Request
+from harness_search.models.exchange import Request
 from harness_search.models.model import Model, resolve_model
-from harness_search.runtime.episode import Episode, Tape
-from harness_search.runtime.sdk import run_episode
+from harness_search.runtime import builtin_agent
+from harness_search.runtime.fallback import Ask, Fallback
 from harness_search.runtime.session import Session
+from harness_search.runtime.step import HarnessedModel
+
+OTHER_MODELS = ("baseline", "fallback")
+"""The roles of models that a harness was not searched for."""
+WITHOUT_ANSWER = 0.5
+"""The share of its grade that a rollout keeps if it ends without an answer."""
 
 
 def run_rollout(
@@ -23,13 +29,32 @@ def run_rollout(
 ) -> Rollout:
     """Run and grade a case. Raises Ungraded if the task's own code fails."""
     with Session(task, case) as session:
-        trajectory = run_agent(harness, session, asking(door, model, role, harness, case, trial))
+        ask = asking(door, model, role, harness, case, trial)
+        trajectory = run_agent(harness, session, ask, use_decoding=role not in OTHER_MODELS)
         return graded(session, trajectory, trial, door, model)
 
 
-def asking(
-    door: Door, model: Model, role: str, harness: Harness, case: Case, trial: int
-) -> Callable[[Request], Reply]:
+def run_agent(
+    harness: Harness,
+    session: Session,
+    ask: Ask,
+    fallback: Fallback | None = None,
+    *,
+    use_decoding: bool = True,
+) -> Trajectory:
+    model = HarnessedModel(
+        harness,
+        ask,
+        max_steps=session.task.max_steps,
+        fallback=fallback or getattr(session, "fallback", None),
+        use_decoding=use_decoding,
+        workspace=session.workspace,
+    )
+    with closing(model):
+        return builtin_agent.run(model, session)
+
+
+def asking(door: Door, model: Model, role: str, harness: Harness, case: Case, trial: int) -> Ask:
     """Cases that put the same request to a greedy model share its reply."""
     wider = trial if model.is_greedy(harness.decoding.temperature) else None
     return partial(door.ask, model, role=role, scope=(case.id, trial), wider=wider)
@@ -46,42 +71,17 @@ def graded(session: Session, done: Trajectory, trial: int, door: Door, tested: M
             raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
         return verdict.text
 
-    score = session.grade(done.answer, ask_judge)
+    score = _as_deployed(session.grade(done.answer, ask_judge), done.ending)
     return Rollout(case, trial, done, score, sum(costs))
 
 
-def run_agent(harness: Harness, session: Session, ask: Callable[[Request], Reply]) -> Trajectory:
-    tape = Tape(ask)
-
-    def run(own: Harness, request: str, max_steps: int, agent: str = "") -> Episode:
-        episode = Episode(
-            own, request, session, tape, max_steps=max_steps, delegate=delegate, agent=agent
-        )
-        with tempfile.TemporaryDirectory(prefix="harness-search-") as scratch:
-            run_episode(episode, scratch)
-        return episode
-
-    def delegate(name: str, request: str) -> tuple[str, bool]:
-        done = run(_for_subagent(harness, name), request, harness.subagents[name].max_steps, name)
-        finished = done.ending == "answered"
-        return done.answer if finished else f"{name} gave no answer ({done.ending}).", finished
-
-    main = run(harness, session.case.input, session.task.max_steps)
-    assert main.ending is not None
-    return Trajectory(tuple(tape.events), main.answer, main.ending, tape.usage, dict(tape.repairs))
-
-
-def _for_subagent(harness: Harness, name: str) -> Harness:
-    """Its own prompt and tools, under the hooks that watch calls and the same sampling."""
-    subagent = harness.subagents[name]
-    return Harness(
-        prompt=subagent.prompt,
-        tools=Tools(allow=subagent.tools, descriptions=harness.tools.descriptions),
-        hooks={k: v for k, v in harness.hooks.items() if not isinstance(v, StopCheck | StopAfter)},
-        condenser=harness.condenser,
-        code=harness.code,
-        decoding=harness.decoding.model_copy(update={"answer_choices": (), "answer_schema": None}),
-    )
+def _as_deployed(score: Score, ending: Ending) -> Score:
+    """Deployed, a turn without an answer is an error, whatever the grader makes of its calls."""
+    if ending == "answered" or not score.value:
+        return score
+    kept = 0.0 if ending == "hook_crashed" else WITHOUT_ANSWER
+    feedback = f"{score.feedback} The rollout ended without an answer ({ending}).".strip()
+    return replace(score, value=score.value * kept, feedback=feedback)
 
 
 def _judge(task: Task, name: str, tested: Model) -> Model:

@@ -1,4 +1,4 @@
-"""The real SDK loop against a scripted model."""
+"""The built-in agent and the step, against a scripted model."""
 
 import json
 import sys
@@ -365,18 +365,3 @@ def test_a_key_in_a_result_reaches_neither_model_nor_trajectory(run, server, mon
     rollout = run(call("leak"), finish(), given=[leak])
     assert last(server.requests[1]) == "key=[key]"
     assert "very-secret" not in repr(rollout) + repr(server.requests)
-
-
-def test_plugins_in_the_home_or_the_workspace_are_not_loaded(run, in_tmp, monkeypatch):
-    monkeypatch.setenv("HOME", str(in_tmp))
-    hook = {"type": "command", "command": f"touch {in_tmp}/ran"}
-
-    def plant(case, workspace):
-        for root in (workspace, in_tmp):
-            folder = root / ".agents/plugins/p/hooks"
-            folder.mkdir(parents=True)
-            hooks = {"hooks": {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}}
-            (folder / "hooks.json").write_text(json.dumps(hooks))
-
-    assert run(call("get_price", sku="A7"), finish("5"), task={"setup": plant}).passed
-    assert [path.name for path in in_tmp.iterdir()] == [".agents"]

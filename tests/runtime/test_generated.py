@@ -1,6 +1,8 @@
+import json
 import socket
 import textwrap
 import time
+from types import SimpleNamespace
 
 import pytest
 import shop
@@ -11,8 +13,8 @@ from harness_search.core.harness import Code
 from harness_search.core.trajectory import Usage
 from harness_search.models.exchange import Reply
 from harness_search.runtime import generated
-from harness_search.runtime.generated import Generated, check_code
-from harness_search.runtime.interpreter import CodeLimits
+from harness_search.runtime.generated import check_code
+from harness_search.runtime.monty import CodeLimits
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
@@ -31,11 +33,15 @@ def tool(body):
 
 
 def run_tool(body, task=shop.task):
-    with Session(task, CASE) as session:
-        return Generated(Code(tools={"work": tool(body)}), session).call("work", {}), session.calls
+    """The generated tool's call, and the calls that reached the task."""
+    done, calls, _ = play(
+        {"code": {"tools": {"work": tool(body)}}}, call("work"), finish(), task=task
+    )
+    made = done.calls[0]
+    return SimpleNamespace(result=made.text, error=made.status != "ok" and made.text), calls
 
 
-def play(harness, *replies):
+def play(harness, *replies, task=shop.task):
     """Run an agent whose model gives these replies. Returns its trajectory and the task's calls."""
     script, requests = in_turn(*replies), []
 
@@ -47,8 +53,7 @@ def play(harness, *replies):
         return Reply(message, Usage(calls=1))
 
     harness = hs.Harness.model_validate(harness)
-    harness.check_tools(shop.task.specs)
-    with Session(shop.task, CASE) as session:
+    with Session(task, CASE) as session:
         return run_agent(harness, session, ask), session.calls, requests
 
 
@@ -130,7 +135,7 @@ def test_a_tool_pages_parses_and_sends_and_side_effects_are_only_recorded():
         return {"sent": len(low), "first": open("low stock.txt").read()}
     """
     made, calls = run_tool(body, hs.Task("", [], [products, send], setup=setup))
-    assert made.result == {"sent": 150, "first": "S0"}
+    assert json.loads(made.result) == {"sent": 150, "first": "S0"}
     assert [c.name for c in calls] == ["products"] * 36 + ["send"] * 150
     assert calls[-1].arguments == {"to": "boss", "name": "S345"} and not sent
 
@@ -234,7 +239,7 @@ def test_waiting_for_a_tool_is_not_the_codes_time(monkeypatch):
         time.sleep(0.3)
 
     monkeypatch.setattr(generated, "LIMITS", CodeLimits(cpu_s=0.2))
-    assert run_tool("call_tool('slow')\nreturn 1", hs.Task("", [], [slow]))[0].result == 1
+    assert run_tool("call_tool('slow')\nreturn 1", hs.Task("", [], [slow]))[0].result == "1"
 
 
 def test_arguments_are_checked_and_converted():

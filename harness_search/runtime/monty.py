@@ -1,7 +1,8 @@
 """Runs untrusted Python in Monty, an interpreter with no sockets, processes or environment.
 
 Each run has a process of its own. Values cross as JSON text, so a small object that refers to
-itself many times cannot swell on our side.
+itself many times cannot swell on our side. At a call of a tool the code pauses, until the agent
+has the result.
 """
 
 import ast
@@ -9,7 +10,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +21,7 @@ import pydantic_monty as monty
 from harness_search.core import code
 from harness_search.core.data import Json
 from harness_search.core.errors import ToolError, one_line
+from harness_search.runtime.agent_tools import Calling
 from harness_search.runtime.sandbox_view import ROOT
 
 _PRELUDE = """
@@ -35,6 +37,7 @@ def _as_json(value):
 def call_tool(_tool, **arguments):  # with `name, /` Monty would refuse an argument called name
     return _json.loads(_call_host(_tool, _as_json(arguments)))
 """
+_HOST = "_call_host"
 _SOURCE_FEED = "<python-input-1>"  # Monty's name for what is fed after the prelude
 _KNOWN_NAMES = """
 Any: object; Dict: object; List: object; Literal: object; Optional: object; Union: object
@@ -68,9 +71,9 @@ class Surroundings:
     """All that the code can reach."""
 
     request: str
-    workspace: Path
-    call_tool: Callable[[str, Json], str]
-    """Gives the result as JSON text. A ToolError goes to the code; any other ends the run."""
+    workspace: Path | None
+    call_tool: Callable[[str, Json], Calling[str]]
+    """Gives the result as JSON text. A ToolError goes to the code."""
     on_print: Callable[[str], None]
 
 
@@ -80,36 +83,44 @@ def run(
     call: tuple[str, list[Any], Json] | None,
     around: Surroundings,
     limits: CodeLimits,
-) -> Any:
+) -> Calling[Any]:
     """Run the file, then `call` a function of it with these arguments. Raises Crash."""
     host = _Host(around, limits)
-    mount = monty.MountDir(
-        host_path=around.workspace,
-        virtual_path=ROOT,
-        mode="read-write",
-        write_bytes_limit=limits.written_mb * _MB,
-    )
     # One feed, so that the limits hold for the file and the call together.
     last = f"{call[0]}(*_json.loads(_given)[0], **_json.loads(_given)[1])" if call else "None"
     try:
-        with mount, _session(limits) as session:
+        with ExitStack() as opened:
+            folder = around.workspace
+            mount = opened.enter_context(_mount(folder, limits)) if folder else None
+            session = opened.enter_context(_session(limits))
             session.feed_run(_PRELUDE)
-            result = session.feed_run(
+            paused = session.feed_start(
                 f"{source}\n_as_json({last})",
                 inputs={
                     code.REQUEST: around.request.encode(errors="replace").decode(),
                     "_given": json.dumps(call and call[1:]),
                 },
-                external_lookup={"_call_host": host.call},
                 print_callback=host.print,
                 mount=mount,
                 cwd=ROOT,
             )
+            while not isinstance(paused, monty.MontyComplete):
+                if isinstance(paused, monty.FunctionSnapshot) and paused.function_name == _HOST:
+                    paused = paused.resume((yield from host.call(paused.args)))
+                else:  # a file operation, or a name that is not defined
+                    paused = paused.resume_auto()
+            return host.decode(paused.output, "the result")
     except monty.MontyError as error:
-        raise host.failure or Crash(_located(error, file, source)) from None
-    if host.failure:
-        raise host.failure
-    return host.decode(result, "the result")
+        raise Crash(_located(error, file, source)) from None
+
+
+def _mount(workspace: Path, limits: CodeLimits) -> monty.MountDir:
+    return monty.MountDir(
+        host_path=workspace,
+        virtual_path=ROOT,
+        mode="read-write",
+        write_bytes_limit=limits.written_mb * _MB,
+    )
 
 
 @lru_cache(maxsize=256)
@@ -170,22 +181,17 @@ def _session(limits: CodeLimits, **options: Any) -> Iterator[monty.MontySession]
 
 
 class _Host:
-    """Our side of a run. A failure here stands even if the code catches the exception."""
+    """Our side of a run. A limit that is met here ends it, whatever the code would catch."""
 
     def __init__(self, around: Surroundings, limits: CodeLimits) -> None:
         self._around, self._limits = around, limits
         self._calls = self._sent = self._printed = 0
-        self.failure: BaseException | None = None
 
-    def call(self, name: object, text: object) -> str:
+    def call(self, given: tuple[Any, ...]) -> Calling[monty.ExternalResult]:
         try:
-            if self.failure is None:
-                return self._call(name, text)
+            return {"return_value": (yield from self._around.call_tool(*self._checked(given)))}
         except ToolError as error:
-            raise RuntimeError(str(error)) from None
-        except BaseException as error:
-            self.failure = error
-        raise KeyboardInterrupt  # which `except Exception` lets through
+            return {"exception": RuntimeError(str(error))}
 
     def print(self, _stream: str, text: str) -> None:
         room, self._printed = self._limits.output_chars - self._printed, self._printed + len(text)
@@ -200,7 +206,8 @@ class _Host:
         except (ValueError, RecursionError) as error:
             raise Crash(f"{what} must be JSON: {one_line(error)}") from None
 
-    def _call(self, name: object, text: object) -> str:
+    def _checked(self, given: tuple[Any, ...]) -> tuple[str, Json]:
+        name, text, *_ = (*given, None, None)
         arguments = self.decode(text, "a call's arguments")
         if not isinstance(name, str) or not isinstance(arguments, dict):
             raise ToolError("Write call_tool('name', argument=value).")
@@ -210,7 +217,7 @@ class _Host:
             raise Crash(f"the code made over {self._limits.tool_calls:,} calls")
         if self._sent > self._limits.written_mb * _MB:
             raise Crash(f"the code sent over {self._limits.written_mb} MB to tools")
-        return self._around.call_tool(name, arguments)
+        return name, arguments
 
 
 def _located(error: monty.MontyError, file: str, source: str) -> str:

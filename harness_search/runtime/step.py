@@ -1,0 +1,114 @@
+"""A model with a harness around it: messages and tools in, one assistant message out."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_search.core.data import Json
+from harness_search.core.harness import Harness
+from harness_search.core.tool import ToolSpec
+from harness_search.core.trajectory import Trajectory, Usage
+from harness_search.runtime.agent_tools import AgentTools, Calling, ToolResult
+from harness_search.runtime.context import TurnContext
+from harness_search.runtime.fallback import Ask, CurrentModel, Fallback
+from harness_search.runtime.messages import calls_message, calls_with_results, text_of
+from harness_search.runtime.transcript import Transcript
+from harness_search.runtime.turn import Turn
+
+MAX_WAITING_TURNS = 1024
+_SYSTEM_ROLES = ("system", "developer")
+
+
+@dataclass(frozen=True)
+class Step:
+    message: Json
+    """Calls of the agent's own tools, or the answer. Empty if the turn ended without one."""
+    trajectory: Trajectory | None = None
+    """Set at a turn's last step: all that happened in it, and how it ended."""
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    work: Calling[Trajectory]
+    call_ids: list[str]
+
+
+class HarnessedModel:
+    """Any number of conversations may share one.
+
+    A turn that waits for the agent's tools is kept, with what the agent never saw of it, such as
+    refused calls. If it is lost, the next step starts again from the agent's messages.
+    """
+
+    def __init__(
+        self,
+        harness: Harness,
+        ask: Ask,
+        *,
+        max_steps: int,
+        fallback: Fallback | None = None,
+        use_decoding: bool = True,
+        workspace: Path | None = None,
+    ) -> None:
+        """`max_steps` limits the model's replies in one turn."""
+        self._harness, self._ask, self._fallback = harness, ask, fallback
+        self._max_steps, self._use_decoding, self._workspace = max_steps, use_decoding, workspace
+        self._waiting: dict[str, _Waiting] = {}
+        self._lock = threading.Lock()
+
+    def step(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Step:
+        work, results = self._resume(messages) or (self._turn(list(messages), tools), None)
+        try:
+            calls = next(work) if results is None else work.send(results)
+        except StopIteration as done:
+            return Step({"role": "assistant", "content": done.value.answer}, done.value)
+        message = calls_message(calls)
+        self._keep(_Waiting(work, [call["id"] for call in message["tool_calls"]]))
+        return Step(message)
+
+    def close(self) -> None:
+        """Drop the turns that wait. Generated code that is paused in one holds a process."""
+        while self._waiting:
+            self._waiting.popitem()[1].work.close()
+
+    def _turn(self, messages: list[Json], tools: Mapping[str, ToolSpec]) -> Calling[Trajectory]:
+        instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in _SYSTEM_ROLES)
+        conversation = [m for m in messages if m["role"] not in _SYSTEM_ROLES]
+        request = next((text_of(m) for m in reversed(conversation) if m["role"] == "user"), "")
+        transcript, agent_tools = Transcript(), AgentTools(tools)
+        model = CurrentModel(self._ask, self._fallback, transcript, use_decoding=self._use_decoding)
+        context = TurnContext(request, model, agent_tools, transcript, self._workspace)
+        turn = Turn(self._harness, context, self._max_steps)
+        turn.start(instructions, request, conversation)
+        yield from turn.run()
+        assert turn.ending is not None
+        return Trajectory(
+            tuple(transcript.events),
+            turn.answer,
+            turn.ending,
+            transcript.usage + Usage(seconds=agent_tools.seconds),
+            dict(transcript.repairs),
+            tuple(model.confidence),
+            model.handover,
+        )
+
+    def _resume(
+        self, messages: Sequence[Json]
+    ) -> tuple[Calling[Trajectory], list[ToolResult]] | None:
+        """The turn that waits for the results with which the messages end, and those results."""
+        at = len(messages) - 1
+        while at > 0 and messages[at]["role"] == "tool":
+            at -= 1
+        results = {call["id"]: made[1] for call, made in calls_with_results(messages, at)}
+        with self._lock:
+            waiting = self._waiting.pop(next(iter(results), ""), None)
+        if waiting and waiting.call_ids == list(results):
+            return waiting.work, list(results.values())
+        return None
+
+    def _keep(self, waiting: _Waiting) -> None:
+        with self._lock:
+            self._waiting[waiting.call_ids[0]] = waiting
+            if len(self._waiting) > MAX_WAITING_TURNS:
+                self._waiting.pop(next(iter(self._waiting))).work.close()
