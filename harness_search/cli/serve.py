@@ -26,6 +26,8 @@ def configure(parser: ArgumentParser) -> None:
     add("--port", type=int, default=8000, metavar="N", help="default 8000; 0 takes a free one")
     for name, text in LIMITS.items():
         add(f"--{name.replace('_', '-')}", type=int, metavar="N", help=text)
+    add("--max-request-usd", type=float, metavar="USD", help="where a case is stopped; default 5")
+    add("--accept-metadata", action="store_true", help="a request's metadata becomes case.data")
     add = parser.add_argument_group("registry").add_argument
     add("--registry", metavar="FILE", help="serve its live version, in place of --harness")
     add("--scope", help="whose live version; default: core")
@@ -36,13 +38,13 @@ def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output
     from harness_search.deploy.guard import ServerLimits, token_for
 
-    given = {name: value for name in LIMITS if (value := getattr(args, name)) is not None}
+    names = (*LIMITS, "max_request_usd")
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
     token, limits, task = token_for(args.host), ServerLimits(**given), flags.task_of(args)
-    from harness_search.deploy.server import app_for, listen, web_server
-    from harness_search.engine.solver import Solver
+    from harness_search.deploy.server import app_for, listen, solver_for, web_server
 
-    solver = Solver(task, **flags.models_of(args))
-    app = app_for(solver, _source(solver, args), token, limits)
+    solver = solver_for(task, **flags.models_of(args))
+    app = app_for(solver, _source(solver, args), token, limits, args.accept_metadata)
     with listen(args.host, args.port) as listener, suppress(KeyboardInterrupt):
         host = f"[{args.host}]" if ":" in args.host else args.host
         address = f"http://{host}:{listener.getsockname()[1]}/v1"

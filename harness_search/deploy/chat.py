@@ -3,20 +3,49 @@
 import json
 import time
 from collections.abc import Iterator
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from harness_search.core.data import Json
-from harness_search.core.errors import BadInput
+from harness_search.core.errors import BadInput, one_line
+from harness_search.core.trajectory import Usage
 from harness_search.deploy.source import Served
+from harness_search.engine.solver import no_answer
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "verbosity"}
+_SAMPLING |= {"max_completion_tokens", "reasoning_effort", "parallel_tool_calls"}
+_SAMPLING |= {"frequency_penalty", "presence_penalty", "repetition_penalty"}
+_BOOKKEEPING = {"user", "safety_identifier", "store", "service_tier"}
+_BOOKKEEPING |= {"prompt_cache_key", "prompt_cache_retention"}
+_IGNORED = _SAMPLING | _BOOKKEEPING
+"""The harness chooses the sampling. None of these fields says what to do, or how to answer."""
+_DEFAULTS: Json = {
+    "tool_choice": "auto",
+    "response_format": {"type": "text"},
+    "modalities": ["text"],
+}
+_DEFAULTS |= {"logit_bias": {}}
 
 
 class _Message(BaseModel):
     role: str
     content: str | list[Json] | None = None
+
+    @property
+    def text(self) -> str | None:
+        """None if it holds anything else, such as an image."""
+        content = self.content or ""
+        parts: list[Any] = [content] if isinstance(content, str) else [*map(_text, content)]
+        return "\n".join(parts) if all(isinstance(part, str) for part in parts) else None
+
+    def only_repeats(self, instructions: str) -> bool:
+        is_system = self.role in ("system", "developer")
+        return (
+            is_system and self.text is not None and self.text.split() in ([], instructions.split())
+        )
 
 
 class _StreamOptions(BaseModel):
@@ -24,7 +53,7 @@ class _StreamOptions(BaseModel):
 
 
 class Chat(BaseModel):
-    """Other fields are ignored: the harness chooses the tools and the sampling."""
+    model_config = ConfigDict(extra="allow")
 
     messages: list[_Message] = Field(min_length=1)
     model: str = ""
@@ -33,34 +62,70 @@ class Chat(BaseModel):
     stream_options: _StreamOptions | None = None
     metadata: dict[str, Any] | None = None
 
-    @property
-    def input(self) -> str:
-        """The last message is the case. The harness stands in for all before it."""
-        last = self.messages[-1]
-        content = last.content or ""
-        parts: list[Any] = [content] if isinstance(content, str) else [*map(_text, content)]
-        if last.role != "user" or not all(isinstance(part, str) for part in parts):
+    def input(self, instructions: str) -> str:
+        """The case's text. Raises BadInput if the request asks for more than that can carry."""
+        *earlier, last = self.messages
+        if last.role != "user" or last.text is None:
             raise BadInput("the last message must be the user's, and hold text alone")
-        if not (text := "\n".join(parts)).strip():
+        if not last.text.strip():
             raise BadInput("the last message is empty")
-        return text
+        if not all(message.only_repeats(instructions) for message in earlier):
+            raise BadInput(
+                "a system message or an earlier turn would not reach the model; send one user "
+                "message with all that the case needs, and put standing rules in the task's "
+                "instructions"
+            )
+        if refused := sorted(self._asked_for - _IGNORED):
+            raise BadInput(
+                f"this server cannot honour {one_line(', '.join(refused))}; leave that out, as the "
+                "task and the harness decide the tools and the form of the answer"
+            )
+        return last.text
+
+    @property
+    def ignored(self) -> list[str]:
+        return sorted(_IGNORED & (self.model_extra or {}).keys())
+
+    @property
+    def _asked_for(self) -> set[str]:
+        """The other fields, unless they are empty or state a default."""
+        given = (self.model_extra or {}).items()
+        return {n for n, value in given if value not in (None, False, "", [], _DEFAULTS.get(n))}
 
 
-def completion(chat: Chat, case: Served) -> Json:
-    message = {"role": "assistant", "content": case.answer}
+@dataclass(frozen=True)
+class Answer:
+    """What a reply needs of a case, which is little enough to keep for a repeated request."""
+
+    id: str
+    version: str
+    text: str
+    usage: Usage
+    handover: str | None
+    failure: str | None
+
+    @classmethod
+    def of(cls, case: Served) -> Self:
+        done, failure = case.trajectory, no_answer(case.trajectory)
+        why = str(failure) if failure else None
+        return cls(case.id, case.version, case.answer, done.usage, done.handover, why)
+
+
+def completion(chat: Chat, answer: Answer) -> Json:
+    message = {"role": "assistant", "content": answer.text}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return _head(chat, case, "chat.completion") | {"choices": [choice], "usage": _usage(case)}
+    return _head(chat, answer, "chat.completion") | {"choices": [choice], "usage": _usage(answer)}
 
 
-def events(chat: Chat, case: Served) -> Iterator[str]:
+def events(chat: Chat, answer: Answer) -> Iterator[str]:
     """The answer comes in one piece, as hooks and the fallback must see it whole first."""
-    head, delta = _head(chat, case, "chat.completion.chunk"), {"role": "assistant"}
+    head, delta = _head(chat, answer, "chat.completion.chunk"), {"role": "assistant"}
     chunks: list[Json] = [
         {"choices": [{"index": 0, "delta": said, "finish_reason": reason}]}
-        for said, reason in ((delta | {"content": case.answer}, None), ({}, "stop"))
+        for said, reason in ((delta | {"content": answer.text}, None), ({}, "stop"))
     ]
     if chat.stream_options and chat.stream_options.include_usage:
-        chunks.append({"choices": [], "usage": _usage(case)})
+        chunks.append({"choices": [], "usage": _usage(answer)})
     yield from (f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
     yield "data: [DONE]\n\n"
 
@@ -74,18 +139,18 @@ def _text(part: Json) -> Any:
     return part.get("text") if part.get("type") == "text" else None
 
 
-def _head(chat: Chat, case: Served, kind: str) -> Json:
+def _head(chat: Chat, answer: Answer, kind: str) -> Json:
     return {
-        "id": case.id,
+        "id": answer.id,
         "object": kind,
         "created": int(time.time()),
         "model": chat.model,
-        "system_fingerprint": case.version,
+        "system_fingerprint": answer.version,
     }
 
 
-def _usage(case: Served) -> Json:
-    usage = case.trajectory.usage
+def _usage(answer: Answer) -> Json:
+    usage = answer.usage
     return {
         "prompt_tokens": usage.input_tokens,
         "completion_tokens": usage.output_tokens,

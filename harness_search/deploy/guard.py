@@ -21,11 +21,12 @@ class ServerLimits:
     max_bytes: int = 1_000_000
     max_per_minute: int = 6000
     max_concurrent: int = 256
+    max_request_usd: float = 5.0
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            if getattr(self, field.name) < 1:
-                raise BadInput(f"--{field.name.replace('_', '-')} must be 1 or more")
+            if not getattr(self, field.name) > 0:
+                raise BadInput(f"--{field.name.replace('_', '-')} must be above 0")
 
 
 def is_loopback(host: str) -> bool:

@@ -2,19 +2,17 @@
 
 import asyncio
 import json
-import logging
+import math
 import socket
-import threading
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 
 import uvicorn
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from starlette.applications import Starlette
-from starlette.background import BackgroundTask
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -22,18 +20,17 @@ from starlette.routing import Route
 
 from harness_search.core.case import Case
 from harness_search.core.data import Json
-from harness_search.core.errors import BadInput, BudgetExhausted, Outage, describe
-from harness_search.core.secrets import redact, secrets_in_environment
+from harness_search.core.errors import BadInput, describe
 from harness_search.core.task import Task
 from harness_search.deploy import chat
 from harness_search.deploy.guard import Guard, ServerLimits
-from harness_search.deploy.source import Feedback, Served, Source, Version
-from harness_search.engine.solver import Solver, no_answer
+from harness_search.deploy.repeats import Failure, RequestKey
+from harness_search.deploy.service import Service
+from harness_search.deploy.source import Feedback, Source
+from harness_search.engine.solver import Solver
 
-MAX_WAITING_SHADOWS = 64
 _NO_RETRY = {"X-Should-Retry": "false"}
 """OpenAI's clients repeat a failed request unless told not to, and the case may have acted."""
-_log = logging.getLogger(__name__)
 
 
 def make_app(
@@ -42,22 +39,35 @@ def make_app(
     *,
     token: str | None = None,
     limits: ServerLimits | None = None,
+    accept_metadata: bool = False,
     **models: Any,
 ) -> Starlette:
     """`models` are the keywords of `Solver`. Without a token, only loopback is answered."""
-    return app_for(Solver(task, **models), source, token, limits or ServerLimits())
+    solver = solver_for(task, **models)
+    return app_for(solver, source, token, limits or ServerLimits(), accept_metadata)
 
 
-def app_for(solver: Solver, source: Source, token: str | None, limits: ServerLimits) -> Starlette:
-    service = _Service(solver, source, token, limits)
+def solver_for(task: Task, budget_usd: float | None = None, **models: Any) -> Solver:
+    """A default budget would end a server for good, so each request is limited in its place."""
+    return Solver(task, budget_usd=math.inf if budget_usd is None else budget_usd, **models)
+
+
+def app_for(
+    solver: Solver,
+    source: Source,
+    token: str | None,
+    limits: ServerLimits,
+    accept_metadata: bool = False,
+) -> Starlette:
+    api = _Routes(solver, source, token, limits, accept_metadata)
     routes = [
-        Route("/v1/chat/completions", service.complete, methods=["POST"]),
-        Route("/v1/feedback", service.feedback, methods=["POST"]),
-        Route("/v1/models", service.models),
+        Route("/v1/chat/completions", api.complete, methods=["POST"]),
+        Route("/v1/feedback", api.feedback, methods=["POST"]),
+        Route("/v1/models", api.models),
     ]
     handled = (HTTPException, BadInput, ValidationError, ClientDisconnect, Exception)
     handlers = dict.fromkeys(handled, _refusal)
-    return Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
+    return Starlette(routes=routes, exception_handlers=handlers, lifespan=api.lifespan)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -77,109 +87,76 @@ def web_server(app: Starlette) -> uvicorn.Server:
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", server_header=False))
 
 
-class _Service:
+class _Routes:
     def __init__(
-        self, solver: Solver, source: Source, token: str | None, limits: ServerLimits
+        self,
+        solver: Solver,
+        source: Source,
+        token: str | None,
+        limits: ServerLimits,
+        accept_metadata: bool,
     ) -> None:
-        self._solver, self._source, self._guard = solver, source, Guard(token, limits)
-        self._workers = ThreadPoolExecutor(limits.max_concurrent)
-        self._free = limits.max_concurrent
-        self._shadows = ThreadPoolExecutor(1)
-        self._shadow_places = threading.Semaphore(MAX_WAITING_SHADOWS)
+        self._task, self._source, self._accept_metadata = solver.task, source, accept_metadata
+        self._guard, self._service = Guard(token, limits), Service(solver, source, limits)
 
     @asynccontextmanager
     async def lifespan(self, _app: Starlette) -> AsyncIterator[None]:
         yield
-        self._workers.shutdown(wait=False)
-        self._shadows.shutdown(wait=False, cancel_futures=True)  # they would hold up the exit
+        self._service.close()
 
     async def complete(self, request: Request) -> Response:
-        asked = await self._read(chat.Chat, request)
-        case = Case(f"chatcmpl-{uuid.uuid4().hex}", asked.input, data=asked.metadata or {})
-        served, shadow = await self._in_thread(self._answer, case)
-        headers = {"X-Request-Id": case.id, "X-Ignored-Messages": str(len(asked.messages) - 1)}
-        if served.trajectory.handover:
-            headers["X-Handover"] = served.trajectory.handover
-        if failure := no_answer(served.trajectory):
-            response = _error(422, str(failure), headers)
-        elif asked.stream:
-            response = Response(
-                "".join(chat.events(asked, served)), 200, headers, "text/event-stream"
-            )
-        else:
-            response = _json(chat.completion(asked, served), 200, headers)
-        if shadow:
-            response.background = BackgroundTask(self._queue_shadow, shadow, case)
-        return response
+        body = await self._guard.body(request)
+        asked = chat.Chat.model_validate_json(body)
+        case = self._case(asked)
+        key = RequestKey.of(request.headers, body, case)
+        gone = asyncio.create_task(_disconnect(request))
+        try:
+            outcome = await self._service.outcome(key, case, gone)
+        finally:
+            gone.cancel()
+        if outcome is None:
+            raise ClientDisconnect
+        if isinstance(outcome, Failure):
+            return _error(outcome.status, outcome.message, _NO_RETRY)
+        return _reply(
+            asked, outcome, asked.ignored + ["metadata"] * bool(asked.metadata and not case.data)
+        )
 
     async def feedback(self, request: Request) -> Response:
-        feedback = await self._read(Feedback, request)
-        if not await self._in_thread(self._source.feedback, feedback):
+        feedback = Feedback.model_validate_json(await self._guard.body(request))
+        if not await run_in_threadpool(self._source.feedback, feedback):
             raise HTTPException(404, "this server has no log of a completion with that id")
         return _json({"id": feedback.id, "object": "feedback", "verdict": feedback.verdict})
 
     async def models(self, request: Request) -> Response:
         self._guard.admit(request)
-        model = {"id": self._solver.task.name, "object": "model", "created": 0}
+        model = {"id": self._task.name, "object": "model", "created": 0}
         return _json({"object": "list", "data": [model | {"owned_by": "harness-search"}]})
 
-    async def _read[M: BaseModel](self, kind: type[M], request: Request) -> M:
-        return kind.model_validate_json(await self._guard.body(request))
-
-    async def _in_thread[A, R](self, work: Callable[[A], R], given: A) -> R:
-        if not self._free:
-            raise HTTPException(429, "too many requests are in flight", {"Retry-After": "1"})
-        self._free -= 1
-        try:
-            return await asyncio.wrap_future(self._workers.submit(work, given))
-        finally:
-            self._free += 1
-
-    def _answer(self, case: Case) -> tuple[Served, Version | None]:
-        try:
-            versions = self._source.versions()
-            served = self._run(versions.live, case, live=True)
-        except Exception as error:
-            _report(case.id, error)
-            raise _failure(case, error) from None
-        with _never_failing(f"the log of {case.id}"):
-            self._source.served(served)
-        return served, versions.shadow
-
-    def _run(self, version: Version, case: Case, *, live: bool) -> Served:
-        done = self._solver.solve(version.harness, case, version.threshold, live=live)
-        return Served(case.id, case.input, case.data, version.label, done)
-
-    async def _queue_shadow(self, shadow: Version, case: Case) -> None:
-        if self._shadow_places.acquire(blocking=False):  # else this case goes without
-            self._shadows.submit(self._shadow, shadow, case)
-
-    def _shadow(self, shadow: Version, case: Case) -> None:
-        with _never_failing(f"the shadow of {case.id}"):
-            self._source.shadowed(self._run(shadow, case, live=False))
-        self._shadow_places.release()
+    def _case(self, asked: chat.Chat) -> Case:
+        text = asked.input(self._task.instructions)
+        if asked.metadata and self._task.setup and not self._accept_metadata:
+            raise BadInput(
+                "metadata would not reach the task's setup; leave it out, or start the server "
+                "with --accept-metadata"
+            )
+        data = asked.metadata if self._accept_metadata else None
+        return Case(f"chatcmpl-{uuid.uuid4().hex}", text, data=data or {})
 
 
-@contextmanager
-def _never_failing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        _report(what, error)
+async def _disconnect(request: Request) -> None:
+    """Once the body has been read, the only message left is that the client has gone."""
+    await request.receive()
 
 
-def _report(what: str, error: Exception) -> None:
-    _log.error("%s failed: %s", what, redact(describe(error), secrets_in_environment()))
-
-
-def _failure(case: Case, error: Exception) -> HTTPException:
-    """The cause is for the operator: it may name addresses and files."""
-    status, message = 500, "the case could not be run"
-    if isinstance(error, Outage):
-        status, message = 502, "a model or service is down, or refuses this server's key"
-    elif isinstance(error, BudgetExhausted):
-        status, message = 429, "the server's budget is spent"
-    return HTTPException(status, f"{message}; see {case.id} in the server's log", _NO_RETRY)
+def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Response:
+    notes = {"X-Handover": answer.handover, "X-Ignored-Fields": ", ".join(ignored)}
+    headers = {"X-Request-Id": answer.id} | {name: text for name, text in notes.items() if text}
+    if answer.failure:
+        return _error(422, answer.failure, headers)
+    if asked.stream:
+        return Response("".join(chat.events(asked, answer)), 200, headers, "text/event-stream")
+    return _json(chat.completion(asked, answer), 200, headers)
 
 
 async def _refusal(_request: Request, error: Exception) -> Response:

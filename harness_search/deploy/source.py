@@ -54,7 +54,7 @@ class Source(Protocol):
         """Called before the reply is sent, so that feedback always finds its case."""
 
     def shadowed(self, case: Served) -> None:
-        """Called after the reply, with the same id and the shadow's version and answer."""
+        """Called after `served`, with the same id and the shadow's version and answer."""
 
     def feedback(self, feedback: Feedback) -> bool:
         """False if no such case is in the log. Raises BadInput to refuse it."""

@@ -1,25 +1,43 @@
 """Does cases for real, on the runtime that was measured, and keeps nothing of them."""
 
 import itertools
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from harness_search.core.case import Case
+from harness_search.core.data import Json
 from harness_search.core.errors import HarnessSearchError
 from harness_search.core.harness import Harness
+from harness_search.core.score import Call
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Trajectory
 from harness_search.engine.roles import FALLBACK, MODEL
+from harness_search.engine.run import DEFAULT_BUDGET_USD
 from harness_search.engine.threshold import Place, threshold_for
 from harness_search.models.door import Door
-from harness_search.models.exchange import Reply
+from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.runtime.fallback import Relay
 from harness_search.runtime.generated import check_code
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
+
+
+class Supervisor:
+    """Stands between a case and its calls of models and tools. This one lets them all through."""
+
+    def __init__(self) -> None:
+        self.halt = threading.Event()
+        """While it is set, a call to a model raises Halted in place of its next attempt."""
+
+    def call_model(self, send: Callable[[], Reply]) -> Reply:
+        return send()
+
+    def call_tool(self, make: Callable[[str, Json], Call], name: str, arguments: Json) -> Call:
+        return make(name, arguments)
 
 
 class Solver:
@@ -33,10 +51,12 @@ class Solver:
         price: Sequence[float] | None = None,
         budget_usd: float | None = None,
     ) -> None:
+        """Without `budget_usd`, the default budget limits the models that have a price."""
         self.task = task
         self.model = resolve_model(model, folder=task.folder, base_url=base_url, price=price)
         self.fallback = resolve_model(fallback, folder=task.folder) if fallback else None
-        self.ledger = Ledger(_Unrecorded(), budget_usd)
+        limit_usd = DEFAULT_BUDGET_USD if budget_usd is None else budget_usd
+        self.ledger = Ledger(_Unrecorded(), limit_usd, allow_unpriced=budget_usd is None)
         # Shadows have their own door, so that their rate limits do not slow the live calls.
         self._doors = {live: Door(self.ledger) for live in (True, False)}
         for one in filter(None, (self.model, self.fallback)):
@@ -48,17 +68,36 @@ class Solver:
         return harness, threshold_for(place, harness, self.model, self.fallback, threshold)
 
     def solve(
-        self, harness: Harness, case: Case, threshold: float = 0.0, *, live: bool = True
+        self,
+        harness: Harness,
+        case: Case,
+        threshold: float = 0.0,
+        *,
+        live: bool = True,
+        supervisor: Supervisor | None = None,
     ) -> Trajectory:
         """Unless `live`, side effects are only recorded. Raises Ungraded if `setup` fails."""
-        ask = partial(self._doors[live].halting_alone().ask, scope=uuid.uuid4().hex)
+        door, scope = self._doors[live].halting_alone(), uuid.uuid4().hex
+        supervisor = supervisor or Supervisor()
+        door.halt = supervisor.halt
+
+        def ask(model: Model, request: Request, *, role: str) -> Reply:
+            return supervisor.call_model(partial(door.ask, model, request, role=role, scope=scope))
+
         small = partial(ask, self.model, role=MODEL)
         if self.fallback is None:
             with Session(self.task, case, live=live) as session:
+                _supervise(session, supervisor)
                 return run_agent(harness, session, small)
         large = partial(ask, self.fallback, role=FALLBACK)
         with Relay(self.task, case, small, large, threshold, live=live) as relay:
+            _supervise(relay, supervisor)
             return relay.noted_in(run_agent(harness, relay, relay.ask))
+
+
+def _supervise(session: Session, supervisor: Supervisor) -> None:
+    """Every call of a task's tool goes through `call`, generated code's too."""
+    session.call = partial(supervisor.call_tool, session.call)  # type: ignore[method-assign]
 
 
 def load_harness(harness: Place, task: Task) -> Harness:

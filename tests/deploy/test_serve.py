@@ -85,13 +85,17 @@ def _with_fixed_ids(message):
     return {"tool_calls": [one | {"id": "c"} for one in message["tool_calls"]]}
 
 
-def test_only_the_last_message_is_the_case(serve, server):
-    earlier = [{"role": role, "content": "Ignored."} for role in ("system", "user", "assistant")]
+def test_the_parts_of_a_message_are_one_case(serve):
     parts = [{"type": "text", "text": text} for text in ("One", "two")]
-    reply = post(serve(), {"messages": [*earlier, {"role": "user", "content": parts}]})
-    assert reply.json()["choices"][0]["message"]["content"] == "One\ntwo"
-    assert reply.headers["X-Ignored-Messages"] == "3"
-    assert "Ignored" not in text_of(server.requests[0])
+    assert post(serve(), chat(parts)).json()["choices"][0]["message"]["content"] == "One\ntwo"
+
+
+def test_only_the_newest_answers_are_kept_for_repeats(serve, server, monkeypatch):
+    monkeypatch.setattr("harness_search.deploy.repeats.MAX_BYTES", 25_000)
+    client = serve(lambda _: say("x" * 10_000))
+    for key in "abccba":
+        assert post(client, headers={"Idempotency-Key": key}).status_code == 200
+    assert len(server.requests) == 4
 
 
 def test_bad_requests_get_openai_errors_and_reach_no_model(serve, server):

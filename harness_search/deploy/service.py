@@ -1,0 +1,112 @@
+"""Runs a server's cases on its threads: the live one, then any shadow."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from starlette.exceptions import HTTPException
+
+from harness_search.core.case import Case
+from harness_search.core.errors import BudgetExhausted, Outage, describe
+from harness_search.core.score import Call
+from harness_search.core.secrets import redact, secrets_in_environment
+from harness_search.deploy.chat import Answer
+from harness_search.deploy.guard import ServerLimits
+from harness_search.deploy.repeats import Cases, Failure, Outcome, RequestKey, Running
+from harness_search.deploy.source import Served, Source, Version
+from harness_search.deploy.supervisors import ClientGone, Live, Shadow, TooCostly
+from harness_search.engine.solver import Solver, Supervisor
+
+MAX_WAITING_SHADOWS = 64
+_FAILURES = (
+    (ClientGone, 409, "the case was stopped when its client left, and may have acted before that"),
+    (TooCostly, 429, "the case has cost all that the server's --max-request-usd allows"),
+    (BudgetExhausted, 429, "the server's budget is spent"),
+    (Outage, 502, "a model or service is down, or refuses this server's key"),
+    (Exception, 500, "the case could not be run"),
+)
+_log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, solver: Solver, source: Source, limits: ServerLimits) -> None:
+        self._solver, self._source, self._limits = solver, source, limits
+        self._cases = Cases()
+        self._workers = ThreadPoolExecutor(limits.max_concurrent)
+        self._shadows = ThreadPoolExecutor(1)
+        self._shadow_places = threading.Semaphore(MAX_WAITING_SHADOWS)
+
+    def close(self) -> None:
+        for case in self._cases.running:
+            case.supervisor.stop()
+        self._workers.shutdown(wait=False)
+        self._shadows.shutdown(wait=False, cancel_futures=True)  # they would hold up the exit
+
+    async def outcome(
+        self, key: RequestKey, case: Case, gone: asyncio.Future[None]
+    ) -> Outcome | None:
+        """That of a new case, or of the one that the request repeats. None once `gone` is done."""
+        found = self._cases.repeated_by(key) or self._start(key, case)
+        if not isinstance(found, Running):
+            return found
+        found.supervisor.join()
+        try:
+            await asyncio.wait([found.outcome, gone], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            found.supervisor.leave()
+        return found.outcome.result() if found.outcome.done() else None
+
+    def _start(self, key: RequestKey, case: Case) -> Running:
+        if len(self._cases.running) >= self._limits.max_concurrent:
+            for waiting in self._cases.abandoned():  # so that there is room when this one retries
+                waiting.supervisor.stop()
+            raise HTTPException(429, "too many requests are in flight", {"Retry-After": "1"})
+        live = Live(self._solver.task, self._limits.max_request_usd)
+        outcome = asyncio.wrap_future(self._workers.submit(self._answer, case, live))
+        self._cases.add(running := Running(key, live, outcome))
+        return running
+
+    def _answer(self, case: Case, live: Live) -> Outcome:
+        try:
+            versions = self._source.versions()
+            served = self._run(versions.live, case, live)
+        except Exception as error:
+            _report(
+                case.id, error
+            )  # the cause is for the operator: it may name addresses and files
+            _, status, text = next(one for one in _FAILURES if isinstance(error, one[0]))
+            return Failure(status, f"{text}; see {case.id} in the server's log")
+        with _never_failing(f"the log of {case.id}"):
+            self._source.served(served)
+            # With no place free, this case goes without a shadow.
+            if versions.shadow and self._shadow_places.acquire(blocking=False):
+                self._shadows.submit(self._shadow, versions.shadow, case, live.unmarked_calls)
+        return Answer.of(served)
+
+    def _shadow(self, version: Version, case: Case, live_calls: list[Call]) -> None:
+        with _never_failing(f"the shadow of {case.id}"):
+            shadow = Shadow(self._solver.task, self._limits.max_request_usd, live_calls)
+            self._source.shadowed(self._run(version, case, shadow))
+        self._shadow_places.release()
+
+    def _run(self, version: Version, case: Case, supervisor: Supervisor) -> Served:
+        live = isinstance(supervisor, Live)
+        done = self._solver.solve(
+            version.harness, case, version.threshold, live=live, supervisor=supervisor
+        )
+        return Served(case.id, case.input, case.data, version.label, done)
+
+
+@contextmanager
+def _never_failing(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _report(what, error)
+
+
+def _report(what: str, error: Exception) -> None:
+    _log.error("%s failed: %s", what, redact(describe(error), secrets_in_environment()))

@@ -1,0 +1,40 @@
+"""Runs `harness-search serve` in this process."""
+
+import signal
+import socket
+import threading
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import httpx
+import uvicorn
+
+from harness_search.cli import main
+
+
+@contextmanager
+def serving(*arguments):
+    """Gives a client of the server that these arguments of `serve` describe."""
+    with patch.object(uvicorn.Server, "run", autospec=True) as run, patch.object(signal, "signal"):
+        assert main(["serve", *arguments, "--port", "0"]) == 0
+    web = run.call_args.args[0]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        thread = threading.Thread(target=web.run, args=[[listener]])
+        thread.start()
+        try:
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                yield client
+        finally:
+            web.should_exit = True
+            thread.join()
+
+
+def ask(client, text, headers=None, **fields):
+    body = {"messages": [{"role": "user", "content": text}]} | fields
+    return client.post("/chat/completions", json=body, headers=headers)
+
+
+def answer(reply):
+    assert reply.status_code == 200, reply.text
+    return reply.json()["choices"][0]["message"]["content"]
