@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 from rich import box
 from rich.console import RenderableType
@@ -12,7 +13,7 @@ from rich.table import Table
 
 from harness_search.cli.output import Output, line
 from harness_search.core.data import Json, as_text, plain
-from harness_search.core.errors import HarnessSearchError, Interrupted, one_line
+from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted, one_line
 from harness_search.core.harness import Harness
 from harness_search.deploy.registry.gate import Gate
 from harness_search.deploy.registry.policy import shown
@@ -95,10 +96,17 @@ def _show(registry: Registry, args: Namespace) -> Output:
     before = registry.version(version.parent).harness if version.parent else Harness()
     diff = version.harness.diff(before)
     if args.save:
-        version.harness.save(args.save)
+        _save(version.harness, Path(args.save))
     title = f"v{version.id} of {version.scope}, by {version.author}: {one_line(version.summary)}"
     lines = [line(title, "bold"), line(diff), *(_checks(gate) if gate else [])]
     return Output(plain(version) | {"diff": diff, "evidence": _gate(gate)}, lines)
+
+
+def _save(harness: Harness, folder: Path) -> None:
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        harness.save(folder)
+    elif Harness.load(folder) != harness:
+        raise BadInput(f"{folder} holds another harness; give --save a new folder")
 
 
 def _recheck(registry: Registry, args: Namespace) -> Output:

@@ -69,9 +69,9 @@ def test_the_project_sends_what_run_sends_and_holds_no_cases(mine, server, capfd
     out = mine.rename("gone").resolve().with_name("out")
     assert "the-answer" not in (out / "tasks/mine/task.py").read_text()
     needs = " ".join(tomllib.loads((out / "pyproject.toml").read_text())["project"]["dependencies"])
-    assert "openhands-sdk==" in needs and "PyYAML>=" in needs and "harness" not in needs
+    assert "litellm" in needs and "PyYAML>=" in needs and "harness" not in needs
     assert "uvicorn" in needs and "pydantic-monty" in needs and "dspy" not in needs
-    assert (out / "harness_search/runtime/sdk.py").is_file()
+    assert (out / "harness_search/cli/__init__.py").is_file()
 
     monkeypatch.setattr(sys, "argv", ["main.py", "Where is A1?"])
     with pytest.raises(SystemExit, match="0"):
@@ -113,11 +113,6 @@ def test_keys_missing_files_and_full_folders_are_refused(mine, in_tmp, monkeypat
     assert not out.exists()
 
 
-def test_cases_that_a_tool_shares_are_pointed_out(mine, in_tmp):
-    (mine / "data/tickets.txt").write_text("Where is order A3?")
-    assert "data/tickets.txt holds the text" in export("mine", in_tmp / "out").warnings[-1]
-
-
 def test_a_generator_of_cases_stays_behind(in_tmp):
     assert export("support", in_tmp / "out").files == ["task.py"]
 
@@ -148,7 +143,7 @@ task = hs.Task("Do.", [{"input": "Hi."}], [add])
     [
         "import reads_by_a_made_name",
         "import sys; sys.path.append(str(Path(__file__).parents[1])); import from_outside",
-        "Path('mine/notes.txt').read_text()",
+        "Path('mine/no' + 'tes.txt').read_text()",
     ],
 )
 def test_the_copy_must_load_without_the_original(mine, in_tmp, line):
@@ -172,16 +167,16 @@ def test_a_models_key_is_refused_whatever_its_variable_is_called(mine, in_tmp, m
         export("mine", in_tmp / "out", model=hs.Model("m", api_key_env="GATEWAY"))
 
 
-def test_a_case_is_pointed_out_however_its_file_quotes_it(mine, in_tmp):
+def test_a_case_is_found_however_its_file_quotes_it(mine, in_tmp):
     text = 'Où est "A3"?\nIt\'s late.'
     (mine / "task.py").write_text(TASK + f"CASES[0]['input'] = {text!r}")
     (mine / "data/a.json").write_text(json.dumps(text))
     (mine / "data/b.json").write_text(json.dumps(text, ensure_ascii=False))
     (mine / "data/c.csv").write_text(text.replace('"', '""'), newline="\r\n")
     (mine / "data/d.py").write_text(repr(text))
-    warnings = export("mine", in_tmp / "out").warnings
-    named = {one.split()[0] for one in warnings if "holds the text" in one}
-    assert named == {"task.py", "data/a.json", "data/b.json", "data/c.csv", "data/d.py"}
+    named = "data/a.json, data/b.json, data/c.csv, data/d.py, task.py;"
+    with pytest.raises(hs.BadInput, match=named):
+        export("mine", in_tmp / "out")
 
 
 def test_a_local_build_of_a_library_gives_a_valid_requirement(mine, in_tmp, monkeypatch):

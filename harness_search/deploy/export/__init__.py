@@ -19,10 +19,10 @@ from harness_search.core.data import digest, plain
 from harness_search.core.errors import BadInput, describe
 from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.task import Task
+from harness_search.deploy.export.case_leaks import refuse_cases
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.engine.solver import load_harness
 from harness_search.engine.threshold import Fitted, Place, threshold_for
-from harness_search.inputs.cases import load_cases
 from harness_search.inputs.tasks import BUNDLED, bundled_tasks, load_task
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
 
@@ -32,8 +32,6 @@ _KEY = re.compile(
     r"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE", re.ASCII
 )
 _KEY_NAME = re.compile(r'(key|token|secret|password|authorization|sig)("\s*:|=)', re.I)
-_SHORTEST_INPUT = 12  # shorter ones occur by chance
-_INPUTS_LOOKED_FOR = 200
 _LOAD = """
 import json, sys
 from harness_search.core.data import digest
@@ -71,7 +69,7 @@ def export(
     options: Mapping[str, Any] = {},
     include: Iterable[str] = (),
 ) -> Exported:
-    """`out` is written only once the exported task has loaded, and holds no key."""
+    """`out` is written only once the exported task has loaded, and holds no key or case."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise BadInput(f"{out} is not empty; give a new folder as --out")
     if not model and (fallback or base_url or price):
@@ -86,6 +84,7 @@ def export(
     models = {flag: one for flag, one in (("model", small), ("fallback", large)) if one}
     name = re.sub(r"[^A-Za-z0-9]+", "_", task.name).strip("_") or "task"
     needed = TaskFiles.of(task, file, include)
+    refuse_cases(task, needed)
     if file is None:
         code = f"import harness_search as hs\n\ntask = hs.Task({task.instructions!r}, [])\n"
         needed.contents["task.py"] = code.encode()
@@ -115,7 +114,7 @@ def export(
         _refuse_keys(project, models.values())
         _check_same(task, project, entry, {"instructions": instructions, **options})
         _publish(project, out)
-    return Exported(sorted(needed.contents), list(_warnings(task, needed)))
+    return Exported(sorted(needed.contents), list(_warnings(needed)))
 
 
 def _python_file(source: str) -> Path | None:
@@ -206,23 +205,6 @@ def _publish(project: Path, out: Path) -> None:
         raise BadInput(f"cannot write {out} ({describe(error)}); give another --out") from error
 
 
-def _warnings(task: Task, files: TaskFiles) -> Iterator[str]:
+def _warnings(files: TaskFiles) -> Iterator[str]:
     for name in sorted(files.left_out):
         yield f"{name} is left out, as it may hold cases or keys; copy it in if a tool needs it"
-    try:
-        inputs = [case.input for case in load_cases(task)[:_INPUTS_LOOKED_FOR]]
-    except BadInput:  # a task needs no cases to be exported
-        return
-    forms = {form for text in inputs if len(text) >= _SHORTEST_INPUT for form in _as_stored(text)}
-    for name, content in files.contents.items():
-        lines = content.replace(b"\r\n", b"\n")
-        if any(form in lines for form in forms):
-            yield f"{name} holds the text of a case; read it before you pass the project on"
-
-
-def _as_stored(text: str) -> list[bytes]:
-    """As plain text, CSV, Python and JSON write it."""
-    bare = text.replace("\r\n", "\n")
-    quoted = (repr(text), json.dumps(text), json.dumps(text, ensure_ascii=False))
-    forms = (bare, bare.replace('"', '""'), *(one[1:-1] for one in quoted))
-    return [form.encode(errors="replace") for form in forms]

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness_search.core.errors import BadInput, describe
 from harness_search.core.task import Task
 from harness_search.deploy.export.task_code import without_measurement
+from harness_search.deploy.export.task_paths import from_working_folder, patterns
 
 MAX_BYTES = 200_000_000
 _NEVER = re.compile(
@@ -28,6 +29,8 @@ class TaskFiles:
     libraries: set[str] = field(default_factory=set)
     """Imported modules that are not in the folder."""
     left_out: set[str] = field(default_factory=set)
+    included: list[Path] = field(default_factory=list)
+    """What the user named."""
     _bytes: int = 0
 
     @classmethod
@@ -41,8 +44,12 @@ class TaskFiles:
             path = files._within(files.folder / name)
             if path is None:
                 raise BadInput(f"--include {name}: there is no such file inside {files.folder}")
+            files.included.append(path)
             files._add(path)
         return files
+
+    def is_included(self, name: str) -> bool:
+        return any((self.folder / name).is_relative_to(path) for path in self.included)
 
     def _add(self, path: Path) -> None:
         name = path.relative_to(self.folder).as_posix()
@@ -68,11 +75,20 @@ class TaskFiles:
         self.contents[name] = path.read_bytes()
         if path.suffix == ".py":
             self.contents[name] = without_measurement(self.contents[name])
-            for node in ast.walk(ast.parse(self.contents[name])):
+            module = ast.parse(self.contents[name])
+            for text in from_working_folder(module):
+                if any(os.path.isfile(root / text) for root in (Path(), self.folder)):  # noqa: PTH113
+                    raise BadInput(
+                        f"{name} looks for {text} in the working folder, where the exported "
+                        "project will not have it; find it from __file__"
+                    )
+            for node in ast.walk(module):
                 for named in filter(None, map(self._within, self._named(node, path.parent))):
                     self._add(named)
 
     def _named(self, node: ast.AST, here: Path) -> Iterator[Path]:
+        for pattern in patterns(node):
+            yield from sorted({*here.glob(pattern), *self.folder.glob(pattern)})
         match node:
             case ast.Constant(str(text)):
                 yield from (here / text, self.folder / text)
