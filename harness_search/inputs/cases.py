@@ -1,6 +1,5 @@
 """A task's cases, validated and split."""
 
-import math
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -15,10 +14,17 @@ from harness_search.core.errors import BadInput, one_line
 from harness_search.core.exact import exact
 from harness_search.core.splits import assign_splits
 from harness_search.core.task import Task
+from harness_search.inputs.cells import as_builtin, is_blank
 from harness_search.inputs.limits import check_value
 from harness_search.inputs.messages import first_turn, messages_in
 from harness_search.inputs.record import FIELDS, Columns, Record, fold, no_column, split_named
-from harness_search.inputs.sources import read_source
+from harness_search.inputs.sources import Source, read_source
+from harness_search.inputs.transcripts import (
+    check_expected,
+    has_reply,
+    log_under_input,
+    may_hold_answer,
+)
 
 LOGGED_ANSWER = "logged_answer"
 """The key in `case.data` that a case has if it came from a log."""
@@ -28,6 +34,8 @@ def load_cases(task: Task) -> list[Case]:
     """The cases, in an order that depends on their ids alone: any prefix is a fair sample."""
     source = read_source(task, "cases")
     drafts = [as_case(record, source.columns) for record in source.records]
+    if any(LOGGED_ANSWER in case.data for case in drafts):
+        _check_logs(source, drafts)
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
     for record, case in zip(source.records, _with_ids(drafts), strict=True):
@@ -36,7 +44,7 @@ def load_cases(task: Task) -> list[Case]:
                 f"{record.where}: the id {one_line(case.id, 60)!r} is also that of "
                 f"{places[case.id].removeprefix(f'{source.name}, ')}; make ids unique, or drop them"
             )
-        if task.grade in (None, exact) and _is_blank(case.expected):
+        if task.grade in (None, exact) and is_blank(case.expected):
             raise BadInput(
                 f"{record.where}: there is no `expected` to compare the answer with; "
                 "add it, or give the task a grader of its own"
@@ -46,26 +54,37 @@ def load_cases(task: Task) -> list[Case]:
     return assign_splits(ordered, stateful=task.setup is not None)
 
 
+def _check_logs(source: Source, cases: list[Case]) -> None:
+    for record, case in zip(source.records, cases, strict=True):
+        if has_reply(case.input):  # beside logs, it is likely to be one
+            raise may_hold_answer(record.where)
+    first_turns = {digest(case.input, case.expected, case.data) for case in cases}
+    if len(first_turns) == 1 and len({digest(messages_in(r.value)) for r in source.records}) > 2:
+        raise BadInput(
+            f"{source.name}: every log has the same first turn, and only that turn is used; "
+            "remove the examples or the greeting that the logs start with"
+        )
+
+
 def as_case(record: Record, columns: Mapping[str, str]) -> Case:
     """The record as a case, whose id is empty if the record has none."""
     where = record.where
     fields, data = _fields(record, columns)
     check_value([*fields.values(), *data.values()], where)
-    if _is_blank(fields.get("input")) and (messages := messages_in(data)):
-        turn = first_turn(messages, where)
-        calls = [call.model_dump() for call in turn.calls]
-        check_value(calls, where)  # their arguments were text until now
-        data = {key: value for key, value in data.items() if key not in ("messages", "tools")}
-        data |= {"calls": calls, LOGGED_ANSWER: turn.answer}
-        fields["input"] = turn.input
-        if _is_blank(fields.get("expected")):
-            fields["expected"] = turn.answer
+    if is_blank(fields.get("input")):
+        messages = messages_in(data)
+    else:
+        messages = log_under_input(
+            fields["input"], fields.get("expected"), data.get("calls"), where
+        )
+    if messages:
+        fields, data = _from_log(messages, fields, data, where)
     if "input" not in fields:
         raise no_column(where, "input", [*fields, *data])
-    if _is_blank(fields["input"]):
+    if is_blank(fields["input"]):
         raise BadInput(f"{where}: `input` is empty; fill it in, or delete the row")
     expected = fields.get("expected")
-    if _is_blank(expected) and (isinstance(data, Columns) or not isinstance(expected, str)):
+    if is_blank(expected) and (isinstance(data, Columns) or not isinstance(expected, str)):
         expected = None
     return Case(
         id=_label(fields.get("id"), "id", where),
@@ -75,6 +94,21 @@ def as_case(record: Record, columns: Mapping[str, str]) -> Case:
         split=_split(fields.get("split"), where) or record.split,
         group=_label(fields.get("group"), "group", where) or None,
     )
+
+
+def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tuple[Json, Json]:
+    check_value(messages, where)
+    turn = first_turn(messages, where)
+    calls = [call.model_dump() for call in turn.calls]
+    check_value(calls, where)  # their arguments were text until now
+    kind = Columns if isinstance(data, Columns) else dict
+    data = kind((key, value) for key, value in data.items() if key not in ("messages", "tools"))
+    if calls or turn.answer or is_blank(data.get("calls")):  # else it is only a request
+        data |= {"calls": calls, LOGGED_ANSWER: turn.answer}
+    if is_blank(fields.get("expected")):
+        return fields | {"input": turn.input, "expected": turn.answer}, data
+    check_expected(messages, fields["expected"], turn.answer, where)
+    return fields | {"input": turn.input}, data
 
 
 def _fields(record: Record, columns: Mapping[str, str]) -> tuple[Json, Json]:
@@ -118,28 +152,23 @@ def _with_ids(cases: list[Case]) -> Iterator[Case]:
         yield replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}")
 
 
-def _is_blank(value: object) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or (isinstance(value, float) and math.isnan(value))
-
-
 def _text(value: object, field: str, where: str) -> str:
     try:
-        text = value if isinstance(value, str) else as_text(to_jsonable_python(value))
+        text = value if isinstance(value, str) else as_text(to_jsonable_python(as_builtin(value)))
     except ValueError as error:
         raise BadInput(f"{where}: `{field}` has no JSON form; give it as text") from error
     return unicodedata.normalize("NFC", text)
 
 
 def _label(value: Any, field: str, where: str) -> str:
+    value = as_builtin(value)
     if isinstance(value, float) and value.is_integer():  # pandas, for a column with gaps
         value = int(value)
-    return "" if _is_blank(value) else _text(value, field, where).strip()
+    return "" if is_blank(value) else _text(value, field, where).strip()
 
 
 def _split(value: object, where: str) -> Split | None:
-    if _is_blank(value):
+    if is_blank(value):
         return None
     if split := split_named(value):
         return split

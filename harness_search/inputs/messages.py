@@ -1,25 +1,35 @@
-"""OpenAI-style message lists."""
+"""Lists of messages, and the first turn of one."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from harness_search.core.data import Json, as_text
 from harness_search.core.errors import BadInput, one_line
 from harness_search.core.harness import FINISH, Example, ExampleCall
+from harness_search.inputs.calls import call_id, parse_call
+from harness_search.inputs.cells import as_builtin
+from harness_search.inputs.dialects import as_openai, has_content, role_of
+from harness_search.inputs.record import fold
 
 _UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 
 
-def is_conversation(value: object) -> bool:
-    if not isinstance(value, list | tuple) or not value or not isinstance(value[0], Mapping):
+def is_conversation(value: object, input_column: str = "input") -> bool:
+    if not isinstance(value, list | tuple) or not value:
         return False
-    return "role" in value[0] and "content" in value[0] and "input" not in value[0]
+    first = value[0]
+    if isinstance(first, Mapping) and fold(input_column) in map(fold, first):
+        return False  # a list of cases
+    if isinstance(first, Mapping) and "role" in first and "content" in first:
+        return True
+    return has_content(first) and all(map(role_of, value))
 
 
 def messages_in(value: object) -> Any:
     """The message list of a log, bare or under `messages`; None if the value is no log."""
     messages = value.get("messages") if isinstance(value, Mapping) else value
+    if hasattr(messages, "tolist"):  # from a pandas frame
+        messages = as_builtin(messages)
     return messages if is_conversation(messages) else None
 
 
@@ -31,11 +41,11 @@ def first_turn(messages: list[Any], where: str) -> Example:
     turn = _Turn()
     for number, message in enumerate(messages, 1):
         try:
-            if not isinstance(message, Mapping):
-                raise ValueError("not an object with a `role`")
-            if message.get("role") == "user" and turn.replied:
+            parts = list(as_openai(message))
+            if turn.replied and parts[0]["role"] == "user":
                 break
-            turn.add(message)
+            for part in parts:
+                turn.add(part)
         except ValueError as error:
             raise BadInput(f"{where}, message {number}: {error}; mend or drop this log") from error
     if not turn.request:
@@ -52,59 +62,44 @@ class _Turn:
         self.replied = False
         self._waiting: list[tuple[object, Json]] = []
 
-    def add(self, message: Mapping[str, Any]) -> None:
-        role, content = message.get("role"), message.get("content")
+    def add(self, message: Json) -> None:
+        role, content = message["role"], message["content"]
         if role == "user":
             self.request += filter(None, [_text(content)])
         elif role == "assistant":
             if self.request:  # else a greeting
                 self._reply(message)
-        elif role in ("tool", "function"):
+        elif role == "tool":
             result = _text(content) if _is_parts(content) else as_text(content or "")
-            self._result(message.get("tool_call_id"), result)
-        elif role not in ("system", "developer"):
-            raise ValueError(f"the role {one_line(role, 40)!r} is not user, assistant or tool")
+            self._result(message["tool_call_id"], result)
 
-    def _reply(self, message: Mapping[str, Any]) -> None:
-        legacy = message.get("function_call")
-        calls = message.get("tool_calls") or ([legacy] if legacy else [])
+    def _reply(self, message: Json) -> None:
+        calls = message["tool_calls"]
         if not isinstance(calls, list | tuple):
             raise ValueError("`tool_calls` is not a list")
-        text = _text(message.get("content") or message.get("refusal"))
-        self.replied, self._waiting = True, []
+        text = _text(message["content"])
+        self.replied = True
         self.answer = None if calls else text or self.answer  # text beside a call is narration
+        earlier, self._waiting = self._waiting, []
         for entry in calls:
             name, arguments = parse_call(entry)
             call = {"name": name, "arguments": arguments}
-            self._waiting.append((entry.get("id"), call))
+            self._waiting.append((call_id(entry), call))
             if name == FINISH:
                 self.answer = as_text(arguments.get("message", text))
             else:
                 self.calls.append(call)
+        # The Responses API gives each of several calls a message, and then their results.
+        self._waiting += [waiting for waiting in earlier if waiting[0] is not None]
 
-    def _result(self, call_id: object, result: str) -> None:
+    def _result(self, answered: object, result: str) -> None:
         for index, (waiting_id, call) in enumerate(self._waiting):
-            if call_id is None or waiting_id in (None, call_id):
+            if answered is None or waiting_id in (None, answered):
                 call["result"] = result
                 del self._waiting[index]
                 return
         if self.request:
-            raise ValueError(f"the result for {one_line(call_id, 40)!r} answers no call")
-
-
-def parse_call(entry: object) -> tuple[str, Json]:
-    """The name and arguments of a call, flat or under `function`. Raises ValueError."""
-    call = (entry.get("function") or entry) if isinstance(entry, Mapping) else None
-    if not isinstance(call, Mapping) or not isinstance(name := call.get("name"), str):
-        raise ValueError("a tool call has no `name`")
-    arguments = call.get("arguments") or {}
-    try:
-        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, Mapping):
-        raise ValueError(f"the arguments of {one_line(name, 64)} are not a JSON object")
-    return name, {str(key): value for key, value in arguments.items()}
+            raise ValueError(f"the result for {one_line(answered, 40)!r} answers no call")
 
 
 def _is_parts(content: object) -> bool:
@@ -125,7 +120,7 @@ def _part_text(part: object) -> str:
         return part or ""
     if not isinstance(part, Mapping):
         return as_text(part)
-    if part.get("type") in _UNSPOKEN_PARTS:
+    if part.get("type") in _UNSPOKEN_PARTS or part.get("thought") is True:
         return ""
     text = part.get("refusal") or part.get("text")
     if not isinstance(text, str):  # without its image, a request would be another request

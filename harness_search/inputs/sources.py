@@ -46,7 +46,7 @@ def read_source(task: Task, attribute: str) -> Source:
         object.__setattr__(task, attribute, values)
     if not records:
         raise BadInput(f"{name}: there are no cases; add rows with an `input`")
-    if is_conversation(values):
+    if is_conversation(values, options.get("input", "input")):
         records = [Record(name, values)]
     return Source(name, records, {key: options[key] for key in FIELDS if key in options})
 

@@ -74,7 +74,7 @@ def read_json(path: Path, input_column: str) -> Iterator[Record]:
         lists = {key: value for key, value in whole.items() if isinstance(value, list)}
         parts = {key: _items(f"{path}, {key}", value) for key, value in lists.items()}
         wrapped = len(parts) == 1 or all(map(split_named, parts))  # as in {"cases": [...]}
-        if parts and wrapped and not any(map(is_conversation, lists.values())):
+        if parts and wrapped and not any(is_conversation(v, input_column) for v in lists.values()):
             return joined_splits(parts, str(path))
     return iter(records)
 
