@@ -3,10 +3,12 @@
 import json
 import re
 import unicodedata
+from array import array
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from datetime import datetime, time
 from decimal import Decimal
+from numbers import Integral, Real
 from typing import Any
 
 from harness_search.core.case import Case
@@ -63,11 +65,13 @@ def same(
         return inner(stated, actual)
     if stated is None or actual is None or isinstance(actual, list | Mapping):
         return stated is actual
-    if is_number(expected) and (is_number(actual) or not strict or isinstance(stated, str)):
-        number = _number(actual)
-        if number is not None and is_close(expected, number, abs_tol, rel_tol):
+    is_text = isinstance(actual, str)
+    wanted_number = as_number(expected)
+    if wanted_number is not None and (not strict or isinstance(stated, str) or not is_text):
+        number = _parsed(actual) if is_text else as_number(actual)
+        if number is not None and is_close(wanted_number, number, abs_tol, rel_tol):
             return True
-    if strict and isinstance(stated, str) != isinstance(actual, str):
+    if strict and isinstance(stated, str) != is_text:
         return False
     return folded(as_text(actual)) in _spellings(expected) or _same_time(expected, actual)
 
@@ -78,34 +82,41 @@ def members(value: Mapping[Any, Any]) -> dict[str, Any]:
     return {unicodedata.normalize("NFC", k): v for k, v in zip(keys, value.values(), strict=True)}
 
 
-def is_number(value: object) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+def as_number(value: Any) -> float | Decimal | None:
+    """The value if it is a number, of Python's or numpy's. A bool is none."""
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+        return None
+    if isinstance(value, Decimal):
+        return value
+    return int(value) if isinstance(value, Integral) else float(value)
 
 
 def is_close(
     expected: float | Decimal, actual: float | Decimal, abs_tol: float, rel_tol: float
 ) -> bool:
-    if not (as_decimal(expected).is_finite() and as_decimal(actual).is_finite()):
+    wanted, given = _decimal(expected), _decimal(actual)
+    if not (wanted.is_finite() and given.is_finite()):
         return False
-    wanted, given = as_decimal(expected), as_decimal(actual)
-    if given in (wanted, Decimal(str(expected))):
+    if given in (wanted, Decimal(str(expected))) or expected == actual:
         return True
-    return abs(given - wanted) <= max(as_decimal(abs_tol), as_decimal(rel_tol) * abs(wanted))
+    return abs(given - wanted) <= max(_decimal(abs_tol), _decimal(rel_tol) * abs(wanted))
 
 
-def as_decimal(number: float | Decimal) -> Decimal:
-    """Without a float's noise: 0.1 + 0.2 is 0.3. A number that needs all its digits keeps them."""
+def _decimal(number: float | Decimal) -> Decimal:
+    """Without a float's noise: 0.1 + 0.2 is 0.3, and so is a 32-bit 0.3 from a Parquet file."""
     if not isinstance(number, float):
         return Decimal(number)
-    short = f"{number:.12g}"
-    is_noisy = abs(number) < 1e12 and short == f"{number:.15g}"
-    return Decimal(short if is_noisy else str(number))
+    if abs(number) < 1e12:
+        if (short := f"{number:.12g}") == f"{number:.15g}":
+            return Decimal(short)
+        for short in (f"{number:.{digits}g}" for digits in (6, 7, 8)):
+            if array("f", [float(short)])[0] == number:
+                return Decimal(short)
+    return Decimal(str(number))
 
 
-def _number(value: Any) -> Any:
-    if isinstance(value, str):
-        return Decimal(value) if _NUMBER.fullmatch(value.strip()) else None
-    return value if is_number(value) else None
+def _parsed(text: str) -> Decimal | None:
+    return Decimal(text) if _NUMBER.fullmatch(text.strip()) else None
 
 
 def _spellings(value: object) -> set[str]:

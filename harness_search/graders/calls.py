@@ -1,8 +1,9 @@
 """Grades the tool calls that a rollout made."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from harness_search.core.case import Case
 from harness_search.core.data import Json, as_text, plain
@@ -10,7 +11,8 @@ from harness_search.core.errors import BadInput, one_line
 from harness_search.core.exact import same
 from harness_search.core.score import Call, Outcome, Score
 from harness_search.graders.values import expected_of, from_cell, names
-from harness_search.inputs.messages import parse_call
+from harness_search.inputs.calls import parse_call
+from harness_search.inputs.cells import is_blank
 
 _EXAMPLE = '[{"name": "refund", "arguments": {"order_id": "A7"}}], or [] for no calls'
 
@@ -19,31 +21,25 @@ _EXAMPLE = '[{"name": "refund", "arguments": {"order_id": "A7"}}], or [] for no 
 class ExpectedCall:
     name: str
     arguments: Json
-    """Those that are checked. A call may have others."""
-    may_fail: bool = False
-    """True of a logged call: a log does not say whether its result was an error."""
+    is_logged: bool = False
+    """A log gives all the arguments of a call, and does not say whether it failed."""
 
 
 def expected_calls(case: Case) -> list[ExpectedCall]:
     given = case.data.get("calls")
-    entries = from_cell(expected_of(case) if given in (None, "") else given, case, _EXAMPLE)
+    entries = from_cell(expected_of(case) if is_blank(given) else given, case, _EXAMPLE)
     try:
-        return [
-            ExpectedCall(entry, {})
-            if isinstance(entry, str)
-            else ExpectedCall(*parse_call(_checked(entry)), may_fail="result" in entry)
-            for entry in (entries if isinstance(entries, list) else [entries])
-        ]
+        return list(map(_expected, entries if isinstance(entries, list) else [entries]))
     except ValueError as error:
         raise BadInput(f"case {case.id}: {error}; write the calls as {_EXAMPLE}") from error
 
 
-def _checked(entry: object) -> object:
-    """A misspelt `arguments` would leave them all unchecked."""
-    known = {"name", "arguments", "result", "function", "id", "type", "index"}
-    if isinstance(entry, dict) and (unknown := entry.keys() - known):
-        raise ValueError(f"a tool call has the unknown key {one_line(min(unknown), 40)!r}")
-    return entry
+def _expected(entry: Any) -> ExpectedCall:
+    if isinstance(entry, str):
+        return ExpectedCall(entry, {})
+    entry = entry if isinstance(entry, Mapping) else plain(entry)
+    name, arguments = parse_call(entry, strict=True)
+    return ExpectedCall(name, arguments, is_logged=entry.get("result") is not None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,14 +87,24 @@ class ToolCalls:
         return Score(len(pairs) / out_of if out_of else 1, checks, "; ".join(faults[:10]))
 
     def _fits(self, wanted: ExpectedCall, call: Call) -> bool:
-        if call.name != wanted.name or not (call.error is None or wanted.may_fail):
+        if call.name != wanted.name or call.is_invalid:
             return False
+        if call.error is not None and not wanted.is_logged:
+            return False
+        # A logged call ran with the defaults of the arguments that it left out.
+        arguments = (call.defaults if wanted.is_logged else {}) | wanted.arguments
         return all(
-            same(value, plain(call.arguments.get(key)))
-            for key, value in wanted.arguments.items()
+            _has_argument(call, key, value)
+            for key, value in arguments.items()
             if key not in self.ignore_arguments
             and f"{call.name}.{key}" not in self.ignore_arguments
         )
+
+
+def _has_argument(call: Call, key: str, wanted: object) -> bool:
+    if key in call.arguments:
+        return same(wanted, plain(call.arguments[key]))
+    return wanted is None or same(wanted, plain(call.defaults.get(key)))
 
 
 def _pair_up(fits: list[list[bool]]) -> dict[int, int]:

@@ -1,10 +1,10 @@
 """Several graders as one."""
 
-import asyncio
 import inspect
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
 
 from harness_search.core.case import Case
@@ -38,10 +38,31 @@ class Combined:
             if name not in graders or not 0 < weight < math.inf:
                 raise BadInput(f"the weight of {name!r} must be positive and belong to a grader")
 
-    def __call__(self, case: Case, outcome: Outcome) -> Score:
+    def __call__(self, case: Case, outcome: Outcome) -> Score | Awaitable[Score]:
+        """Awaitable if any grade is, so that the caller picks the loop, as for any async grader.
+
+        The other graders run here and now, as they may block or be bound to this thread.
+        """
         if exact in self.graders.values():
             expected_of(case)
-        scores = {name: _score(grader(case, outcome)) for name, grader in self.graders.items()}
+        grades: dict[str, object] = {}
+        with ExitStack() as unawaited:
+            for name, grader in self.graders.items():
+                grades[name] = grade = grader(case, outcome)
+                if inspect.iscoroutine(grade):
+                    unawaited.callback(grade.close)
+            if any(map(inspect.isawaitable, grades.values())):
+                return self._awaited(grades, unawaited.pop_all())
+        return self._total(grades)
+
+    async def _awaited(self, grades: Mapping[str, object], unawaited: ExitStack) -> Score:
+        with unawaited:
+            return self._total(
+                {name: await g if inspect.isawaitable(g) else g for name, g in grades.items()}
+            )
+
+    def _total(self, grades: Mapping[str, object]) -> Score:
+        scores = {name: as_score(grade) for name, grade in grades.items()}
         values = {name: score.value for name, score in scores.items()}
         checks: dict[str, float] = {}
         for name, score in scores.items():
@@ -56,10 +77,6 @@ class Combined:
     def __repr__(self) -> str:
         graders = {name: _fingerprint(grader) for name, grader in self.graders.items()}
         return f"Combined({graders}, weights={dict(self.weights)}, require_all={self.require_all})"
-
-
-def _score(grade: object) -> Score:
-    return as_score(asyncio.run(grade) if inspect.iscoroutine(grade) else grade)
 
 
 def _fingerprint(grader: object) -> str:

@@ -23,6 +23,7 @@ from harness_search.graders.values import names
 
 INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TZ", "VIRTUAL_ENV", "JAVA_HOME")
 """The only variables that the program is given unasked, so that no key reaches it."""
+_CALL_KEYS = ("name", "arguments", "result", "error")
 _TAIL_BYTES = 1_000_000
 
 
@@ -39,7 +40,7 @@ class Command:
         request = {
             "case": {key: getattr(case, key) for key in ("id", "input", "expected", "data")},
             "answer": outcome.answer,
-            "calls": outcome.calls,
+            "calls": [{key: getattr(call, key) for key in _CALL_KEYS} for call in outcome.calls],
             "workspace": str(outcome.workspace),
         }
         # Files and not pipes: a child left running would hold a pipe open.

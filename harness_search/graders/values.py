@@ -7,6 +7,8 @@ from typing import Any
 from harness_search.core.case import Case
 from harness_search.core.data import plain
 from harness_search.core.errors import BadInput, one_line
+from harness_search.inputs.calls import as_mapping
+from harness_search.inputs.cells import as_builtin
 from harness_search.inputs.text_files import STRICT_JSON
 
 
@@ -18,6 +20,11 @@ def expected_of(case: Case) -> Any:
 
 def from_cell(value: object, case: Case, example: str) -> Any:
     """JSON data, which a spreadsheet holds as text."""
+    value = as_builtin(value)
+    if (mapping := as_mapping(value)) is not None:
+        return mapping
+    if isinstance(value, list | tuple):  # as it is, since JSON would make text of a decimal
+        return list(value)
     try:
         return STRICT_JSON.decode(value) if isinstance(value, str) else plain(value)
     except (ValueError, RecursionError) as error:

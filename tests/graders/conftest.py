@@ -2,6 +2,7 @@ import pytest
 
 import harness_search as hs
 from harness_search.core.score import as_score
+from harness_search.runtime.event_loop import resolve
 from harness_search.runtime.session import no_judge
 
 
@@ -11,6 +12,6 @@ def grade(tmp_path_factory):
 
     def grade(grader, expected, answer="", calls=(), ask=no_judge, **data):
         case = hs.Case("c1", "the request", expected, data)
-        return as_score(grader(case, hs.Outcome(answer, calls, workspace, None, ask)))
+        return as_score(resolve(grader(case, hs.Outcome(answer, calls, workspace, None, ask))))
 
     return grade

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import harness_search as hs
 from harness_search.graders import combine, exact, json_fields, numeric
-from harness_search.graders.quantity import numbers_in
+from harness_search.graders.numbers import numbers_in
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150)
 
@@ -78,16 +78,18 @@ def test_a_decimal_comma_is_chosen_and_never_guessed(grade):
 @seeded
 @given(st.decimals(-(10**12), 10**12, places=2), st.sampled_from(["{}", "${:,}.", "({:,} kg)"]))
 def test_any_amount_is_read_back(amount, form):
-    assert numbers_in(form.format(amount)) == [amount]
+    assert [number.value for number in numbers_in(form.format(amount))] == [amount]
 
 
 @seeded
 @given(st.text("019.,'-e$kM \u00a0\u0663²", max_size=20), st.sampled_from(".,"))
 def test_any_text_is_read(text, decimal):
-    assert all(isinstance(number, Decimal) for number in numbers_in(text, decimal))
+    assert all(isinstance(number.value, Decimal) for number in numbers_in(text, decimal))
 
 
-@pytest.mark.parametrize("unit", ["1", "1,", "a", "a1-", " ", "-$", "answer:"])
+@pytest.mark.parametrize(
+    "unit", ["1", "1,", "a", "a1-", " ", "-$", "answer:", "\n", "*", "_", "\\", "<a", "1*", "$"]
+)
 def test_a_runaway_answer_is_graded_quickly(grade, unit):
     start = time.process_time()
     assert grade(numeric(), 5, unit * 50_000).value == 0

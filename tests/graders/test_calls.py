@@ -55,7 +55,20 @@ def test_a_logged_call_may_fail_as_it_did_for_the_teacher(grade):
     assert grade(tool_calls(), logged, calls=[Call("find", FIND.arguments, error="no")]).value == 1
 
 
-@pytest.mark.parametrize("expected", [None, "refund", "5", [{}], [{"name": "find", "args": {}}]])
+def test_an_invalid_call_matches_no_logged_call(grade):
+    refused = Call("find", FIND.arguments, error="no", is_invalid=True)
+    assert grade(tool_calls(), [WANTED[0] | {"result": "ok"}], calls=[refused]).value == 0
+
+
+def test_only_a_logged_call_expects_the_defaults_that_it_left_out(grade):
+    deep = Call("find", {"id": "A7", "deep": True}, defaults={"deep": False})
+    wanted = [WANTED[0], WANTED[0] | {"result": "ok"}]
+    assert [grade(tool_calls(), [one], calls=[deep]).value for one in wanted] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "expected", [None, "refund", "5", [{}], [{"name": "find", "argumets": {}}]]
+)
 def test_unreadable_expected_calls_are_not_a_wrong_answer(grade, expected):
     with pytest.raises(hs.BadInput, match="case c1"):
         grade(tool_calls(), expected)
