@@ -36,8 +36,10 @@ class Numeric:
 
     def __call__(self, case: Case, outcome: Outcome) -> Score:
         expected = self._expected(case)
-        marked = "\n".join(_ANSWER_LINE.findall(outcome.answer))
-        found = numbers_in(marked or outcome.answer, self.decimal)
+        *earlier, last = _ANSWER_LINE.findall(outcome.answer) or [outcome.answer]
+        found = numbers_in(last, self.decimal)
+        if found:  # else the final answer has no number, whatever came before
+            found += numbers_in("\n".join(earlier), self.decimal)
         if found and all(self._fits(expected, number) for number in found):
             return Score(1, {"one number": True, "right number": True})
         stated = one_line(", ".join(map(_show, found)) or "no number", 100)

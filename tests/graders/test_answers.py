@@ -50,6 +50,7 @@ def test_a_number_is_read_however_it_is_written(grade, expected, answer):
         (5, "4-5"),
         (3, "3x4"),
         (5, "Answer: 4\nAnswer: 5"),
+        (5, "Answer: 5?\nAnswer: none"),
         (125, "12,5"),
         (123, "0,123"),
         (1.2, "1.2.3"),
