@@ -1,7 +1,6 @@
 """Runs the command in processes that can be killed, without paying for the SDK's import."""
 
 import atexit
-import importlib
 import json
 import multiprocessing
 import os
@@ -31,9 +30,7 @@ def _context():
 def _command(folder, arguments, max_file_bytes):
     from harness_search.cli import main
     from harness_search.models import pacing
-    from harness_search.runtime import event_loop
 
-    importlib.reload(event_loop)  # its thread did not survive the fork
     os.chdir(folder)
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 from pydantic_core import to_jsonable_python
 
+from harness_search.core.json_form import JsonForm
+
 type Json = dict[str, Any]
 
 
@@ -16,7 +18,7 @@ class Data(BaseModel):
 
 def plain(value: object) -> Any:
     """The value as JSON data. What has no JSON form becomes its text."""
-    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    return JsonForm().of(value)
 
 
 def as_text(value: object) -> str:
@@ -25,10 +27,20 @@ def as_text(value: object) -> str:
 
 def digest(*values: object) -> str:
     """A hash of the content, whatever the order of dictionary keys."""
-    text = json.dumps(values, sort_keys=True, default=_canonical)
+    try:
+        text = json.dumps(values, sort_keys=True, default=_canonical)
+    except (TypeError, ValueError):  # NaT, or keys that JSON cannot write or sort
+        text = json.dumps(plain(values), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _canonical(value: object) -> Any:
-    # A set's order changes from one process to the next.
-    return sorted(map(digest, value)) if isinstance(value, set | frozenset) else plain(value)
+    """Stored runs hold these hashes, so this form stays as it is when `plain` changes."""
+    if isinstance(value, set | frozenset):  # a set's order changes from one process to the next
+        return sorted(map(digest, value))
+    return to_jsonable_python(value, fallback=_whole, bytes_mode="base64")
+
+
+def _whole(value: object) -> Any:
+    is_numpy_scalar = getattr(value, "ndim", None) == 0
+    return str(value) if is_numpy_scalar else plain(value)

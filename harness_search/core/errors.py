@@ -41,6 +41,10 @@ class ToolError(Exception):
     """Raise this in a tool to show the model the message alone, without the exception's name."""
 
 
+class InvalidArguments(ToolError):
+    """A call's arguments were refused, so the tool did not run."""
+
+
 _PLAINER = {
     "tuple_type": "should be a list",
     "string_type": "should be text; put it in quotes",

@@ -1,13 +1,12 @@
 """What a grader is given, and what it gives back."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, SupportsFloat
 
 from harness_search.core.case import Case
-from harness_search.core.data import Json, as_text, plain
+from harness_search.core.data import Json, as_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +73,7 @@ class Score:
 
 
 type Grade = bool | float | Mapping[str, float] | Score
-type Grader = Callable[[Case, Outcome], Grade]
+type Grader = Callable[[Case, Outcome], Grade | Awaitable[Grade]]
 
 
 def as_score(grade: object) -> Score:
@@ -83,25 +82,8 @@ def as_score(grade: object) -> Score:
     return Score.of(grade) if isinstance(grade, Mapping) else Score(_fraction(grade))
 
 
-def exact(case: Case, outcome: Outcome) -> bool:
-    """The default grader: the answer is `case.expected`, but for letter case and spacing."""
-    if _folded(outcome.answer) == _folded(as_text(case.expected)):
-        return True
-    if isinstance(case.expected, str):
-        return False
-    try:
-        answer = json.loads(outcome.answer)
-    except (ValueError, RecursionError):
-        return False
-    same_kind = isinstance(answer, bool) == isinstance(case.expected, bool)
-    return same_kind and bool(answer == plain(case.expected))
-
-
-def _folded(text: str) -> list[str]:
-    return text.casefold().split()
-
-
 def _fraction(value: object) -> float:
-    if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
+    """Sums of floats miss their mark either way: 0.2 + 0.4 + 0.3 + 0.1 is still full marks."""
+    if not isinstance(value, SupportsFloat) or not -1e-6 <= float(value) <= 1 + 1e-6:
         raise ValueError(f"a grade is a bool, a number in 0..1 or named checks, not {value!r}")
-    return float(value)
+    return 1.0 if float(value) > 1 - 1e-9 else max(0.0, float(value))

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from harness_search.core.data import Json
+from harness_search.core.errors import InvalidArguments
+from harness_search.core.schema import violation
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,16 @@ class ToolSpec:
     def is_harmless(self) -> bool:
         """It was declared safe to call with any arguments, any number of times."""
         return self.side_effects is False
+
+    @property
+    def defaults(self) -> Json:
+        properties = self.parameters.get("properties", {}).items()
+        return {k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v}
+
+    def check(self, arguments: Json) -> None:
+        """Raise InvalidArguments unless they fit the schema."""
+        if problem := violation(self.parameters, arguments, formats=True):
+            raise InvalidArguments(f"Invalid arguments: {problem}")
 
     def as_function(self) -> Json:
         """What a model is told of it, in OpenAI's form."""
@@ -53,3 +65,10 @@ class Toolset(ABC):
     @abstractmethod
     def connect(self, context: ToolContext) -> AbstractContextManager[Invoke]:
         """Open the tools for one rollout. Entry, calls and exit happen on one thread."""
+
+    def validate(self, spec: ToolSpec, arguments: Json) -> None:
+        """Raise InvalidArguments if the tool would refuse them. The tool does not run."""
+        spec.check(arguments)
+
+    def require_declared(self) -> None:  # noqa: B027
+        """Raise BadInput if a measurement cannot tell which of these tools it may run."""

@@ -5,7 +5,6 @@ path. That repeats what their import does, and suits locks and connections, whic
 copied. The rest, such as closures and whatever `__main__` defines, is sent by value.
 """
 
-import asyncio
 import hashlib
 import io
 import os
@@ -14,11 +13,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -33,7 +33,7 @@ TASK_PACKAGE = "harness_search_task_"
 _BY_VALUE = (str, bytes, int, float, tuple, frozenset, type(None), type, ModuleType)
 
 type Name = tuple[str, str, int | None]
-"""A module, one of its variables, and for a toolset within that, its position."""
+"""A module, one of its variables, and for a tool within that, its position."""
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,6 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, FunctionType) and "<" in value.__code__.co_qualname:
             # A closure is copied, but must share its module's variables, not take copies.
             self._learn(sys.modules.get(value.__globals__.get("__name__", "")))
-        # An MCP toolset goes without its connection, and makes a new one.
-        if isinstance(value, asyncio.Lock):
-            return asyncio.Lock, ()
-        if isinstance(value, asyncio.Semaphore):
-            return asyncio.Semaphore, (value._value,)
-        if isinstance(value, asyncio.Task):
-            return _nothing, ()
         return super().reducer_override(value)
 
 
@@ -128,13 +121,9 @@ def _named(module: ModuleType) -> Iterator[tuple[Name, object]]:
             yield (module.__name__, variable, None), value
         items = value.tools if isinstance(value, Task) else value
         for position, item in enumerate(items if isinstance(items, list | tuple) else ()):
-            if isinstance(item, Toolset):
+            if isinstance(item, Toolset | partial | MethodType):
                 yield (module.__name__, variable, position), item
 
 
 def _hash(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def _nothing() -> None:
-    return None

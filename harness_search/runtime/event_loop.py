@@ -2,23 +2,46 @@
 
 import asyncio
 import inspect
+import os
 import threading
 from collections.abc import Awaitable
+from concurrent.futures import Future
 from typing import Any
 
-_loop = asyncio.new_event_loop()
-threading.Thread(target=_loop.run_forever, name="async tools", daemon=True).start()
+import anyio
+from anyio.from_thread import BlockingPortal
+
+_portals: dict[int, Future[BlockingPortal]] = {}
+"""By process id, since a fork does not copy the loop's thread."""
+
+
+def portal() -> BlockingPortal:
+    """The way into this process's loop, which starts on first use."""
+    mine: Future[BlockingPortal] = Future()
+    started = _portals.setdefault(os.getpid(), mine)
+    if started is mine:
+        # Not `start_blocking_portal`: leaving that waits for every tool, even one that hangs.
+        loop = threading.Thread(target=anyio.run, args=[_serve, mine], name="async tools")
+        loop.daemon = True
+        loop.start()
+    return started.result()
 
 
 def resolve(value: Any) -> Any:
     """The value itself or, if it is awaitable, its result."""
-    if not inspect.isawaitable(value):
-        return value
-    return asyncio.run_coroutine_threadsafe(_contained(value), _loop).result()
+    return portal().call(_contained, value) if inspect.isawaitable(value) else value
+
+
+async def _serve(started: Future[BlockingPortal]) -> None:
+    async with BlockingPortal() as opened:
+        started.set_result(opened)
+        await opened.sleep_until_stopped()
 
 
 async def _contained(awaitable: Awaitable[Any]) -> Any:
     try:
         return await awaitable
-    except SystemExit as error:  # it would stop the loop for every rollout
-        raise RuntimeError(f"called exit({error.code})") from error
+    except (Exception, asyncio.CancelledError, GeneratorExit):
+        raise
+    except BaseException as error:  # such as `exit()`, which would stop the loop for every rollout
+        raise RuntimeError(f"raised {error!r}") from error

@@ -1,20 +1,25 @@
 """The tools of an MCP server, as a toolset."""
 
 import asyncio
+import json
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import aclosing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mcp import types
 
-from harness_search.core.data import Json, as_text
-from harness_search.core.errors import BadInput, Outage, ToolError, one_line
+from harness_search.core.data import Json
+from harness_search.core.errors import BadInput, InvalidArguments, Outage, ToolError, one_line
+from harness_search.core.schema import violation
 from harness_search.core.tool import Invoke, ToolContext, Toolset, ToolSpec
 from harness_search.runtime.event_loop import resolve
 from harness_search.runtime.mcp_connection import Connection, Lost
-from harness_search.runtime.mcp_server import CALLER, Caller, build_server
+from harness_search.runtime.mcp_server import CALLER, BuiltServer, Caller, build_server
+from harness_search.runtime.mcp_tools import model_names, result_text
 from harness_search.runtime.mcp_transports import Command, Http, Memory, Transport
 
 
@@ -27,8 +32,9 @@ class MCP(Toolset):
         url: A streamable HTTP endpoint, which is sent `headers`.
         server: A server object in this process, such as `MCP.build_server` returns.
         only: Offer these tools and no others.
-        side_effects: Tools whose calls a measurement records and does not make. Those that the
-            server itself calls destructive or not read-only are added, unless named in `safe`.
+        side_effects: Tools whose calls a measurement records and does not make.
+        safe: Tools that a measurement may call with any arguments. A tool in neither list is
+            taken as the server annotates it; with no annotation, a measurement is refused.
         per_rollout: Give each rollout its own connection, and so its own stdio process.
         timeout_s: A command or url that takes longer over one call counts as hung.
     """
@@ -72,10 +78,19 @@ class MCP(Toolset):
         self._side_effects, self._safe = sorted(side_effects), sorted(safe)
         self._per_rollout = per_rollout or server is not None
         self._timeout_s = timeout_s if server is None else None
-        self._shared = _Link(self._transport)
+        self._built = server if isinstance(server, BuiltServer) else None
         self._specs: dict[str, ToolSpec] | None = None
-        self._listing = asyncio.Lock()
-        self._repeats = asyncio.Semaphore(8)  # a repeated call may start a process
+        self._server_names: dict[str, str] = {}
+        self._processes: dict[int, _Shared] = {}
+
+    def __getstate__(self) -> Json:
+        """A copy for another process makes its own connection."""
+        return vars(self) | {"_processes": {}}
+
+    @property
+    def _shared(self) -> "_Shared":
+        """One for each process, since a fork cannot use its parent's connection."""
+        return self._processes.setdefault(os.getpid(), _Shared(_Link(self._transport)))
 
     def __repr__(self) -> str:
         return (
@@ -95,11 +110,31 @@ class MCP(Toolset):
             resolve(self._list())
         return list((self._specs or {}).values())
 
+    def require_declared(self) -> None:
+        unknown = [self._server_names[s.name] for s in self.specs() if s.side_effects is None]
+        if unknown and not self._built:
+            raise BadInput(
+                f"the MCP server {self._transport.name} does not say which of its tools write, and "
+                "a measurement would really run them; give hs.MCP "
+                f"side_effects={json.dumps(self._side_effects + unknown)}, "
+                "then move those that only read to safe=[...]"
+            )
+
+    def validate(self, spec: ToolSpec, arguments: Json) -> None:
+        try:
+            json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=str).encode()
+        except ValueError as error:
+            raise InvalidArguments(f"Invalid arguments: {one_line(error)}") from error
+        if self._built and (function := self._built.functions.get(self._server_names[spec.name])):
+            function.validate(spec, arguments)
+        else:
+            spec.check(arguments)
+
     @contextmanager
     def connect(self, context: ToolContext) -> Iterator[Invoke]:
         self.specs()
         if not self._per_rollout:
-            yield lambda name, arguments: self._call(self._shared, name, arguments)
+            yield lambda name, arguments: self._call(self._shared.link, name, arguments)
             return
         caller = Caller(context)
         link = _Link(self._transport, caller)
@@ -111,15 +146,15 @@ class MCP(Toolset):
 
     def close(self) -> None:
         """End the shared connection now, not when the program exits. A later call reopens it."""
-        resolve(self._shared.aclose())
+        resolve(self._shared.link.aclose())
 
     async def _list(self) -> None:
-        async with self._listing:
+        async with self._shared.listing:
             if self._specs is not None:
                 return
             transport = self._transport
             try:
-                tools = await (await self._shared.connection()).list_tools()
+                tools = await (await self._shared.link.connection()).list_tools()
             except (Lost, Outage) as error:
                 kind = Outage if isinstance(transport, Http) else BadInput
                 reason = error.__cause__ or error
@@ -127,7 +162,7 @@ class MCP(Toolset):
                     f"the MCP server {transport.name} did not start ({reason}); {transport.remedy}"
                 ) from None
             if self._per_rollout:
-                await self._shared.aclose()
+                await self._shared.link.aclose()
             self._specs = self._offered(tools)
 
     def _offered(self, tools: Sequence[types.Tool]) -> dict[str, ToolSpec]:
@@ -137,9 +172,11 @@ class MCP(Toolset):
                 f"the MCP server {self._transport.name} has no tool {min(unknown)!r}; "
                 f"it has {one_line(', '.join(names))}"
             )
+        shown = model_names(names)
+        self._server_names = {new: name for name, new in shown.items()}
         return {
-            tool.name: ToolSpec(
-                tool.name,
+            shown[tool.name]: ToolSpec(
+                shown[tool.name],
                 tool.description or "",
                 {"type": "object", "properties": {}} | tool.inputSchema,
                 self._has_side_effects(tool),
@@ -159,20 +196,31 @@ class MCP(Toolset):
         return None if hints.destructiveHint is None else True
 
     async def _call(self, link: "_Link", name: str, arguments: Json) -> str:
-        if link is not self._shared and link.ended:  # the rollout's state has gone with it
+        assert self._specs is not None
+        spec = self._specs[name]
+        try:
+            return result_text(await self._send(link, spec, arguments))
+        except ToolError as error:
+            # The protocol does not tell refused arguments from other failures.
+            if not self._built and violation(spec.parameters, arguments, formats=True):
+                raise InvalidArguments(str(error)) from error
+            raise
+
+    async def _send(self, link: "_Link", spec: ToolSpec, arguments: Json) -> Any:
+        name, is_shared = self._server_names[spec.name], link is self._shared.link
+        if not is_shared and link.ended:  # the rollout's state has gone with it
             raise _down(self._transport, Lost("it ended between two calls"))
         connection = await link.connection()
         try:
-            return _result(await connection.call(name, arguments, self._timeout_s))
+            return await connection.call(name, arguments, self._timeout_s)
         except Lost as lost:
             fault = lost
-        assert self._specs is not None
-        if link is self._shared and not (fault.delivered and self._specs[name].side_effects):
+        if is_shared and (spec.is_harmless or not fault.delivered):
             # Another rollout's call may have been the cause. Alone, this one shows if it was.
             try:
-                async with self._repeats, aclosing(_Link(self._transport)) as alone:
+                async with self._shared.repeats, aclosing(_Link(self._transport)) as alone:
                     connection = await (alone if fault.delivered else link).connection()
-                    return _result(await connection.call(name, arguments, self._timeout_s))
+                    return await connection.call(name, arguments, self._timeout_s)
             except Lost as lost:
                 fault = lost
         if fault.unavailable or not fault.delivered:
@@ -211,26 +259,15 @@ class _Link:
                 await task.result().close()
 
 
+@dataclass(frozen=True)
+class _Shared:
+    """What a process's rollouts share."""
+
+    link: _Link
+    listing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    repeats: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(8))
+    """A repeated call may start a process."""
+
+
 def _down(transport: Transport, lost: Lost) -> Outage:
     return Outage(f"the MCP server {transport.name} is down ({lost}); {transport.remedy}")
-
-
-def _result(result: types.CallToolResult) -> str:
-    text = "\n".join(map(_text, result.content))
-    if not text and result.structuredContent is not None:
-        text = as_text(result.structuredContent)
-    if result.isError:
-        raise ToolError(text or "The call failed.")
-    return text
-
-
-def _text(block: types.ContentBlock) -> str:
-    match block:
-        case (
-            types.TextContent(text=text)
-            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
-        ):
-            return text
-        case types.ResourceLink(uri=uri):
-            return str(uri)
-    return f"[{block.type} left out]"

@@ -2,6 +2,8 @@
 
 import asyncio
 import atexit
+import logging
+import os
 from collections.abc import Coroutine
 from concurrent.futures import wait
 from contextlib import suppress
@@ -25,6 +27,7 @@ _CALLS_OWN_FAULT = {400, 413, 422}
 # How the library words a connection that has ended. Servers use the first code for other things.
 _CLOSED = (types.CONNECTION_CLOSED, "Connection closed")
 _EXPIRED = (32600, "Session terminated")
+_QUIET = logging.NullHandler()
 
 
 class Lost(Exception):
@@ -43,6 +46,7 @@ class Connection:
 
     def __init__(self, transport: Transport) -> None:
         self.loop = asyncio.get_running_loop()
+        self.process_id = os.getpid()
         self._transport = transport
         self._ready, self._ending = asyncio.Event(), asyncio.Event()
         self._last_words: list[str] = []
@@ -51,6 +55,8 @@ class Connection:
 
     @classmethod
     async def open(cls, transport: Transport) -> Self:
+        # With no handler, Python prints a traceback for each fault that is reported here in a line.
+        logging.getLogger("mcp.client").addHandler(_QUIET)
         connection = cls(transport)
         await connection._request(connection._initialize(), START_TIMEOUT_S)
         return connection
@@ -189,5 +195,6 @@ _open: set[Connection] = set()
 
 @atexit.register
 def _close_all() -> None:
-    closing = [asyncio.run_coroutine_threadsafe(each.close(), each.loop) for each in list(_open)]
+    own = [each for each in list(_open) if each.process_id == os.getpid()]  # not a parent's
+    closing = [asyncio.run_coroutine_threadsafe(each.close(), each.loop) for each in own]
     wait(closing, timeout=10)  # the loop may be stuck in a user's handler

@@ -15,11 +15,11 @@ from mcp.server import Server
 from pydantic import TypeAdapter, ValidationError
 
 from harness_search.core.data import Data, Json, as_text
-from harness_search.core.errors import BadInput, HarnessSearchError, ToolError, describe
+from harness_search.core.errors import BadInput, ToolError, describe
 from harness_search.core.function_tool import FunctionTool
-from harness_search.core.schema import violation
 from harness_search.core.tool import ToolContext, ToolSpec
 from harness_search.runtime.event_loop import resolve
+from harness_search.runtime.tool_results import read_result
 
 _TYPES = ("string", "integer", "number", "boolean", "object", "array")
 
@@ -44,19 +44,18 @@ class Caller:
             return task
 
         task: asyncio.Task[T] = resolve(start())
-        fatal = None
+        failure = None
         for job, future in iter(jobs.get, None):
             if not future.set_running_or_notify_cancel():
                 continue
             try:
                 future.set_result(job())
             except (Exception, SystemExit) as error:
-                # The protocol would pass an outage off as the model's mistake.
-                fatal = error if isinstance(error, HarnessSearchError) else None
-                text = str(error) if isinstance(error, ToolError) else describe(error)
-                future.set_exception(ToolError(text))
-        if fatal:
-            raise fatal from task.exception()
+                failure = error
+                future.set_exception(ToolError(describe(error)))
+        if failure:  # as it was raised: the protocol would pass an outage off as a failed call
+            task.exception()  # or asyncio logs that nobody looked
+            raise failure
         return task.result()
 
     async def run(self, job: Callable[[], Any]) -> Any:
@@ -91,12 +90,20 @@ class Distractor(Data):
             schema["required"] = list(self.required)
         return ToolSpec(name, self.description, schema | {"type": "object"}, side_effects=False)
 
-    def answer(self, schema: Json, arguments: Json) -> Any:
-        if problem := violation(schema, arguments):
-            raise ToolError(f"Invalid arguments: {problem}")
+    def answer(self, spec: ToolSpec, arguments: Json) -> Any:
+        spec.check(arguments)
         if self.error is not None:
             raise ToolError(self.error)
         return self.reply
+
+
+class BuiltServer(Server[Any]):
+    """A server of the task's own functions, which are validated and declared as functions are."""
+
+    def __init__(self, name: str, functions: Sequence[FunctionTool]) -> None:
+        # Without a version, the library reads its own from disk for every connection.
+        super().__init__(name, version="1")
+        self.functions = {function.__name__: function for function in functions}
 
 
 def build_server(
@@ -116,7 +123,7 @@ def build_server(
     entries = [(tool.specs()[0], tool) for tool in prepared]
     for key, distractor in _read(name, distractors or {}).items():
         spec = distractor.spec(key)
-        entries.append((spec, partial(distractor.answer, spec.parameters)))
+        entries.append((spec, partial(distractor.answer, spec)))
     handlers = {spec.name: handler for spec, handler in entries}
     if len(handlers) < len(entries):
         names = [spec.name for spec, _ in entries]
@@ -128,7 +135,7 @@ def build_server(
         if not isinstance(handler, FunctionTool):
             return as_text(handler(arguments))
         with handler.connect(context) as invoke:
-            return as_text(resolve(invoke(tool, arguments)))
+            return as_text(read_result(invoke(tool, arguments)))
 
     async def list_tools() -> list[types.Tool]:
         return listing
@@ -138,8 +145,7 @@ def build_server(
         text = await caller.run(partial(answer, caller.context, tool, arguments))
         return [types.TextContent(type="text", text=text)]
 
-    # Without a version, the library reads its own from disk for every connection.
-    server: Server[Any] = Server(name, version="1")
+    server = BuiltServer(name, prepared)
     server.list_tools()(list_tools)  # type: ignore[no-untyped-call]
     server.call_tool(validate_input=False)(call_tool)
     return server

@@ -1,6 +1,5 @@
 """The three ways to reach an MCP server. No `repr` or message here shows a header or variable."""
 
-import logging
 import os
 import re
 import signal
@@ -20,9 +19,6 @@ from mcp.server import Server
 from mcp.shared.memory import MessageStream, create_client_server_memory_streams
 
 from harness_search.core.errors import BadInput, describe, one_line
-
-# The library logs a traceback for each fault that is reported here in one line.
-logging.getLogger("mcp.client").setLevel(logging.CRITICAL)
 
 
 class Transport(ABC):

@@ -1,7 +1,6 @@
 """The task's side of one rollout: its state, tools and grader."""
 
 import copy
-import inspect
 import queue
 import sys
 import tempfile
@@ -9,18 +8,28 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from harness_search.core.case import Case
 from harness_search.core.data import Json, as_text
-from harness_search.core.errors import BadInput, HarnessSearchError, ToolError, describe
-from harness_search.core.schema import violation
-from harness_search.core.score import Call, Outcome, Score, as_score, exact
+from harness_search.core.errors import (
+    HarnessSearchError,
+    InvalidArguments,
+    Outage,
+    ToolError,
+    describe,
+)
+from harness_search.core.exact import exact
+from harness_search.core.outages import is_outage
+from harness_search.core.score import Call, Outcome, Score, as_score
+from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.core.task import Solution, Task
-from harness_search.core.tool import Invoke, ToolContext
+from harness_search.core.tool import Invoke, ToolContext, Toolset
 from harness_search.runtime.event_loop import resolve
+from harness_search.runtime.setup import set_up
+from harness_search.runtime.tool_results import read_result
 
 RECORDED = "Done."
 """What the model is told of a call with side effects that was recorded and not made."""
@@ -51,9 +60,12 @@ class Session:
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs = queue.SimpleQueue()
         self._opened = ExitStack()
-        self._invokers: dict[str, Invoke] = {}
+        self._tools: dict[str, tuple[Toolset, Invoke]] = {}
 
     def __enter__(self) -> Self:
+        if not self._live:
+            for toolset in self.task.toolsets:
+                toolset.require_declared()
         self._folder = tempfile.TemporaryDirectory(
             "", "harness-search-", ignore_cleanup_errors=True
         )
@@ -73,14 +85,17 @@ class Session:
         self._folder.cleanup()
 
     def call(self, name: str, arguments: Json) -> Call:
-        """Call one of the task's tools. Its failure is in `error`, and is not raised."""
+        """Call one of the task's tools. Its failure is in `error`; an outage is raised."""
+        defaults = self.task.specs[name].defaults if name in self.task.specs else {}
         try:
-            call = Call(name, arguments, self._invoke(name, arguments))
-        except HarnessSearchError:
-            raise
+            call = Call(name, arguments, self._invoke(name, arguments), defaults=defaults)
         except Exception as error:
+            _raise_if_fatal(
+                error, f"the tool {name}", "or raise hs.ToolError if the call is at fault"
+            )
             text = str(error) if isinstance(error, ToolError) else describe(error)
-            call = Call(name, arguments, error=text)
+            is_invalid = isinstance(error, InvalidArguments)
+            call = Call(name, arguments, error=text, is_invalid=is_invalid, defaults=defaults)
         self.calls.append(call)
         return call
 
@@ -93,33 +108,27 @@ class Session:
         spec = self.task.specs.get(name)
         if spec is None:
             raise ToolError(f"There is no tool called {name}.")
-        if spec.side_effects and not self._live:
-            if problem := violation(spec.parameters, arguments):
-                raise ToolError(f"Invalid arguments: {problem}")
-            return RECORDED
-        return self._run(lambda: resolve(self._invokers[name](name, copy.deepcopy(arguments))))
+        toolset, invoke = self._tools[name]
+        if spec.side_effects:  # recorded or made, the call must pass the same test
+            self._run(lambda: toolset.validate(spec, copy.deepcopy(arguments)))
+            if not self._live:
+                return RECORDED
+        return self._run(lambda: read_result(invoke(name, copy.deepcopy(arguments))))
 
     def _open(self) -> Any:
-        state = None
-        if setup := self.task.setup:
-            # A copy, so that state built on `case.data` cannot leak into the case's next rollout.
-            given = (copy.deepcopy(self.case), self.workspace)[: _arity(setup)]
-            if inspect.isgeneratorfunction(setup):
-                state = self._opened.enter_context(contextmanager(setup)(*given))
-            else:
-                state = resolve(setup(*given))
+        setup = self.task.setup
+        state = set_up(setup, self.case, self.workspace, self._opened) if setup else None
         context = ToolContext(state, self.workspace)
         for toolset in self.task.toolsets:
             invoke = self._opened.enter_context(toolset.connect(context))
-            self._invokers.update((spec.name, invoke) for spec in toolset.specs())
+            self._tools.update((spec.name, (toolset, invoke)) for spec in toolset.specs())
         return state
 
     def _guarded[T](self, what: str, job: Callable[[], T]) -> T:
         try:
             return self._run(job)
-        except HarnessSearchError:
-            raise
         except Exception as error:
+            _raise_if_fatal(error, what, "and try again")
             cause = f"{describe(error)}{_place(error)}"
             raise Ungraded(f"{what} failed on case {self.case.id}: {cause}") from error
 
@@ -156,12 +165,15 @@ def _place(error: Exception) -> str:
     return ""
 
 
-def _arity(setup: Callable[..., Any]) -> int:
-    parameters = inspect.signature(setup).parameters.values()
-    required = sum(parameter.default is parameter.empty for parameter in parameters)
-    if required > 2:
-        raise BadInput("a task's setup takes (case) or (case, workspace)")
-    return required
+def _raise_if_fatal(error: Exception, what: str, remedy: str) -> None:
+    """An outage ends the run: scored, it would pass for the model's mistake."""
+    if isinstance(error, HarnessSearchError):
+        raise error
+    if is_outage(error):
+        cause = redact(describe(error), secrets_in_environment())
+        raise Outage(
+            f"{what} could not reach a service: {cause}{_place(error)}; bring it back, {remedy}"
+        ) from error
 
 
 def play(task: Task, case: Case, solution: Solution) -> Score:

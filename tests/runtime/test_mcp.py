@@ -52,7 +52,8 @@ for line in sys.stdin:
         result = params | {"serverInfo": {"name": "s", "version": "1"}, "capabilities": {}}
     elif request["method"] == "tools/list":
         names = ["info", "crash", "hang", "spawn"]
-        result = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
+        rest = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+        result = {"tools": [{"name": name, **rest} for name in names]}
     elif request["method"] == "tools/call":
         result = {"content": [{"type": "text", "text": json.dumps(call(**params))}]}
     else:
@@ -242,7 +243,9 @@ def test_any_server_object_reaches_the_rollout_and_its_results_become_text():
     def fail() -> str:
         raise ValueError("no such order")
 
-    with session(hs.MCP(server=server), setup=lambda case: case.id) as rollout:
+    with session(
+        hs.MCP(server=server, safe=["whose", "fail"]), setup=lambda case: case.id
+    ) as rollout:
         assert rollout.call("whose", {}).result == "a\n[image left out]"
         assert "no such order" in rollout.call("fail", {}).error
     with pytest.raises(hs.BadInput):
@@ -330,7 +333,7 @@ def test_bad_distractors_are_named(distractors, message):
 
 def test_a_command_can_be_a_server_made_with_the_library(stdio, tmp_path):
     (tmp_path / "real.py").write_text(LIBRARY_SERVER)
-    with session(stdio(["python", "real.py", "stdio", "0"])) as rollout:
+    with session(stdio(["python", "real.py", "stdio", "0"], only=["add"], safe=["add"])) as rollout:
         assert rollout.call("add", {"a": 1, "b": 2}).result == "3"
         assert rollout.call("add", {"a": "one"}).error
 
@@ -468,7 +471,10 @@ def test_http_sends_headers_survives_a_restart_and_reports_an_outage():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     toolset = hs.MCP(
-        url=f"http://127.0.0.1:{port}/mcp", headers={"X-Key": SECRET}, side_effects=["add"]
+        url=f"http://127.0.0.1:{port}/mcp",
+        headers={"X-Key": SECRET},
+        side_effects=["add"],
+        safe=["header", "crash"],
     )
     with http_server(port), session(toolset) as rollout:
         assert rollout.call("header", {"name": "X-Key"}).result == SECRET
@@ -501,7 +507,7 @@ def http_mock(status, only_calls):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/mcp?key={SECRET}"
-        toolset = hs.MCP(url=url, headers={"Authorization": f"Bearer {SECRET}"})
+        toolset = hs.MCP(url=url, headers={"Authorization": f"Bearer {SECRET}"}, safe=["a"])
         yield toolset
         toolset.close()
         server.shutdown()

@@ -1,0 +1,68 @@
+"""What a callable asks of its caller, once its partials, decorators and `self` are seen through."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
+
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """The callable and all that it wraps, from the outside in."""
+    yield function
+    if isinstance(function, partial):
+        yield from layers(function.func)
+    elif inspect.ismethod(function):
+        yield from layers(function.__func__)
+    elif getattr(function, "__signature__", None):
+        return
+    elif hasattr(function, "__wrapped__"):
+        yield from layers(function.__wrapped__)
+    elif callable(function) and inspect.ismethod(function.__call__):  # an object with `__call__`
+        yield from layers(function.__call__)
+
+
+def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The named parameters that no `partial` or method has bound."""
+    *outer, inner = layers(function)
+    partials = [layer for layer in outer if isinstance(layer, partial)]
+    by_position = sum(len(layer.args) for layer in partials) + sum(map(inspect.ismethod, outer))
+    by_name = {name for layer in partials for name in layer.keywords}
+    return [
+        parameter
+        for index, parameter in enumerate(inspect.signature(inner).parameters.values())
+        if parameter.kind not in _VARIADIC
+        and parameter.name not in by_name
+        and not (parameter.kind in POSITIONAL and index < by_position)
+    ]
+
+
+def type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    """One at a time, as a hidden parameter's type may exist only for the type checker."""
+    if parameter.annotation is parameter.empty:
+        return Any
+    *_, inner = layers(function)
+    names = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or inspect)
+    holder = SimpleNamespace(__annotations__={"it": parameter.annotation})
+    return get_type_hints(holder, names, include_extras=True)["it"]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    names = (
+        getattr(layer, "__name__", type(layer).__name__) for layer in _telling(function, "__name__")
+    )
+    return next(names)
+
+
+def doc_of(function: Callable[..., Any]) -> str:
+    return next(filter(None, map(inspect.getdoc, _telling(function, "__doc__"))), "")
+
+
+def _telling(function: Callable[..., Any], attribute: str) -> Iterator[Any]:
+    """The layers but for a `partial` that was given no such attribute of its own."""
+    for layer in layers(function):
+        if not isinstance(layer, partial) or attribute in vars(layer):
+            yield layer

@@ -1,0 +1,36 @@
+"""Reads what a tool returned, so that a model can be shown all of it."""
+
+import inspect
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from harness_search.core.data import plain
+from harness_search.core.errors import HarnessSearchError, ToolError, describe
+from harness_search.core.json_form import JsonForm
+from harness_search.core.outages import is_outage
+from harness_search.runtime.event_loop import resolve
+
+
+def read_result(returned: Any) -> Any:
+    """The value or, where it can be read only once, its data. Call it on the tool's thread."""
+    value = resolve(returned)
+    if isinstance(value, AsyncIterator):
+        value = resolve(_collect(value))
+    elif inspect.isgenerator(value):
+        value = list(value)  # only now does the tool's body run
+    try:
+        data = JsonForm(strict=True).of(value)
+        is_repeatable = json.dumps(data) == json.dumps(plain(value))  # a cursor is not
+    except Exception as error:
+        if isinstance(error, HarnessSearchError | ToolError) or is_outage(error):
+            raise
+        raise ToolError(
+            f"The tool ran, but its result cannot be shown ({describe(error)}). "
+            "It should return text or JSON data."
+        ) from error
+    return value if is_repeatable else data
+
+
+async def _collect(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
