@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from harness_search.core.errors import BadInput, describe
 from harness_search.core.search import Candidate
+from harness_search.core.statistics import Scores
 from harness_search.engine import story
 from harness_search.engine.journal import FILE, Journal, RolloutKey
 from harness_search.engine.records import Graded
@@ -125,6 +126,14 @@ class Sample:
     @cached_property
     def scores(self) -> dict[str, float]:
         return {case: fmean(scores.values()) for case, scores in self.trials.items()}
+
+    @cached_property
+    def bounded_scores(self) -> Scores:
+        """Of all the cases of its run's final measurement, those without a grade included."""
+        plan = self.run.plan
+        assert plan is not None
+        by_case = {case.id: self.trials.get(case.id, {}).values() for case in plan.cases}
+        return Scores.of(by_case, plan.trials)
 
 
 def find_runs(path: Path) -> Iterator[Path]:

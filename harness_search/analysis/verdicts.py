@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from harness_search.core import statistics
-from harness_search.core.statistics import ALPHA, Estimate, Units
+from harness_search.core.statistics import ALPHA, Comparison, Estimate
 
 type Verdict = Literal["switch", "stay", "not enough cases", "no baseline", "unfinished"]
 
@@ -31,6 +31,8 @@ class Gap:
     p_wider: float
     more_cases: int | None
     """If neither is shown: how many more should settle it. None if that is out of reach."""
+    needs_grades: bool = False
+    """Neither is shown, and some rollouts have no grade."""
 
     @property
     def closed(self) -> bool:
@@ -41,28 +43,34 @@ class Gap:
         return self.p_wider <= ALPHA
 
 
-def gains(differences: Sequence[Units]) -> list[Gain | None]:
-    """One for each pair; None for a pair with no differences, which makes no claim."""
-    adjusted = iter(statistics.holm([statistics.p_of_gain(one) for one in differences if one]))
+def gains(pairs: Sequence[Comparison]) -> list[Gain | None]:
+    """One for each pair; None for a pair with no differences, which makes no claim.
 
-    def judged(units: Units) -> Gain:
-        estimate, p_value = statistics.gain(units), next(adjusted)
+    Here and in `gaps`, a claim must hold whatever the missing grades would have been.
+    """
+    adjusted = iter(statistics.holm([statistics.p_of_gain(one.worst) for one in pairs if one]))
+
+    def judged(pair: Comparison) -> Gain:
+        estimate, p_value = pair.gain, next(adjusted)
         return Gain(estimate, p_value, statistics.is_improved(estimate, p_value))
 
-    return [judged(units) if units else None for units in differences]
+    return [judged(pair) if pair else None for pair in pairs]
 
 
-def gaps(differences: Sequence[Units], margin: float) -> list[Gap | None]:
-    raw = [statistics.p_of_non_inferiority(units, margin) for units in differences if units]
-    adjusted = zip(statistics.holm(raw), statistics.holm([1 - p for p in raw]), strict=True)
+def gaps(pairs: Sequence[Comparison], margin: float) -> list[Gap | None]:
+    p_closed = [statistics.p_of_non_inferiority(one.worst, margin) for one in pairs if one]
+    p_wider = [1 - statistics.p_of_non_inferiority(one.best, margin) for one in pairs if one]
+    adjusted = zip(statistics.holm(p_closed), statistics.holm(p_wider), strict=True)
 
-    def judged(units: Units) -> Gap:
+    def judged(pair: Comparison) -> Gap:
         closed, wider = next(adjusted)
-        settled = min(closed, wider) <= ALPHA
-        more = None if settled else statistics.cases_needed(units, margin, ALPHA / len(raw))
-        return Gap(statistics.gain(units), sum(map(len, units)), closed, wider, more)
+        is_open = min(closed, wider) > ALPHA
+        needs_grades, more = is_open and pair.worst != pair.best, None
+        if is_open and not needs_grades:
+            more = statistics.cases_needed(pair.graded, margin, ALPHA / len(p_closed))
+        return Gap(pair.gain, sum(map(len, pair.graded)), closed, wider, more, needs_grades)
 
-    return [judged(units) if units else None for units in differences]
+    return [judged(pair) if pair else None for pair in pairs]
 
 
 def verdict_of(gap: Gap | None, small_usd: float | None, baseline_usd: float | None) -> Verdict:

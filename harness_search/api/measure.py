@@ -3,25 +3,26 @@
 import tempfile
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from harness_search.api.wiring import (
     Location,
     baseline_subject,
     conclude,
     resolve_models,
-    search_budget,
     select,
 )
-from harness_search.core.case import SPLITS
+from harness_search.core.case import SPLITS, Case
 from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
+from harness_search.engine import outputs
 from harness_search.engine.fallback import Cascade
 from harness_search.engine.preflight import Findings, Preflight
 from harness_search.engine.progress import Watcher
 from harness_search.engine.results import Evaluation
 from harness_search.engine.roles import BASELINE, FALLBACK, META, MODEL
-from harness_search.engine.run import Limits, Subject, open_run
+from harness_search.engine.run import Limits, Run, Subject, open_run
 from harness_search.engine.solver import load_harness
 from harness_search.engine.threshold import Fitted
 from harness_search.inputs.cases import load_cases
@@ -57,11 +58,14 @@ def evaluate(
     val = select(cases, "val", limit, trials) if fallback else []
     models = resolve_models(task, model, base_url, price, {BASELINE: baseline, FALLBACK: fallback})
     limits = Limits(budget_usd, max_rollouts, workers)
+    if run_dir and outputs.holds_search(Path(run_dir)):
+        run_dir = Path(run_dir, "eval")  # the search keeps its result and its report
     with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
         subjects, routing = {"harness": subject}, None
         if fallback:
             cascade = Cascade(run, subject.harness, trials, on_progress)
             run, (subjects, routing) = cascade.run, cascade.fit(val, chosen, target_accuracy)
+            _require_graded(run, val)
             fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
             run.report(fitted.save_beside(harness))
         result = partial(Evaluation, split=split, fallback=routing)
@@ -84,7 +88,7 @@ def check_model(
     cases = load_cases(task)
     models = resolve_models(task, model, base_url, price, {META: meta_model})
     train, val, test = (select(cases, split, limit, 1) for split in SPLITS)
-    limits = Limits(search_budget(budget_usd, models), max_rollouts)
+    limits = Limits(budget_usd, max_rollouts)
     try:
         with (
             tempfile.TemporaryDirectory(prefix="harness-search-") as folder,
@@ -95,6 +99,16 @@ def check_model(
         return Findings(problems=[str(error)], spent_usd=error.spent_usd)
     except KeyboardInterrupt:
         raise KeyboardInterrupt from None  # there is no folder to resume from
+
+
+def _require_graded(run: Run, val: Sequence[Case]) -> None:
+    """A threshold that is fitted on some of the cases could be wrong for the others."""
+    ids = {case.id for case in val}
+    if causes := [one.mode for one in run.ungraded.values() if one.case in ids]:
+        raise BadInput(
+            f"no threshold can be fitted: {len(causes)} validation rollouts have no score, as "
+            f"{causes[0]}; fix the task"
+        )
 
 
 def _check_fallback(fallback: object, target_accuracy: float | None, executor: str) -> None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from harness_search.api.task_check import SAMPLE, check_task
 from harness_search.api.wiring import (
     Location,
     baseline_subject,
     conclude,
     resolve_models,
-    search_budget,
     select,
 )
 from harness_search.core.case import Case
@@ -20,8 +20,10 @@ from harness_search.core.labels import labels_of
 from harness_search.core.pruning import pruned
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
+from harness_search.engine import outputs
 from harness_search.engine.driver import Driver
 from harness_search.engine.progress import Watcher
+from harness_search.engine.reserve import cut_test_warning
 from harness_search.engine.results import SearchResult
 from harness_search.engine.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.engine.run import Limits, Run, Subject, open_run
@@ -100,7 +102,8 @@ def optimize(
         "diagnosis": diagnosis_model is not None,
         "teacher traces": teacher,
     }
-    limits = Limits(search_budget(budget_usd, models), max_rollouts, workers)
+    limits = Limits(budget_usd, max_rollouts, workers)
+    notes = _checked(replace(task, cases=cases))
     with open_run(task, cases, models, settings, run_dir, limits, on_progress, executor) as run:
         proposers: dict[str, Callable[[], Proposer]] = {
             "meta": lambda: MetaAgent(run.door, models[META], META, teacher),
@@ -109,17 +112,23 @@ def optimize(
             "external": lambda: ExternalProposer(external, run.folder, teacher, run.report),
         }
         editor = proposers[proposer]()
-        tests = 0 if tested_by else len(test) * trials
+        own_test, labels = [] if tested_by else test, labels_of(cases)
         driver = Driver(
-            run, train + val, start, searcher, editor, tests, _diagnostician(run), labels_of(cases)
+            run, train + val, start, searcher, editor, own_test, trials, _diagnostician(run), labels
         )
-        choice = driver.search()
-        best, best_dir = pruned(choice.apply(start), task.specs), run.folder.resolve() / "best"
-        best.save(best_dir)
-        (run.folder / "best.diff").write_text(best.diff(start) + "\n", encoding="utf-8")
+        choice = driver.search(notes)
+        best = pruned(choice.apply(start), task.specs)
+        best_dir = outputs.save_best(run.folder, best, run.journal)
+        outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
+        warnings, tested = list(choice.warnings), test[: choice.test_cases]
+        if best_dir.name != outputs.BEST:
+            kept = run.folder / outputs.BEST
+            warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")
+        cut = [cut_test_warning(run, len(tested), len(test))] * (len(tested) < len(test))
         subjects = {"start": Subject(start), "best": Subject(best)} | baseline_subject(run, start)
         if tested_by:
-            _adopt(run, subjects.values(), tested_by)
+            for subject in subjects.values():
+                run.adopt(subject, tested_by(subject))
         result = partial(
             SearchResult,
             start=start,
@@ -127,18 +136,16 @@ def optimize(
             best_dir=best_dir,
             edits=choice.edits,
             stop_reason=choice.stop_reason,
-            warnings=choice.warnings,
         )
-        return conclude(run, result, subjects, test, trials)
+        return conclude(run, result, subjects, tested, trials, warnings, cut)
 
 
-def _adopt(run: Run, subjects: Iterable[Subject], tester: Tester) -> None:
-    for subject in subjects:
-        run.journal.add_harness(subject.harness)
-        for rollout in tester(subject):
-            key = subject.role, subject.hash, rollout.case, rollout.trial
-            run.journal.add_rollout(key, rollout)
-    run.rollouts = run.journal.count_rollouts()
+def _checked(task: Task) -> Sequence[str]:
+    """Refuse what `check` rejects, before anything is paid for. Returns its notes."""
+    found = check_task(task, limit=SAMPLE)
+    if found.problems:
+        raise BadInput(found.problems[0])
+    return found.notes
 
 
 def _diagnostician(run: Run) -> "Diagnostician | None":

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 
@@ -9,11 +10,18 @@ from harness_search.core.case import SPLITS, Case
 from harness_search.core.errors import BadInput
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
-from harness_search.engine.results import Evaluation, Incomplete, SearchResult, measure_all
+from harness_search.engine import outputs
+from harness_search.engine.results import (
+    Evaluation,
+    Incomplete,
+    SearchResult,
+    measure_all,
+    reuse_warning,
+)
 from harness_search.engine.roles import BASELINE, MODEL
-from harness_search.engine.run import DEFAULT_BUDGET_USD, Run, Subject
+from harness_search.engine.run import Run, Subject
+from harness_search.engine.story import Plan
 from harness_search.models.model import Model, resolve_model
-from harness_search.models.prices import price_of
 
 type Location = str | PathLike[str]
 
@@ -41,15 +49,6 @@ def resolve_models(
     return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
 
 
-def search_budget(budget_usd: float | None, models: Mapping[str, Model]) -> float | None:
-    """The default holds where every price is known, and not all are zero."""
-    if budget_usd is not None:
-        return budget_usd
-    prices = [price_of(model) for model in models.values()]
-    billed = all(prices) and any(price and price.at_most(1, 1) for price in prices)
-    return DEFAULT_BUDGET_USD if billed else None
-
-
 def baseline_subject(run: Run, harness: Harness) -> dict[str, Subject]:
     return {"baseline": Subject(harness, BASELINE)} if BASELINE in run.models else {}
 
@@ -60,11 +59,22 @@ def conclude[R: Evaluation | SearchResult](
     subjects: Mapping[str, Subject],
     cases: Sequence[Case],
     trials: int,
+    warnings: Sequence[str] = (),
+    caveats: Sequence[str] = (),
 ) -> R:
+    """`caveats` are the warnings that a report repeats."""
     measured = measure_all(run, subjects, cases, trials)
+    (plan,) = run.journal.entries(Plan)
+    caveats = [*caveats, *run.tool_crashes.warnings().values()]
+    caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
+    run.journal.record(replace(plan, warnings=tuple(caveats)))
     spent = run.ledger.spent_usd, run.journal.spending()
-    result = result_type(run.task.name, run.folder, run.rollouts, *spent, measured)
-    (run.folder / "result.json").write_text(json.dumps(result.as_json(), indent=2) + "\n")
+    result = result_type(
+        *(run.task.name, run.folder, run.rollouts, *spent, measured),
+        warnings=(*warnings, *caveats),
+        test_uses=plan.test_uses,
+    )
+    outputs.write(run.folder / outputs.RESULT, json.dumps(result.as_json(), indent=2) + "\n")
     if causes := [cause for one in measured.values() for cause in one.ungraded]:
         raise Incomplete(result, causes)
     return result

@@ -84,6 +84,8 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
         yield line(f"Failures: {_counts(Counter(first.failures))}.")
     if isinstance(result, Evaluation) and result.fallback:
         yield from _fallback_summary(result.fallback)
+    for text in result.warnings:
+        yield line(f"warning: {text}", "yellow")
     unknown = " (give --price)" if result.spent_usd is None else ""
     spent = f"{result.rollouts} rollouts, spent {dollars(result.spent_usd)}{unknown}"
     yield line(f"{spent}. The run is in {result.run_dir}")
@@ -139,8 +141,6 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
         yield line(text, DIFF_STYLES.get(text[:1], ""))
     yield line(f"Saved the best harness to {result.best_dir}")
     yield line(f"Stopped: {result.stop_reason}.")
-    for text in result.warnings:
-        yield line(f"warning: {text}", "yellow")
 
 
 def _table(result: Evaluation | SearchResult) -> Table:

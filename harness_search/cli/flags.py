@@ -52,7 +52,7 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
     add = parser.add_argument_group("run").add_argument
     add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
     add("--trials", type=int, metavar="N", help="rollouts of each measured case; default 1")
-    add("--budget-usd", type=float, metavar="USD", help="a hard limit on all model calls")
+    add("--budget-usd", type=float, metavar="USD", help="a hard limit on calls; default 20")
     add("--max-rollouts", type=int, metavar="N", help="a hard limit, the final test included")
     add("--workers", type=int, metavar="N", help="rollouts at once; default 8, or 2 if local")
     add("--executor", choices=["local", "ray"], help="ray: on the cluster at RAY_ADDRESS")

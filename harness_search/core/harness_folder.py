@@ -61,11 +61,24 @@ def write(folder: Path, content: Json) -> None:
         code = [file for kind in CODE for file in folder.glob(f"{kind}/*.py")]
         for stale in [folder / PROMPT, *folder.glob("skills/*.md"), *code]:
             stale.unlink(missing_ok=True)
-    elif folder.exists() and any(folder.iterdir()):
+    elif not is_empty(folder):
         raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def is_empty(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def stored(folder: Path) -> dict[str, str]:
+    """The files that `write` would replace, in the form that `render` gives."""
+    patterns = INDEX, PROMPT, "skills/*.md", *(f"{kind}/*.py" for kind in CODE)
+    files = (file for pattern in patterns for file in folder.glob(pattern))
+    return {
+        f.relative_to(folder).as_posix(): f.read_bytes().decode(errors="replace") for f in files
+    }
 
 
 def read_yaml(file: Path) -> Any:

@@ -31,6 +31,11 @@ class Result:
     """A label for the failure, which can be wrong or useless; None at full marks."""
     cost: float = 1.0
     """What such a rollout costs in deployment, in a unit that holds for the whole run."""
+    is_graded: bool = True
+
+
+UNGRADED = Result(0.0, None, 0.0, is_graded=False)
+"""The task's own code failed. It is no evidence on the harness, of its score or of its cost."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,9 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, stdev
-
-import numpy as np
 
 LEVEL = 0.95
 ALPHA = (1 - LEVEL) / 2
@@ -37,6 +35,55 @@ class Spread:
     """The sample standard deviation; None for a single search."""
     least: float
     most: float
+
+
+@dataclass(frozen=True)
+class Scores:
+    """By case, the mean over trials."""
+
+    graded: Mapping[str, float]
+    least: Mapping[str, float]
+    most: Mapping[str, float]
+    """These two count a rollout that has no grade as 0 and as 1."""
+
+    @classmethod
+    def of(cls, scores: Mapping[str, Collection[float]], trials: int) -> "Scores":
+        """`scores` has every planned case, with the scores of those trials that have one."""
+        return cls(
+            {case: fmean(own) for case, own in scores.items() if own},
+            {case: math.fsum(own) / trials for case, own in scores.items()},
+            {case: (math.fsum(own) + (trials - len(own))) / trials for case, own in scores.items()},
+        )
+
+    def minus(self, other: "Scores", units: Sequence[Sequence[str]]) -> "Comparison":
+        return Comparison(
+            paired(self.graded, other.graded, units),
+            paired(self.least, other.most, units),
+            paired(self.most, other.least, units),
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Paired differences: as graded, and at the two extremes that missing grades allow."""
+
+    graded: Units
+    worst: Units
+    best: Units
+
+    @classmethod
+    def complete(cls, differences: Units) -> "Comparison":
+        return cls(differences, differences, differences)
+
+    def __bool__(self) -> bool:
+        return bool(self.graded)
+
+    @property
+    def gain(self) -> Estimate:
+        """Its interval covers whatever the missing grades may be."""
+        estimates = [gain(units) for units in (self.graded, self.worst, self.best)]
+        low, high = min(one.low for one in estimates), max(one.high for one in estimates)
+        return Estimate(estimates[0].value, low, high)
 
 
 def by_unit(values: Mapping[str, float], units: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -79,6 +126,8 @@ def _around(mean: float, centre: float, half: float, least: float) -> Estimate:
 
 def p_of_gain(units: Units) -> float:
     """The chance of so large a gain if the two were alike: a one-sided sign-flip test."""
+    import numpy as np  # slow to import, and a single measurement does not need it
+
     totals = np.array([total for unit in units if abs(total := sum(unit)) > 1e-12])
     rng, flips, as_large = np.random.default_rng(0), 10_000, 0
     for _ in range(flips // 500):
@@ -150,8 +199,8 @@ class _Differences:
 
     @classmethod
     def of(cls, units: Units) -> "_Differences":
-        moves = np.abs([sum(unit) / len(unit) for unit in units])
-        return cls(*_mean_and_variance(units), float((moves @ moves + 1) / (moves.sum() + 1)))
+        moves = [abs(sum(unit) / len(unit)) for unit in units]
+        return cls(*_mean_and_variance(units), (math.sumprod(moves, moves) + 1) / (sum(moves) + 1))
 
     def padded(self, count: int) -> tuple[float, float]:
         """Agresti and Min's centre and standard error, for this many units."""
@@ -173,6 +222,7 @@ class _Differences:
 
 def _mean_and_variance(units: Units) -> tuple[float, float]:
     """The mean over cases, and the variance between units, which count by their size."""
-    totals, sizes = np.array([sum(unit) for unit in units]), np.array([len(u) for u in units])
-    mean = totals.sum() / sizes.sum()
-    return float(mean), float(((totals - mean * sizes) ** 2).mean() / sizes.mean() ** 2)
+    cases = sum(map(len, units))
+    mean = math.fsum(map(sum, units)) / cases
+    spread = fmean((sum(unit) - mean * len(unit)) ** 2 for unit in units)
+    return mean, spread / (cases / len(units)) ** 2

@@ -14,14 +14,14 @@ from harness_search.core.edit import Edit, apply_all
 from harness_search.core.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.core.harness import Harness
 from harness_search.core.pruning import pruned
-from harness_search.core.search import Candidate, Proposal, Propose, Result, Strategy, Try
+from harness_search.core.search import UNGRADED, Candidate, Proposal, Propose, Result, Strategy, Try
 from harness_search.core.trajectory import Usage
 from harness_search.engine import story
 from harness_search.engine.preflight import Preflight
 from harness_search.engine.records import Graded, from_json, to_json
-from harness_search.engine.reserve import Reserve
+from harness_search.engine.reserve import Reserve, cut_test_warning
 from harness_search.engine.roles import META, MODEL
-from harness_search.engine.run import Job, Run, Subject
+from harness_search.engine.run import RESCORED, Job, Run, Subject
 from harness_search.engine.train_log import TrainLog
 from harness_search.proposers.brief import (
     Attempt,
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 
 LONG_SEARCH = 40
 """So many proposals count as a whole budget, for the size of an edit."""
+COST_PROBES = 3
+"""The rollouts from which the final test's cost is first estimated."""
+RECHECKED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Choice:
     stop_reason: str
     warnings: tuple[str, ...] = ()
     best: Candidate = ()
+    test_cases: int | None = None
+    """How many the budget covers. None for all."""
 
     def apply(self, start: Harness) -> Harness:
         return apply_all(start, self.edits)
@@ -60,18 +65,20 @@ class Driver:
         start: Harness,
         strategy: Strategy,
         proposer: Proposer,
-        test_rollouts: int,
+        test: Sequence[Case],
+        trials: int,
         diagnostician: "Diagnostician | None" = None,
         labels: Sequence[str] = (),
     ) -> None:
-        """`cases` are train and validation cases. `test_rollouts` is for one harness."""
+        """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
         self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
         self._labels = labels
         self._cases = {case.id: case for case in cases}
         self._train = TrainLog(run, cases, diagnostician)
-        self._reserve = Reserve(run, test_rollouts)
+        self._reserve = Reserve(run, test, trials, self._subject)
+        self._test, self._trials, self._is_sized = test, trials, False
         train = list(self._train.cases.values())
-        self._preflight = Preflight(run, train, len(cases) - len(train), test_rollouts)
+        self._preflight = Preflight(run, train, len(cases) - len(train), len(test) * trials)
         self._attempts: list[Attempt] = []
         self._proposals = 0
         self._rejections: list[Rejection] = []
@@ -81,10 +88,14 @@ class Driver:
         self._any_graded = False
         self._results_by_edit: defaultdict[int, list[Result]] = defaultdict(list)
 
-    def search(self) -> Choice:
-        """Search until the strategy stops, or only enough is left for the final test."""
+    def search(self, notes: Sequence[str] = ()) -> Choice:
+        """Search until the strategy stops, or only enough is left for the final test.
+
+        `notes` are shown before the first rollout.
+        """
         run = self._run
-        note = f"choice/{digest(run.limits.budget_usd, run.limits.max_rollouts, list(run.models))}"
+        self._recheck()
+        note = f"choice/{digest(run.budget_usd, run.limits.max_rollouts, list(run.models))}"
         search = story.Search(story.CaseText.of(self._train.cases.values()))
         if stored := run.journal.note(note):
             choice: Choice = from_json(Choice, stored)
@@ -92,15 +103,48 @@ class Driver:
             return choice
         self._reserve.hold_rollouts()
         self._preflight.weigh_rollouts()
+        for text in notes:
+            run.report(text)
         run.journal.forget(story.Plan)  # of a search that is now continued
         run.journal.record(search)
         best, reason = self._drive()
         run.journal.record(replace(search, best=best, stop_reason=reason))
         self._reserve.release()
         edits = tuple(self._attempts[number].edit for number in best)
-        choice = Choice(edits, reason, tuple(self._preflight.found.warnings), best)
-        run.journal.set_note(note, to_json(choice))
+        tests = max(1, self._reserve.affordable(best))
+        warnings = self._preflight.found.warnings
+        if run.ungraded:
+            first = next(iter(run.ungraded.values())).mode
+            warnings.append(f"the search left out {len(run.ungraded)} rollouts, as {first}")
+        choice = Choice(edits, reason, tuple(warnings), best, tests if self._test else None)
+        run.journal.forget_notes(RESCORED)
+        if not run.ungraded:  # else a repeat, with the grader mended, searches again
+            run.journal.set_note(note, to_json(choice))
         return choice
+
+    def _recheck(self) -> None:
+        """If a score that an earlier command searched with has changed, forget what it chose."""
+        journal = self._run.journal
+        tried = {one.harness for one in journal.entries(story.Tried)}
+        subjects = {
+            name: Subject(Harness.model_validate(content))
+            for name, content in journal.harnesses().items()
+            if name in tried
+        }
+        jobs = [
+            Job(subjects[harness], self._cases[case], trial)
+            for role, harness, case, trial in journal.all_graded()
+            if role == MODEL and harness in subjects and case in self._cases
+        ]
+        for batch in itertools.batched(jobs, RECHECKED_AT_ONCE):
+            if journal.note(RESCORED):
+                break
+            self._run.report(activity="checking the stored rollouts")
+            self._run.measure(batch)
+        if journal.note(RESCORED):
+            journal.forget_notes("choice/*")
+            for kind in (story.Step, story.Proposed, story.Tried, story.Verdicts):
+                journal.forget(kind)
 
     def _drive(self) -> tuple[Candidate, str]:
         run, strategy = self._run, self._strategy
@@ -108,7 +152,7 @@ class Driver:
         best: Candidate = ()
         answers: Sequence[Result | Proposal] | None = None
         try:
-            self._reserve.probe_baseline(self._start, list(self._train.cases.values()))
+            self._reserve.probe_baseline(list(self._train.cases.values()))
             for batches in itertools.count():
                 try:
                     batch, reason = steps.send(answers), None  # type: ignore[arg-type]
@@ -124,12 +168,25 @@ class Driver:
                     run.journal.record(step, replace=False)  # a replay has spent more by now
                 if reason is not None:
                     break
+                if not self._is_sized:
+                    self._size_test(batch)
                 in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
                 self._reserve.hold_usd(in_play)
                 answers = self._answer(batch)
             return best, str(reason)
         except BudgetExhausted as error:
             return best, "max rollouts" if isinstance(error, OutOfRollouts) else "budget"
+
+    def _size_test(self, first: Sequence[Try | Propose]) -> None:
+        """Before the bulk of the strategy's first batch, which may be all of validation."""
+        self._is_sized = True
+        probes = [self._job(ask) for ask in first if isinstance(ask, Try)][:COST_PROBES]
+        graded = [one for one in self._run.measure(probes) if one.score is not None]
+        if graded:
+            self._reserve.size_test(fmean(one.total_usd for one in graded))
+        if (count := len(self._reserve.test)) < len(self._test):
+            self._preflight.plan_test(count * self._trials)
+            self._run.report(f"warning: {cut_test_warning(self._run, count, len(self._test))}")
 
     def _answer(self, batch: Sequence[Try | Propose]) -> list[Result | Proposal]:
         tries = [ask for ask in batch if isinstance(ask, Try)]
@@ -145,9 +202,9 @@ class Driver:
         return [next(results) if isinstance(ask, Try) else self._propose(ask) for ask in batch]
 
     def _result(self, ask: Try, graded: Graded) -> Result:
-        if graded.score is None:  # no evidence for the harness; it stays out of every figure
-            return Result(0.0, "not graded")
-        self._asked_usd[ask] = (graded.usage.cost_usd or 0.0) + graded.judge_usd
+        if graded.score is None:
+            return UNGRADED
+        self._asked_usd[ask] = graded.total_usd
         self._reserve.note_rollout(ask.candidate, self._asked_usd[ask])
         mode = self._train.add(self._job(ask), graded.mode)
         # Without the server's caching, which varies from run to run.
@@ -211,7 +268,7 @@ class Driver:
         rollouts = (limits.max_rollouts or math.inf) - self._run.held_back_rollouts
         return max(
             len(self._asked_usd) / max(rollouts, 1),
-            usd / (limits.budget_usd or math.inf),
+            usd / (self._run.budget_usd or math.inf),
             (self._proposals - 1) / LONG_SEARCH,
         )
 

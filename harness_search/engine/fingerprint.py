@@ -1,80 +1,132 @@
-"""What a run's results depend on, so that a changed task never reuses them."""
+"""What a task's scores depend on. The hashes err towards changing: see `engine/recheck.py`."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from dataclasses import fields, is_dataclass
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from types import CodeType
 
 from harness_search.core.case import Case
 from harness_search.core.data import digest
-from harness_search.core.function_tool import FunctionTool
+from harness_search.core.errors import BadInput
 from harness_search.core.task import Task
+from harness_search.engine import task_files
+from harness_search.models.model import MODELS_FILE, resolve_model
 
-_CONSTANT = (str, bytes, int, float, tuple, frozenset)
+CODE = ("tools", "grader")
+"""The parts that a run may change: their rollouts are then run again from the cached replies."""
+_SHELL = re.compile(r"PATH|PYTHONPATH|HOME|USER|LOGNAME|PWD|SHELL|TERM|LANG|TMPDIR|_")
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 
 
 def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
+    tools, grader = _Code(task, [*task.tools, task.setup]), _Code(task, [task.grade])
+    specs = [(spec.as_function(), spec.side_effects) for spec in task.specs.values()]
     return {
         "instructions": digest(task.instructions, task.max_steps),
         "cases": digest([digest(case) for case in cases]),
-        "tools": digest(task.specs, _behaviour(task.toolsets), _behaviour(task.setup)),
-        "grader": digest(_behaviour(task.grade)),
+        "tools": digest(specs, tools.hash),
+        "grader": digest(grader.hash, _judges(task, grader.texts)),
     }
 
 
-def _behaviour(value: object) -> list[object]:
-    return list(_parts(value, {}))
+def source_file(function: object) -> Path | None:
+    """None for a function that was typed at a prompt or in a notebook."""
+    code = getattr(function, "__code__", None)
+    return file.resolve() if code and (file := Path(code.co_filename)).is_file() else None
 
 
-def _parts(value: object, seen: dict[int, object]) -> Iterator[object]:
-    """A function's code, and the constants and functions of the user's own that it names.
+class _Code:
+    """Some of a task's callables: their files, the arguments that they were made with, and the
+    environment variables that they name."""
 
-    Lists and dictionaries are left out, since tools change them as they run.
-    """
-    if isinstance(value, str | bytes | int | float | None):
-        yield repr(value)
-    elif id(value) not in seen:
-        # Whether equal tuples are one object is the compiler's choice, so it must not show.
-        if not isinstance(value, tuple | frozenset | CodeType):
-            seen[id(value)] = value  # kept alive, or a later object could take its id
-        for part in _children(value):
-            yield from _parts(part, seen)
+    def __init__(self, task: Task, callables: Sequence[object]) -> None:
+        self._seen: dict[int, object] = {}
+        self._files: set[Path] = set()
+        # A key that was read from the environment may be rotated.
+        self._secrets = {value for name, value in os.environ.items() if _SECRET.search(name)}
+        if any(one is not None for one in callables):
+            self._files.add(task.folder / "task.py")  # it may name an MCP server's script
+        arguments = [part for one in callables for part in self._arguments(one)]
+        sources = task_files.sources(self._files)
+        given = {part for part in arguments if isinstance(part, str)}
+        self.texts = given.union(*(source.texts for source in sources.values()))
+        data = set(task_files.data_files(task.folder.resolve(), given))
+        for file, source in sources.items():
+            data.update(task_files.data_files(file.parent, source.texts))
+        if isinstance(task.cases, str | Path):  # cases are compared by their content
+            data.discard((task.folder / str(task.cases).partition("?")[0]).resolve())
+        data = {file for file in data - sources.keys() if file.name != MODELS_FILE}
+        codes = sorted(source.code for source in sources.values())
+        named = (name for name in self.texts & os.environ.keys() if not _SHELL.fullmatch(name))
+        settings = {name: os.environ[name] for name in named if not _SECRET.search(name)}
+        self.hash = digest(arguments, codes, settings, sorted(map(task_files.content_hash, data)))
 
+    def _arguments(self, value: object) -> Iterator[object]:
+        if isinstance(value, str | Path):
+            yield "" if value in self._secrets else str(value)
+        elif isinstance(value, int | float | None):
+            yield value
+        elif isinstance(value, bytes | re.Pattern):
+            yield repr(getattr(value, "pattern", value))
+        elif isinstance(value, frozenset):
+            yield digest(sorted(digest(list(self._arguments(part))) for part in value))
+        elif isinstance(value, tuple | CodeType) or id(value) not in self._seen:
+            self._seen[id(value)] = value  # kept alive, or a later object could take its id
+            for part in self._parts(value):
+                yield from self._arguments(part)
 
-def _children(value: object) -> Sequence[object]:
-    if isinstance(value, tuple):
-        return value
-    if isinstance(value, frozenset):
-        return sorted(map(digest, value))
-    if isinstance(value, CodeType):
-        return [value.co_code, *value.co_names, *value.co_consts]
-    if inspect.isfunction(value):
-        named = inspect.getclosurevars(value)
-        others = [
-            part
-            for _, part in sorted({**named.globals, **named.nonlocals}.items())
-            if isinstance(part, _CONSTANT) or _is_users(part, value.__module__)
-        ]
-        return [value.__code__, *(value.__defaults__ or ()), *others]
-    if isinstance(value, FunctionTool):
-        return [value.function]
-    if inspect.ismethod(value):
-        return [value.__func__]
-    if isinstance(value, partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if is_dataclass(value) and not isinstance(value, type):
-        settings = (getattr(value, field.name) for field in fields(value) if field.repr)
-        return [type(value).__name__, *map(_frozen, settings)]
-    return [type(value).__name__, getattr(type(value), "__call__", None)]  # noqa: B004
+    def _parts(self, value: object) -> Sequence[object]:
+        """Lists and dictionaries that a function holds are left out, since tools change them."""
+        if isinstance(value, tuple):
+            return value
+        if isinstance(value, CodeType):
+            return [value.co_code, *value.co_consts, " ".join(value.co_names).encode()]
+        if isinstance(value, partial):
+            return [value.func, value.args, tuple(value.keywords.items())]
+        if inspect.ismethod(value):
+            return [value.__func__]
+        if inspect.isfunction(value):
+            return self._function_parts(value)
+        if type(value).__module__.startswith("harness_search."):  # ready graders and toolsets
+            settings = getattr(value, "__dict__", {}).items()
+            return [type(value).__name__, *(_frozen(v) for k, v in settings if k[0] != "_")]
+        return [type(value).__call__] if callable(value) else []
+
+    def _function_parts(self, function: object) -> Sequence[object]:
+        assert inspect.isfunction(function)
+        held = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # not assigned yet
+                held.append(cell.cell_contents)
+        if (file := source_file(function)) is None:
+            held += map(function.__globals__.get, function.__code__.co_names)
+        elif task_files.is_own(file):
+            self._files.add(file)
+        else:
+            return [function.__qualname__, *held]
+        return [function.__code__, *held]
 
 
 def _frozen(setting: object) -> object:
-    if isinstance(setting, dict):
+    if isinstance(setting, Mapping):
         return tuple(map(_frozen, setting.items()))
     return tuple(map(_frozen, setting)) if isinstance(setting, list | tuple) else setting
 
 
-def _is_users(value: object, module: str) -> bool:
-    own = getattr(value, "__module__", None) or ""
-    return inspect.isfunction(value) and own.partition(".")[0] == module.partition(".")[0]
+def _judges(task: Task, texts: set[str]) -> list[object]:
+    """The entries of `models.toml` that the grader's code or arguments name."""
+    files = [
+        file for folder in (Path.cwd(), task.folder) if (file := folder / MODELS_FILE).is_file()
+    ]
+    listed = "".join(file.read_text(encoding="utf-8", errors="replace") for file in files)
+    entries: list[object] = []
+    for name in sorted(text for text in texts if text and text in listed):
+        with suppress(BadInput):  # it is reported when the judge is asked
+            model = resolve_model(name, folder=task.folder)
+            if model.name != name or model.base_url or model.settings:
+                entries.append([name, model.name, model.base_url, model.settings])
+    return entries

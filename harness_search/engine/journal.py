@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from harness_search.core.data import Json
 from harness_search.core.errors import BadInput, HarnessSearchError, describe
 from harness_search.core.harness import Harness
 from harness_search.core.score import Score
@@ -43,6 +44,13 @@ CREATE TABLE IF NOT EXISTS requests (
 ) WITHOUT ROWID
 """
 """The cache keys that each rollout asked for. `repeated` is null until its batch has ended."""
+_STALE = """
+CREATE TABLE IF NOT EXISTS stale (
+    role TEXT, harness TEXT, case_id TEXT, trial INTEGER,
+    PRIMARY KEY (role, harness, case_id, trial)
+) WITHOUT ROWID
+"""
+"""The rollouts that ran before the task's files last changed."""
 _IS_ONE = "role = ? AND harness = ? AND case_id = ? AND trial = ?"
 _ONE_ROLLOUT = f"FROM rollouts WHERE {_IS_ONE}"
 
@@ -73,6 +81,7 @@ class Journal:
             elif version != VERSION:
                 raise BadInput(f"{path} has format version {version}; upgrade harness-search")
             self._db.execute(_REQUESTS)
+            self._db.execute(_STALE)
             self._opened = opening.pop_all()
         return self
 
@@ -113,7 +122,15 @@ class Journal:
         return [from_json(kind, value) for (value,) in self._sql(select, f"story/{kind.kind}/*")]
 
     def forget(self, kind: type[Entry]) -> None:
-        self._sql("DELETE FROM notes WHERE key GLOB ?", f"story/{kind.kind}/*")
+        self.forget_notes(f"story/{kind.kind}/*")
+
+    def forget_notes(self, pattern: str) -> None:
+        self._sql("DELETE FROM notes WHERE key GLOB ?", pattern)
+
+    def forget_replies(self, keys: Iterable[str], role: str) -> None:
+        """They still count as paid for."""
+        for key in keys:
+            self._sql("UPDATE calls SET reply = NULL WHERE key = ? AND role = ?", key, role)
 
     def cached_reply(self, key: str) -> Reply | None:
         rows = self._sql("SELECT reply FROM calls WHERE key = ? AND reply IS NOT NULL", key)
@@ -135,14 +152,34 @@ class Journal:
         insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
         self._sql(insert, harness.hash, to_json(harness.content()))
 
+    def harnesses(self) -> dict[str, Json]:
+        """The content of each, by its hash."""
+        rows = self._sql("SELECT hash, content FROM harnesses")
+        return {name: from_json(Any, content) for name, content in rows}
+
     def add_rollout(
         self, key: RolloutKey, rollout: Rollout, requests: Sequence[str] = ()
     ) -> Graded:
         graded, keys = Graded.of(rollout), " ".join(requests)
-        self._sql("INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?, ?, NULL)", *key, keys)
+        self._sql(
+            "INSERT INTO requests VALUES (?, ?, ?, ?, ?, NULL) "
+            "ON CONFLICT DO UPDATE SET keys = excluded.keys",
+            *key,
+            keys,
+        )
         stored = map(to_json, (graded, rollout.score, rollout.trajectory))
-        self._sql("INSERT OR IGNORE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
+        self._sql("INSERT OR REPLACE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
+        self._sql(f"DELETE FROM stale WHERE {_IS_ONE}", *key)
         return graded
+
+    def remove_rollout(self, key: RolloutKey) -> None:
+        self._sql(f"DELETE {_ONE_ROLLOUT}", *key)
+
+    def mark_all_stale(self) -> None:
+        self._sql("INSERT OR IGNORE INTO stale SELECT role, harness, case_id, trial FROM rollouts")
+
+    def is_stale(self, key: RolloutKey) -> bool:
+        return bool(self._sql(f"SELECT 1 FROM stale WHERE {_IS_ONE}", *key))
 
     def mark_repeats(self, batch: Iterable[RolloutKey]) -> int:
         """Mark and count the new rollouts that asked only what earlier ones had asked.

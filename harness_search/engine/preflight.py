@@ -4,7 +4,6 @@ A search hands over its own first rollouts. A wrong key or a truncated prompt ha
 already, so what is left to find is a server that answers, and spoils the answers.
 """
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -60,8 +59,12 @@ class Preflight:
         self.found = Findings()
         self.has_reviewed = False
         self._run, self._train = run, train
-        self._fixed = val + test_rollouts * (2 + (BASELINE in run.models))
+        self._val = val
+        self.plan_test(test_rollouts)
         self._each = SCREENING_ROLLOUTS + VALIDATED_SHARE * val
+
+    def plan_test(self, test_rollouts: int) -> None:
+        self._fixed = self._val + test_rollouts * (2 + (BASELINE in self._run.models))
 
     def check(self, harness: Harness) -> Findings:
         """For a command that has no rollouts of its own."""
@@ -75,6 +78,7 @@ class Preflight:
                 run.door.ask(run.models[META], request, role=META, scope="preflight")
             self.found.problems += [str(one.mode) for one in run.measure(jobs) if one.score is None]
             self.review(jobs)
+            self.found.warnings += run.tool_crashes.warnings().values()
         except HarnessSearchError as error:
             self.found.problems.append(str(error))
         self.found.spent_usd = run.ledger.spent_usd
@@ -135,7 +139,7 @@ class Preflight:
         run = self._run
         price = run.door.admit(run.models[META]).price if META in run.models else None
         each_usd = self._each * rollout_usd + (price.cost(PROPOSAL_USAGE) if price else 0.0)
-        if each_usd and (budget_usd := run.ledger.budget_usd) < math.inf:
+        if each_usd and (budget_usd := run.ledger.budget_usd):
             left_usd = budget_usd - self._fixed * rollout_usd
             self._estimate(f"--budget-usd {budget_usd:g}", left_usd / each_usd)
 

@@ -23,6 +23,11 @@ class Graded:
     repairs: dict[str, int] = field(default_factory=dict)
     judge_usd: float = 0.0
 
+    @property
+    def total_usd(self) -> float:
+        """What it takes of a budget."""
+        return (self.usage.cost_usd or 0.0) + self.judge_usd
+
     @classmethod
     def of(cls, rollout: Rollout) -> "Graded":
         spent = rollout.trajectory.usage, rollout.trajectory.repairs, rollout.judge_usd

@@ -1,10 +1,9 @@
 """What a run measured."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 
 from harness_search.core import statistics
 from harness_search.core.case import Case
@@ -13,7 +12,7 @@ from harness_search.core.edit import Edit
 from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Harness
 from harness_search.core.splits import tied_cases
-from harness_search.core.statistics import Estimate
+from harness_search.core.statistics import Estimate, Scores
 from harness_search.core.trajectory import Usage
 from harness_search.engine.records import Graded
 from harness_search.engine.roles import WITH_FALLBACK
@@ -31,7 +30,8 @@ class Measurement:
     harness_hash: str
     accuracy: Estimate
     gain: Estimate | None
-    """Over the first measurement of the run, paired by case."""
+    """Over the first measurement of the run, paired by case. Its interval and the p-value hold
+    whatever the scores of ungraded rollouts would have been."""
     p_value: float | None
     cases: int
     usd_per_case: float | None
@@ -57,6 +57,11 @@ class _Result:
     """None if a price is unknown. A call whose reply was lost counts at its greatest cost."""
     spent_by_role: Mapping[str, float | None]
     measurements: Mapping[str, Measurement]
+    _: KW_ONLY
+    warnings: Sequence[str] = ()
+    """Doubts about the server, the tools, the limits or the test split."""
+    test_uses: int = 1
+    """How many choices of harness have met the test split in this folder, this one included."""
 
     @property
     def baseline(self) -> Measurement | None:
@@ -71,6 +76,8 @@ class _Result:
             "spent_usd": self.spent_usd,
             "spent_by_role": self.spent_by_role,
             "measurements": {name: one.as_json() for name, one in self.measurements.items()},
+            "warnings": list(self.warnings),
+            "test_uses": self.test_uses,
         }
 
 
@@ -123,8 +130,6 @@ class SearchResult(_Result):
     best_dir: Path
     edits: Sequence[Edit] = field(repr=False)
     stop_reason: str
-    warnings: Sequence[str] = ()
-    """Doubts about the server or the limits, from the start of the search."""
 
     @property
     def before(self) -> float:
@@ -149,19 +154,22 @@ class SearchResult(_Result):
             "improved": self.improved,
             "best": str(self.best_dir),
             "stop_reason": self.stop_reason,
-            "warnings": list(self.warnings),
             "edits": [edit.summary for edit in self.edits],
         } | super().as_json()
+
+
+def reuse_warning(test_uses: int) -> str:
+    return (
+        f"the test split has been used {test_uses} times in this folder, for different harnesses; "
+        "if its scores guided the choice, they are too high, so confirm them on new cases"
+    )
 
 
 class Incomplete(HarnessSearchError):
     """Some rollouts could not be graded. `result` holds the figures for the others."""
 
     def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
-        super().__init__(
-            f"{len(causes)} rollouts have no score, as {causes[0]}; "
-            "fix the task (changed code needs a new --run-dir)"
-        )
+        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task")
         self.result = result
 
 
@@ -177,50 +185,60 @@ def measure_all(
         splits=tuple(sorted({str(case.split) for case in cases})),
         trials=trials,
     )
+    plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
     measured: dict[str, Measurement] = {}
+    first = None
     for name, subject in subjects.items():
         run.report(activity=f"measuring {name} on {len(cases)} cases")
         graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
-        first = next(iter(measured.values()), None)
-        measured[name] = _summary(run.models[subject.role].name, subject, graded, units, first)
+        scores = _scores(graded, trials)
+        model = run.models[subject.role].name
+        measured[name] = _summary(model, subject, graded, scores, first, units)
+        first = first or scores
     run.journal.record(replace(plan, finished=True))
     return measured
+
+
+def _scores(graded: Sequence[Graded], trials: int) -> Scores:
+    by_case: dict[str, list[float]] = {one.case: [] for one in graded}
+    for one in graded:
+        if one.score is not None:
+            by_case[one.case].append(one.score)
+    return Scores.of(by_case, trials)
 
 
 def _summary(
     model: str,
     subject: Subject,
     graded: Sequence[Graded],
+    scores: Scores,
+    first: Scores | None,
     units: Sequence[Sequence[str]],
-    first: Measurement | None,
 ) -> Measurement:
-    trials: defaultdict[str, list[float]] = defaultdict(list)
     usage, failures, repairs = Usage(), Counter[str](), Counter[str]()
     for one in graded:
         if one.score is not None:
-            trials[one.case].append(one.score)
             usage += one.usage
             failures.update([one.mode] if one.mode else [])
             repairs.update(one.repairs)
     ungraded = [str(one.mode) for one in graded if one.score is None]
-    if not trials:
+    if not scores.graded:
         raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
-    scores = {case: fmean(values) for case, values in trials.items()}
-    gains = statistics.paired(scores, first.scores if first else {}, units)
+    gains = scores.minus(first, units) if first else None
     count = len(graded) - len(ungraded)
     return Measurement(
         model=model,
         harness_hash=subject.hash,
-        accuracy=statistics.accuracy(statistics.by_unit(scores, units)),
-        gain=statistics.gain(gains) if gains else None,
-        p_value=statistics.p_of_gain(gains) if gains else None,
-        cases=len(scores),
+        accuracy=statistics.accuracy(statistics.by_unit(scores.graded, units)),
+        gain=gains.gain if gains else None,
+        p_value=statistics.p_of_gain(gains.worst) if gains else None,
+        cases=len(scores.graded),
         usd_per_case=None if usage.cost_usd is None else usage.cost_usd / count,
         tokens_per_case=(usage.input_tokens + usage.output_tokens) / count,
         seconds_per_case=usage.seconds / count,
         failures=dict(failures.most_common()),
         repairs=dict(repairs),
         ungraded=ungraded,
-        scores=scores,
+        scores=scores.graded,
     )

@@ -4,7 +4,7 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,18 +24,22 @@ from harness_search.core.errors import (
 from harness_search.core.harness import Harness
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
+from harness_search.engine import outputs
 from harness_search.engine.executors import Executor, executor_named
-from harness_search.engine.fingerprint import fingerprint
-from harness_search.engine.journal import Journal, RolloutKey
+from harness_search.engine.fingerprint import CODE, fingerprint
+from harness_search.engine.journal import FILE, Journal, RolloutKey
 from harness_search.engine.progress import Progress, Watcher
+from harness_search.engine.recheck import score_holds
 from harness_search.engine.records import Graded
-from harness_search.engine.roles import MODEL
-from harness_search.engine.story import About, Rates
+from harness_search.engine.roles import JUDGE, MODEL
+from harness_search.engine.story import About, Plan, Rates
+from harness_search.engine.tool_crashes import ToolCrashes
 from harness_search.engine.workers import run_all
 from harness_search.models.door import Door
 from harness_search.models.ledger import Ledger
 from harness_search.models.local import REPLICAS
 from harness_search.models.model import Model
+from harness_search.models.prices import price_of
 from harness_search.models.remedies import REMEDIES
 from harness_search.runtime.sandbox_view import hide
 from harness_search.runtime.session import Ungraded
@@ -43,6 +47,8 @@ from harness_search.runtime.session import Ungraded
 WORKERS = 8
 DEFAULT_BUDGET_USD = 20.0
 """The limit on calls to models with a known price, where the user gives none."""
+RESCORED = "rescored"
+"""A note that a stored score, on which a search may have relied, has changed."""
 
 
 class Spoilt(Outage):
@@ -52,6 +58,7 @@ class Spoilt(Outage):
 @dataclass(frozen=True)
 class Limits:
     budget_usd: float | None = None
+    """None stands for `DEFAULT_BUDGET_USD`."""
     max_rollouts: int | None = None
     workers: int | None = None
 
@@ -101,14 +108,23 @@ class Run:
     ) -> None:
         self.task, self.models, self.folder = task, models, folder
         self.journal, self.limits = journal, limits
-        self.ledger = Ledger(journal, limits.budget_usd)
+        is_default = limits.budget_usd is None
+        cap_usd = DEFAULT_BUDGET_USD if limits.budget_usd is None else limits.budget_usd
+        self.ledger = Ledger(journal, cap_usd, allow_unpriced=is_default)
+        self.budget_usd = (
+            None if is_default and not any(map(is_billed, models.values())) else cap_usd
+        )
+        """As a user is shown it: None where the default can only concern a judge."""
         self.door = Door(self.ledger)
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
         self._repairs_seen: set[str] = set()
-        self._ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
+        self.ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
+        self.tool_crashes = ToolCrashes()
+        self._named_tools: set[str] = set()
+        self._current: set[RolloutKey] = set()  # run or checked by this command
         self._watcher, self._executor = watcher, executor
-        self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=limits.budget_usd)
+        self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=self.budget_usd)
         self._lock = threading.Lock()
 
     def measure(self, jobs: Sequence[Job]) -> list[Graded]:
@@ -123,14 +139,36 @@ class Run:
             self.journal.add_harness(subject.harness)
 
         def work(job: Job) -> None:
-            results[job.key] = self._execute(job)
+            if stored := results[job.key]:
+                results[job.key] = self._refresh(job, stored)
+            else:
+                results[job.key] = self._execute(job)
 
-        run_all(work, missing, _workers(self.limits, self.models), self.door.halt)
-        stored = (key for key in results if key not in self._ungraded)
+        pending = list({job.key: job for job in jobs if job.key not in self._current}.values())
+        run_all(work, pending, _workers(self.limits, self.models), self.door.halt)
+        stored = (key for key in results if key not in self.ungraded)
         if repeats := self.journal.mark_repeats(stored):
             self.rollouts -= repeats
             self.report()
         return [graded for job in jobs if (graded := results[job.key])]
+
+    def adopt(self, subject: Subject, rollouts: Iterable[Rollout]) -> None:
+        """Take in rollouts that another run has just measured."""
+        self.journal.add_harness(subject.harness)
+        for rollout in rollouts:
+            key = subject.role, subject.hash, rollout.case, rollout.trial
+            self.journal.add_rollout(key, rollout)
+            self._current.add(key)
+        self.rollouts = self.journal.count_rollouts()
+
+    def count_test_use(self, plan: Plan) -> int:
+        """How many choices of harness have met the test split here, with this plan's."""
+        if "test" not in plan.splits:
+            return 1
+        choice = digest({harness for role, harness in plan.subjects.values() if role == MODEL})
+        uses = sorted({choice, *(self.journal.note("test uses") or ())})
+        self.journal.set_note("test uses", uses)
+        return len(uses)
 
     def rollout(self, job: Job) -> Rollout | None:
         """The whole record of a job that has run. None if it could not be graded."""
@@ -158,10 +196,33 @@ class Run:
             )
         self.journal.set_note("fingerprint", before | now)
 
-    def _known(self, job: Job) -> Graded | None:
-        return self._ungraded.get(job.key) or self.journal.graded(job.key)
+    def note_code(self, hashes: Mapping[str, str]) -> None:
+        """If the tools or the grader may have changed, every rollout is to be run again."""
+        if self.journal.note("code") not in (None, hashes):
+            self.journal.mark_all_stale()
+            if self.journal.has_results():
+                self.report("The task's files have changed: grading again from the cached replies.")
+        self.journal.set_note("code", hashes)
+        shown = {name: digest(value) for name, value in hashes.items()}  # reports pair runs by it
+        self.journal.set_note("fingerprint", self.journal.note("fingerprint") | shown)
 
-    def _execute(self, job: Job) -> Graded:
+    def _known(self, job: Job) -> Graded | None:
+        return self.ungraded.get(job.key) or self.journal.graded(job.key)
+
+    def _refresh(self, job: Job, stored: Graded) -> Graded:
+        """An earlier command's rollout: kept if it still holds, else run again from the cache."""
+        rollout, model = self.rollout(job), self.models[job.subject.role]
+        assert rollout is not None
+        if (
+            self.journal.is_stale(job.key)
+            or ToolCrashes(rollout.trajectory).warnings()
+            or not score_holds(self.task, job.case, rollout, self.door, model)
+        ):
+            return self._execute(job, replacing=stored)
+        self._take_in(job, rollout)
+        return stored
+
+    def _execute(self, job: Job, replacing: Graded | None = None) -> Graded:
         harness, role = job.subject.harness, job.subject.role
         requests: list[str] = []
         try:
@@ -173,18 +234,44 @@ class Run:
                 model=self.models[role],
                 role=role,
             )
-            graded, news = self.journal.add_rollout(job.key, rollout, requests), None
+            graded, news = Graded.of(rollout), None
         except Ungraded as error:
-            graded = self._ungraded[job.key] = Graded(job.case.id, job.trial, None, str(error))
-            news = f"Not scored: {error}" if len(self._ungraded) <= 3 else None
+            # A judge's reply may be what could not be read, so it is asked again next time.
+            self.journal.forget_replies(requests, JUDGE)
+            graded = self.ungraded[job.key] = Graded(job.case.id, job.trial, None, str(error))
+            rollout, news = None, f"Not scored: {error}" if len(self.ungraded) <= 3 else None
+        differs = replacing and (replacing.score, replacing.mode) != (graded.score, graded.mode)
+        if differs and job.case.split != "test":
+            self.journal.set_note(RESCORED, True)
+        if rollout:
+            self.journal.add_rollout(job.key, rollout, requests)
+        else:
+            self.journal.remove_rollout(job.key)
+        self._take_in(job, rollout)
         with self._lock:
-            self.rollouts += 1
+            self.rollouts += replacing is None
             unseen = sorted(graded.repairs.keys() - self._repairs_seen)
             self._repairs_seen.update(unseen)
         for name in unseen:
             self.report(f"Server fault, {name}: {REMEDIES[name]}")
         self.report(news)
         return graded
+
+    def _take_in(self, job: Job, rollout: Rollout | None) -> None:
+        with self._lock:
+            self._current.add(job.key)
+            if rollout:
+                self.tool_crashes.add(rollout.trajectory)
+            broken = self.tool_crashes.warnings(least_calls=3)
+            unnamed = sorted(broken.keys() - self._named_tools)
+            self._named_tools.update(unnamed)
+        for name in unnamed:
+            self.report(f"warning: {broken[name]}")
+
+
+def is_billed(model: Model) -> bool:
+    price = price_of(model)
+    return price is not None and price.at_most(1, 1) > 0
 
 
 @contextmanager
@@ -199,13 +286,22 @@ def open_run(
     executor: str = "local",
 ) -> Iterator[Run]:
     """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
-    identity = fingerprint(task, cases) | {f"{r} settings": m.identity for r, m in models.items()}
+    identity: dict[str, object] = {**fingerprint(task, cases)}
+    identity |= {f"{r} settings": m.identity for r, m in models.items()}
+    code = {name: str(identity.pop(name)) for name in CODE}
     open_executor = executor_named(executor)
     folder = Path(run_dir) if run_dir else _new_folder(task.name)
+    if not (folder / FILE).exists():
+        outputs.refuse_foreign(folder, outputs.RESULT, outputs.DIFF)
     hide(folder)  # first, so that a cluster's workers hide it too
     with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
         run = Run(task, models, folder, journal, limits, watcher, execute)
         run.require_same(identity | dict(settings))
+        run.note_code(code)
+        for plan in journal.entries(Plan):  # the first version of the journal noted neither
+            run.count_test_use(plan)
+            if outputs.BEST in plan.subjects and not journal.note(outputs.BEST):
+                journal.set_note(outputs.BEST, {outputs.BEST: plan.subjects[outputs.BEST][1]})
         try:
             rates = {}
             for role, model in models.items():

@@ -63,6 +63,10 @@ class Plan(Entry):
     splits: tuple[str, ...]
     trials: int
     finished: bool = False
+    test_uses: int = 1
+    """How many choices of harness have met the test split in this folder, this one included."""
+    warnings: tuple[str, ...] = ()
+    """What its figures must be read with."""
 
 
 @dataclass(frozen=True)

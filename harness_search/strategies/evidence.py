@@ -47,9 +47,14 @@ class Evidence:
         self._counts: dict[Candidate, Array] = {}
         self._costs: dict[Candidate, dict[str, float]] = {}
         self._examples: dict[int, Mask] = {}
+        self._ungraded: dict[Candidate, Mask] = {}
         self._cases_by_mode: dict[str | None, set[str]] = {}
 
     def add(self, request: Try, result: Result) -> None:
+        if not result.is_graded:
+            mask = self._ungraded.setdefault(request.candidate, np.zeros(len(self.cases), bool))
+            mask[self.index[request.case]] = True
+            return
         case, outcome = self.index[request.case], self._classify(result)
         self.results[request] = result
         self._costs.setdefault(request.candidate, {})[request.case] = result.cost
@@ -88,8 +93,12 @@ class Evidence:
 
     def runnable(self, candidate: Candidate) -> Mask:
         """The cases on which one more rollout could tell something new."""
-        telling = self.telling(candidate)
+        telling = self.telling(candidate) & self.gradable(candidate)
         return telling & ~self.has_run(candidate) if self.deterministic else telling
+
+    def gradable(self, candidate: Candidate) -> Mask:
+        """The cases on which the grader has not failed under this harness."""
+        return ~self._ungraded.get(candidate, np.zeros(len(self.cases), bool))
 
     def next_try(self, candidate: Candidate, case: int) -> Try:
         return Try(candidate, self.cases[case], int(self.counts(candidate)[case].sum()))

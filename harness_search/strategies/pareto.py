@@ -32,14 +32,15 @@ class Pareto:
         self._train, self._val = list(train), list(val)
         self._rng = random.Random(seed)
         self._keep_ties, self._patience, self._redraw = keep_ties, patience, redraw
-        self._scores: dict[Candidate, list[float]] = {}  # per validation case
+        self._scores: dict[Candidate, Sequence[Result]] = {}  # per validation case
         self._exhausted: set[Candidate] = set()
         self._verdicts: dict[int, str] = {}
 
     def steps(self) -> Steps[str]:
         yield from self._validate(())
         minibatches, iterations, stalled = self._minibatches(), count(), 0
-        while (before := self.best_score) != 1:
+        while not all(result.score == 1 for result in self._scores[self.best]):
+            before = self.best
             if stalled >= self._patience:
                 return f"no improvement in {stalled} iterations"
             parent = self._sample_parent()
@@ -47,13 +48,14 @@ class Pareto:
                 return "the proposer has no more edits"
             trial = next(iterations) if self._redraw else 0
             yield from self._mutate(parent, next(minibatches), trial)
-            stalled = stalled + 1 if self.best_score == before else 0
+            stalled = stalled + 1 if self.best == before else 0
         return "validation is perfect"
 
     def _mutate(self, parent: Candidate, cases: Sequence[str], trial: int) -> Steps[None]:
         shown = tuple(Try(parent, case, trial) for case in cases)
-        before = _total((yield shown))
-        if before == len(cases):
+        earlier = yield shown
+        shown = tuple(ask for ask, result in zip(shown, earlier, strict=True) if result.is_graded)
+        if sum(result.score == 1 for result in earlier) == len(shown):
             return
         proposal: Proposal
         [proposal] = yield [Propose(parent, shown, verdicts=tuple(self._verdicts.items()))]
@@ -62,17 +64,18 @@ class Pareto:
         if proposal.edit is None:
             return
         child = (*parent, proposal.edit)
-        after = _total((yield [Try(child, case, trial) for case in cases]))
-        verdict = f"rejected: {before:g} to {after:g} on {len(cases)} train cases"
-        if after > before or (self._keep_ties and after == before):
+        before, after, count = _paired(earlier, (yield [Try(child, case, trial) for case in cases]))
+        verdict = f"rejected: {before:g} to {after:g} on {count} train cases"
+        if after > before or (self._keep_ties and count and after == before):
             verdict = f"kept: validation accuracy {(yield from self._validate(child)):.0%}"
         self._verdicts[proposal.edit] = verdict
 
     def _validate(self, candidate: Candidate) -> Steps[float]:
         results = yield [Try(candidate, case) for case in self._val]
-        self._scores[candidate] = [result.score for result in results]
-        accuracy = _total(results) / len(results)
-        if self.best_score is None or accuracy > self.best_score:
+        self._scores[candidate] = results
+        accuracy = _mean(results)
+        before, after, _ = _paired(self._scores[self.best], results)
+        if self.best_score is None or after > before:
             self.best, self.best_score = candidate, accuracy
         return accuracy
 
@@ -80,11 +83,11 @@ class Pareto:
         from gepa import gepa_utils
 
         candidates, rows = list(self._scores), list(self._scores.values())
-        means = [fsum(row) / len(row) for row in rows]
+        means = list(map(_mean, rows))
         fronts = {}
         for case, column in enumerate(zip(*rows, strict=True)):
-            top = max(column)
-            fronts[case] = {index for index, score in enumerate(column) if score == top}
+            top = max(result.score for result in column)
+            fronts[case] = {index for index, result in enumerate(column) if result.score == top}
         spent = {index for index, known in enumerate(candidates) if known in self._exhausted}
         if spent and spent.issuperset(gepa_utils.find_dominator_programs(fronts, means)):
             return None
@@ -103,5 +106,12 @@ class Pareto:
             yield from batched(order + order[: -len(order) % size], size)
 
 
-def _total(results: Sequence[Result]) -> float:
-    return fsum(result.score for result in results)
+def _mean(results: Sequence[Result]) -> float:
+    scores = [result.score for result in results if result.is_graded]
+    return fsum(scores) / max(len(scores), 1)
+
+
+def _paired(before: Sequence[Result], after: Sequence[Result]) -> tuple[float, float, int]:
+    """Each side's total on the cases that have a grade on both, and how many those are."""
+    pairs = [(b, a) for b, a in zip(before, after, strict=True) if b.is_graded and a.is_graded]
+    return fsum(b.score for b, _ in pairs), fsum(a.score for _, a in pairs), len(pairs)

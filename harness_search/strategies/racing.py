@@ -57,9 +57,11 @@ class Racing:
 
     def steps(self) -> Steps[str]:
         yield from self._rollouts.find_failures()
+        if not self._evidence.results:
+            return "no rollout could be graded"
         if not self._evidence.train_failures:
             self.best_score = fmean(result.score for result in self._evidence.results.values())
-            if self.best_score == 1:
+            if self.best_score == 1 and self._evidence.gradable(()).all():
                 return "validation is perfect"
             return "no train case fails, so the proposer has nothing to read"
         yield from self._rollouts.repeat(())

@@ -66,8 +66,12 @@ class Rollouts:
     def repeat(self, candidate: Candidate) -> Steps[None]:
         """Run a few cases again, while it is in doubt whether that changes anything."""
         evidence = self._evidence
-        ran = np.flatnonzero(evidence.has_run(candidate)).tolist()
-        while ran and evidence.wants_repeat:
+        while evidence.wants_repeat:
+            ran = np.flatnonzero(
+                evidence.has_run(candidate) & evidence.gradable(candidate)
+            ).tolist()
+            if not ran:
+                return
             again = self._rng.sample(ran, min(3 if evidence.repeats else 2, len(ran)))
             yield from self._run([evidence.next_try(candidate, case) for case in again])
 
@@ -100,8 +104,8 @@ class Rollouts:
             needed &= ~evidence.is_train
         while not evidence.counts(candidate)[needed, 1:].any():
             ran = evidence.has_run(candidate)
-            if ran[needed].all():
-                return True
+            if (ran | ~evidence.gradable(candidate))[needed].all():
+                return bool(ran[needed].all())  # a case with no grade may have failed
             belief.refresh(head)
             counts = evidence.counts(candidate)[evidence.telling(candidate)]
             unbeaten = counts[:, 0].sum() >= UNBEATEN and not counts[:, 1:].any()

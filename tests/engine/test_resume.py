@@ -38,18 +38,11 @@ def test_a_higher_limit_continues_the_search_where_it_stopped(server):
     assert max(Counter(map(without_ids, server.sent_to("small"))).values()) == 1
 
 
-def find_order(order_id: str) -> dict:
-    """Look up an order."""
-    return {}
-
-
 @pytest.mark.parametrize(
     ("change", "named"),
     [
         ({"instructions": "Other."}, "instructions"),
         ({"cases": [*shop.CASES[1:], shop.CASES[0] | {"expected": "x"}]}, "cases"),
-        ({"grade": lambda case, outcome: True}, "grader"),
-        ({"tools": [find_order, shop.get_weather]}, "tools"),
     ],
 )
 def test_a_changed_task_is_refused_under_an_old_folder(server, change, named):

@@ -19,6 +19,7 @@ from harness_search.analysis.experiment.table import Table
 from harness_search.api import Location
 from harness_search.core.data import Json
 from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted, describe
+from harness_search.engine import outputs
 from harness_search.engine.progress import Watcher
 from harness_search.engine.run import Limits, Spoilt
 from harness_search.models.prices import price_of
@@ -77,11 +78,12 @@ def experiment(
         return result([estimator.table()])
     _check_prices(grid, limits.budget_usd)
     root = Path("runs", path.stem) if run_dir is None else Path(run_dir)
+    outputs.refuse_foreign(root)
     with _opened(root, limits.budget_usd) as budget:
         lab = Lab(grid, Runs(grid, root, budget, on_progress, workers=workers, executor=executor))
         chosen = [lab.chosen(cell).folder.as_posix() for cell in grid.cells]
         done = result(_tabulate(lab), chosen, root, budget.spent_usd)
-        (root / FILE).write_text(json.dumps(done.as_json(), indent=2) + "\n")
+        outputs.write(root / FILE, json.dumps(done.as_json(), indent=2) + "\n")
     return done
 
 

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from harness_search.core.errors import BudgetExhausted
 from harness_search.engine.journal import FILE, Journal
+from harness_search.engine.run import DEFAULT_BUDGET_USD
 
 
 class Budget:
     def __init__(self, root: Path, total_usd: float | None) -> None:
-        self.total_usd = total_usd
+        self._is_default = total_usd is None
+        self.total_usd = DEFAULT_BUDGET_USD if total_usd is None else total_usd
         self._spent: dict[Path, float] = {}
         for file in root.glob(f"*/*/**/{FILE}"):
             with Journal(file.parent) as journal:  # it also completes one that a kill left empty
@@ -29,8 +31,8 @@ class Budget:
 
     def allowance(self, folder: Path) -> float | None:
         """What the run in this folder may spend in all: what the other runs have left over."""
-        if self.total_usd is None:
-            return None
+        if self._is_default and not self.spent_usd:
+            return None  # only a judge could be billed, and the run's own default covers it
         return max(0.0, self.total_usd - self.spent_beside(folder))
 
     def exhausted(self, purpose: str) -> BudgetExhausted:

@@ -32,8 +32,11 @@ def main(lab: Lab) -> Iterator[Table]:
 def _claims(lab: Lab) -> Table:
     cells, margin = lab.grid.cells, lab.plan.margin
     runs = [(lab.test(c), lab.adapted(c), lab.test(lab.baseline(c.workflow))) for c in cells]
-    gains = verdicts.gains([adapted.minus(start) for start, adapted, _ in runs])
-    gaps = verdicts.gaps([adapted.minus(baseline) for _, adapted, baseline in runs], margin)
+    complete = statistics.Comparison.complete  # a rollout with no grade stops an experiment
+    gains = verdicts.gains([complete(adapted.minus(start)) for start, adapted, _ in runs])
+    gaps = verdicts.gaps(
+        [complete(adapted.minus(baseline)) for _, adapted, baseline in runs], margin
+    )
     rows = [
         named(cell)
         | {

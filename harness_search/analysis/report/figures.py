@@ -12,7 +12,7 @@ from harness_search.analysis.report.sources import Pair, Sources, Table
 from harness_search.analysis.runs import Fallback, RunRecord, Sample
 from harness_search.core import statistics
 from harness_search.core.data import Json
-from harness_search.core.statistics import Estimate, Spread, Units
+from harness_search.core.statistics import Comparison, Estimate, Spread
 from harness_search.engine.story import Step
 
 VERSION = 1
@@ -74,6 +74,9 @@ class Decision:
     cases_to_repay: int | None
     edits: Sequence[EditRecord]
     fallback: Fallback | None
+    test_uses: int
+    """How many choices of harness have met the test split in the run's folder."""
+    warnings: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -136,12 +139,12 @@ def score_of(measured: Measured | None) -> float | None:
     return measured.accuracy.value if measured else None
 
 
-def _differences(pair: Pair, other: Sample | None) -> Units:
+def _differences(pair: Pair, other: Sample | None) -> Comparison:
     """Nothing until the run has finished: a test that is looked at again and again misleads."""
     plan = pair.chosen.plan
     if not (plan and plan.finished and pair.small and other):
-        return []
-    return statistics.paired(pair.small.scores, other.scores, plan.units)
+        return Comparison.complete([])
+    return pair.small.bounded_scores.minus(other.bounded_scores, plan.units)
 
 
 def _measure(sample: Sample) -> Measured:
@@ -207,6 +210,8 @@ def _decide(
         cases_to_repay=repay,
         edits=lineage(run),
         fallback=run.fallback,
+        test_uses=run.plan.test_uses if run.plan else 0,
+        warnings=run.plan.warnings if run.plan else (),
     )
 
 

@@ -116,6 +116,11 @@ def _on_gap(decision: Decision, margin: float) -> str:
         return f"{scores} It costs no less per case, so a switch would save nothing."
     if gap.closed:
         return f"{scores} On {cases}, any loss is shown to be within {allowed}."
+    if gap.needs_grades:
+        return (
+            f"{scores} That is on the {cases} with a grade, and the others could reverse it. "
+            "Fix the task, and repeat the command."
+        )
     unsettled = f"{scores} With {cases}, the gap may lie on either side of {allowed}."
     if not gap.difference.low <= -margin <= gap.difference.high:
         unsettled = f"{scores} With {cases}, the test at {allowed} is not conclusive:"
@@ -154,6 +159,7 @@ def caveats(decision: Decision) -> Iterator[str]:
         )
     if waiting := sum(not search.finished for search in decision.searches):
         yield f"With {count(waiting, 'search')} unfinished, the choice may still change."
+    yield from (f"{text[0].upper()}{text[1:]}." for text in decision.warnings)
     if small.splits != ("test",):
         yield "These are not only test cases: a search may have fitted the harness to them."
     if missing := sum(one.missing for one in (decision.start, small, baseline) if one):
