@@ -18,14 +18,14 @@ from harness_search.core.trajectory import Rollout
 from harness_search.engine.journal import Journal
 from harness_search.engine.parcel import Parcel
 from harness_search.models.door import Door
-from harness_search.models.exchange import CallFailed, Reply, Request
+from harness_search.models.exchange import CallFailed, Refused, Reply, Request
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model
 from harness_search.runtime.rollout import run_rollout
 from harness_search.runtime.session import Ungraded
 
 PACKAGE = "harness-search"
-_OURS = (HarnessSearchError, CallFailed, Ungraded)
+_OURS = (HarnessSearchError, CallFailed, Refused, Ungraded)
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,18 @@
 """One call to an OpenAI-compatible server."""
 
 import json
-import os
-import ssl
-import time
 from contextlib import suppress
 from functools import cache
 from typing import Any
-
-import httpx
+from urllib.parse import urlsplit
 
 from harness_search.core.data import Json
 from harness_search.core.secrets import redact
+from harness_search.models.connections import post
 from harness_search.models.exchange import Request
 from harness_search.models.failures import ServerError
 
 MAX_REPLY_BYTES = 4 * 2**20
-CONNECT_TIMEOUT_S = 5.0
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _NOT_FOR_THE_BODY = {
     *("stream", "stream_options", "extra_body", "extra_headers", "headers", "thinking"),
@@ -28,7 +24,6 @@ _NOT_FOR_THE_BODY = {
 }
 _EFFORTS = {4096: "high", 2048: "medium", 1024: "low", 0: "minimal"}
 """litellm's `reasoning_effort` for a `thinking` budget of at least so many tokens."""
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class TooLarge(Exception):
@@ -53,62 +48,32 @@ def _body(request: Request, model: str) -> bytes:
 
 def _headers(settings: Json, key: str) -> dict[str, str]:
     own = settings.get("headers", {}) | settings.get("extra_headers", {})
-    usual = {"authorization": f"Bearer {key}", "content-type": "application/json"}
+    usual = {
+        "authorization": f"Bearer {key}",
+        "content-type": "application/json",
+        "user-agent": "harness-search",
+    }
     return usual | {name.lower(): str(value) for name, value in own.items()}
 
 
 def complete(request: Request, route: Json) -> Json:
     """`route` has `model`, `api_base`, `api_key` and `timeout`. Raises ServerError or TooLarge."""
     headers = _headers(request.settings, route["api_key"])
-    try:
-        response, data = _post(route, headers, _body(request, route["model"]))
-    except httpx.HTTPError as error:
-        raise ServerError(str(error) or type(error).__name__) from error
+    url, body = _address(route["api_base"]), _body(request, route["model"])
+    data = post(url, headers, body, route["timeout"], MAX_REPLY_BYTES)
+    if len(data) > MAX_REPLY_BYTES:
+        raise TooLarge
     text = data.decode(errors="replace")
-    if not response.is_success:
-        raise ServerError(text, response.status_code, response.headers)
     if text.lstrip()[:14].lower().startswith(("<!doctype html", "<html")):
         raise ServerError("it sent a web page")
     return _parse(redact(text, [route["api_key"]]))
 
 
-def _post(route: Json, headers: Json, body: bytes) -> tuple[httpx.Response, bytearray]:
-    url, idle = _address(route["api_base"])
-    try:
-        client = idle.pop()
-    except IndexError:
-        # Loading the certificates is slow, and an empty context trusts nobody.
-        tls = _certificates() if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        client = httpx.Client(verify=tls, trust_env=url.host not in _LOOPBACK)
-    timeout_s, data = route["timeout"], bytearray()
-    timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
-    deadline = time.monotonic() + timeout_s
-    try:
-        with client.stream("POST", url, content=body, headers=headers, timeout=timeout) as response:
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) > MAX_REPLY_BYTES:
-                    if response.is_success:
-                        raise TooLarge
-                    break
-                if time.monotonic() > deadline:  # httpx times each read, not their sum
-                    raise httpx.ReadTimeout("the reply never ends")
-            return response, data
-    finally:
-        idle.append(client)
-
-
 @cache
-def _address(base_url: str) -> tuple[httpx.URL, list[httpx.Client]]:
-    """A client for each call in flight: a shared pool looks at every connection on each call."""
-    url = httpx.URL(base_url)
+def _address(base_url: str) -> str:
+    url = urlsplit(base_url)
     path = url.path.rstrip("/").removesuffix("/chat/completions")
-    return url.copy_with(path=f"{path}/chat/completions"), []
-
-
-_certificates = cache(httpx.create_ssl_context)
-if hasattr(os, "register_at_fork"):  # children that shared a socket would get each other's replies
-    os.register_at_fork(after_in_child=_address.cache_clear)
+    return url._replace(path=f"{path}/chat/completions").geturl()
 
 
 def _parse(text: str) -> Json:
@@ -130,7 +95,7 @@ def _parse(text: str) -> Json:
 def _join_stream(text: str) -> Json:
     """Some proxies stream even when they are not asked to."""
     lines = (line[5:].strip() for line in text.split("\n") if line.startswith("data:"))
-    message: dict[str, Any] = {"tool_calls": []}
+    message: dict[str, Any] = {"tool_calls": [], "reasoning_details": []}
     reason, usage = "stop" if text.rstrip().endswith("[DONE]") else None, None
     open_calls: dict[object, Json] = {}
     for chunk in (json.loads(line) for line in lines if line != "[DONE]"):
@@ -141,6 +106,8 @@ def _join_stream(text: str) -> Json:
             reason, delta = choice.get("finish_reason") or reason, choice.get("delta") or {}
             for field in ("content", "reasoning_content", "reasoning"):
                 message[field] = message.get(field, "") + (delta.get(field) or "")
+            for detail in delta.get("reasoning_details") or ():
+                _add_detail(message["reasoning_details"], detail)
             for part in delta.get("tool_calls") or ():
                 call, function = open_calls.get(part.get("index")), part.get("function") or {}
                 # A new id is a new call, even under an old index.
@@ -154,3 +121,13 @@ def _join_stream(text: str) -> Json:
         raise ValueError("the stream broke off")
     choices = [{"message": message, "finish_reason": reason}]
     return {"choices": choices, "usage": usage, "streamed": True}
+
+
+def _add_detail(details: list[Json], part: Json) -> None:
+    """OpenRouter streams one block of reasoning in parts, the last with its signature."""
+    field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(part.get("type", ""))
+    if field and details and all(details[-1].get(k) == part.get(k) for k in ("type", "index")):
+        joined = (details[-1].get(field) or "") + (part.get(field) or "")
+        details[-1] |= {name: value for name, value in part.items() if value} | {field: joined}
+    else:
+        details.append(part)

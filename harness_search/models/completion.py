@@ -2,11 +2,12 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
 from harness_search.core.data import Json
 from harness_search.core.trajectory import Usage
-from harness_search.models.exchange import Reply, Request, tool_call
+from harness_search.models.exchange import REASONING_FIELDS, Reply, Request, tool_call
 from harness_search.models.failures import ServerError
 from harness_search.models.remedies import Repair
 from harness_search.models.repairs import whole_characters
@@ -31,9 +32,7 @@ def read_completion(body: Json, request: Request) -> Reply:
     fields = {
         "content": _text(sent.get("content")),
         "tool_calls": [_call(c, repairs) for c in (given if isinstance(given, list) else [given])],
-        "reasoning_content": _text(sent.get("reasoning_content") or sent.get("reasoning")),
-        "thinking_blocks": sent.get("thinking_blocks"),
-        "reasoning_items": sent.get("reasoning_items"),
+        **_reasoning(sent),
     }
     message = {"role": "assistant"} | {name: value for name, value in fields.items() if value}
     usage = _usage(body.get("usage"))
@@ -45,6 +44,11 @@ def read_completion(body: Json, request: Request) -> Reply:
     cut_off, is_estimated = choice.get("finish_reason") == "length", Repair.MISSING_USAGE in repairs
     logprobs = _logprobs(choice.get("logprobs"))
     reply = Reply(message, usage, cut_off, is_estimated=is_estimated, logprobs=logprobs)
+    if choice.get("finish_reason") == "content_filter":
+        reply = replace(
+            reply, message={}, refusal="The provider's content filter stopped the reply."
+        )
+        repairs.append(Repair.MODERATED)
     return reply.after(*repairs)
 
 
@@ -56,6 +60,19 @@ def estimated_usage(request: Request, output_tokens: int) -> Usage:
 def cache_write_tokens(body: Json) -> int:
     """The input that Claude wrote to its cache, which costs extra."""
     return _count(body.get("usage"), "cache_creation_input_tokens") or 0
+
+
+def _reasoning(sent: Json) -> Json:
+    """Kept as it came, since providers check it when it is sent back."""
+    extra = sent.get("provider_specific_fields")  # where litellm puts the fields it does not know
+    extra = extra if isinstance(extra, dict) else {}
+    signatures = extra.get("thought_signatures")
+    text = _text(sent.get("reasoning_content") or sent.get("reasoning"))
+    return {name: sent.get(name) or extra.get(name) for name in REASONING_FIELDS} | {
+        "reasoning_content": text,
+        "reasoning": _text(sent.get("reasoning")),
+        "provider_specific_fields": signatures and {"thought_signatures": signatures},
+    }
 
 
 def _text(content: Any) -> str:

@@ -11,7 +11,7 @@ from harness_search.core.trajectory import Usage
 from harness_search.models import compatible, hosted, providers, quirks
 from harness_search.models.chat_template import ChatTemplate
 from harness_search.models.completion import cache_write_tokens, estimated_usage, read_completion
-from harness_search.models.exchange import CallFailed, Reply, Request, tool_call
+from harness_search.models.exchange import CallFailed, Refused, Reply, Request, tool_call
 from harness_search.models.failures import ServerError, read_failure
 from harness_search.models.local import local_server
 from harness_search.models.model import LOCAL, Model
@@ -23,8 +23,10 @@ from harness_search.models.routes import Route, route_to
 from harness_search.models.truncation import TruncationWatch
 
 FEWEST_MAX_TOKENS = 256
+_NO_PARAMETERS = {"parameters": {"type": "object", "properties": {}}}
 _LOCAL_ROUTE = Route({"model": "local"}, is_compatible=True)
-_COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|in the completion|output tokens"
+_COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|(in|for) the completion|output tokens"
+_REPLY_LIMIT = r"max_(completion_)?tokens\W* (is too large|must be less than)"
 
 
 class Endpoint:
@@ -56,6 +58,13 @@ class Endpoint:
         server = self._route.arguments if self._route.is_compatible and not self._local else None
         self._template = ChatTemplate(model, self._local, server)
 
+    def allow_for(self, hidden_tokens: int, runaway_tokens: int) -> bool:
+        """Expect such a bill from now on. True if it is more than was expected."""
+        is_more = hidden_tokens > self.hidden_tokens or runaway_tokens > self.runaway_tokens
+        self.hidden_tokens = max(self.hidden_tokens, hidden_tokens)
+        self.runaway_tokens = max(self.runaway_tokens, runaway_tokens)
+        return is_more
+
     @contextmanager
     def turn(self, *, probing: bool) -> Iterator[None]:
         """With `probing`, calls go one by one until a reply has shown what the server bills."""
@@ -67,7 +76,7 @@ class Endpoint:
         yield
 
     def send(self, request: Request) -> Reply:
-        """One attempt. Raises CallFailed."""
+        """One attempt. Raises CallFailed or Refused."""
         sent = self._template.encode(request)
         try:
             reply = self._negotiate(sent)
@@ -76,6 +85,8 @@ class Endpoint:
         except ServerError as error:
             return self._reply_for(error, request)
         self.has_answered = True
+        if reply.refusal:
+            return reply
         watched = self.model.check_truncation and not self._local and not reply.is_estimated
         if watched and self._truncation.is_cut(request, reply.usage.input_tokens):
             raise CallFailed(
@@ -98,7 +109,8 @@ class Endpoint:
                 if not error.is_refusal or error.is_unparsed_call:
                     raise
                 fewer = request.settings["max_tokens"] // 2
-                if error.is_overflow:  # vLLM wants room for the longest reply allowed
+                if error.is_overflow or error.says(_REPLY_LIMIT):
+                    # vLLM wants room for the longest reply allowed
                     if fewer < FEWEST_MAX_TOKENS or not error.says(_COUNTS_THE_REPLY):
                         raise
                     request = replace(request, settings=request.settings | {"max_tokens": fewer})
@@ -137,9 +149,24 @@ class Endpoint:
             return self._unread(request).after(Repair.UNPARSED_CALL, tool_calls=calls)
         if error.is_overflow:
             return Reply({}, Usage(calls=1), overflow=True)
-        if error.blames(request.chosen, is_proven=self.is_proven or self.has_answered):
-            return Reply({}, Usage(calls=1), refusal=self._said(error)).after(Repair.REFUSED)
+        refusal = Reply({}, Usage(calls=1), refusal=self._said(error))
+        if error.is_moderation:
+            return refusal.after(Repair.MODERATED)
+        control = self._control(request, error)
+        if control and error.may_concern(request.chosen):
+            raise Refused(control, refusal.after(Repair.REFUSED)) from None
         raise read_failure(error, self.model, self._secrets) from None
+
+    def _control(self, request: Request, error: ServerError) -> Request | None:
+        """The request without what a harness may have added, unless that leaves it the same."""
+        tools = request.tools
+        # An answer's schema also comes as a tool's parameter. But if the server has never
+        # answered, the schema that it refuses is more likely the task's own.
+        if error.is_about_schema and (self.is_proven or self.has_answered):
+            tools = [tool | {"function": tool["function"] | _NO_PARAMETERS} for tool in tools]
+        if self.defaults == request.settings and list(tools) == list(request.tools):
+            return None
+        return Request(request.messages, tools, self.defaults)
 
     def _said(self, error: ServerError) -> str:
         return f"The server says: {error.summary(self._secrets)}"

@@ -9,6 +9,14 @@ from typing import Any, Literal, Self
 from harness_search.core.data import Json
 from harness_search.core.trajectory import Usage
 
+REASONING_FIELDS = (
+    *("reasoning_content", "reasoning"),  # the text, under either name
+    *("thinking_blocks", "reasoning_items", "reasoning_details"),  # Claude, OpenAI, OpenRouter
+    *("reasoning_opaque", "reasoning_text", "encrypted_content"),  # Copilot, Volcengine
+    *("extra_content", "provider_specific_fields"),  # Gemini's signatures
+)
+"""Where an assistant's message holds reasoning. Only the model that wrote it may get it back."""
+
 
 @dataclass(frozen=True)
 class Request:
@@ -73,6 +81,16 @@ class CallFailed(Exception):
         self.kind = kind
         self.maybe_billed, self.billed_usd = maybe_billed, billed_usd
         self.retry_after_s = retry_after_s
+
+
+class Refused(Exception):
+    """The server refused a request, perhaps for something that a harness added to it."""
+
+    def __init__(self, control: Request, reply: Reply) -> None:
+        self.control = control
+        """The request without those additions."""
+        self.reply = reply
+        """What the harness gets, if it proves to be at fault."""
 
 
 def tool_call(call_id: str, name: str, arguments: str) -> Json:

@@ -3,11 +3,10 @@
 import math
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-
-import httpx
+from typing import Literal
 
 from harness_search.core.errors import one_line
 from harness_search.core.secrets import redact, secrets_in_environment
@@ -27,7 +26,18 @@ _OVERFLOW = (
     r"|`inputs` (tokens|must have)|exceeds the maximum number of tokens"
 )
 # Not "exceeded your current quota", which Gemini also says of its limits per minute.
-_NO_CREDIT = r"insufficient[_ ](quota|credits|balance|funds)|credit balance is too low|per ?day"
+_NO_CREDIT = (
+    r"insufficient[_ ](quota|credits|balance|funds)|credit balance is too low|per ?day"
+    r"|specified (workspace )?API usage limits|billing.hard.limit|budget has been exceeded"
+)
+_CRASHED = r"model (has )?crashed|model (was |is )?unloaded"  # LM Studio, with status 400
+_MODERATED = (
+    r"content.(filter|management policy|policy)"  # OpenAI, Azure, Anthropic
+    r"|(input|prompt|content) (was|has been) flagged"  # OpenAI, OpenRouter
+    r"|data.?inspection.?failed|inappropriate content|content exists risk"  # Alibaba, DeepSeek
+    r"|considered high risk|unsafe or sensitive content"  # Moonshot, Z.ai
+    r"|prohibited.content|violates (usage|safety) guidelines"  # Gemini, xAI
+)
 _BAD_KEY = r"api[_ ]key (is )?(not valid|expired)|(invalid|incorrect) api[_ ]key"
 _NO_TOOLS = r"enable-auto-tool-choice|--jinja|not support tools|unsupported param: tools"
 _CONSTRAINTS = r"grammar|guided|structured.output|json.schema|invalid schema"
@@ -39,16 +49,19 @@ class ServerError(Exception):
     """What a server said, or what became of the connection, by whichever route."""
 
     def __init__(
-        self, text: str, status: int | None = None, headers: httpx.Headers | None = None
+        self,
+        text: str,
+        status: int | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        fault: Literal["unreachable", "timeout"] | None = None,
     ) -> None:
         super().__init__(text)
-        self.text, self.status, self.headers = text[:20_000], status, headers or httpx.Headers()
+        self.text, self.status, self.headers = text[:20_000], status, headers or {}
+        self.fault = fault
 
     def says(self, pattern: str) -> bool:
         return bool(re.search(pattern, self.text, re.I))
-
-    def came_of(self, kinds: type | tuple[type, ...]) -> bool:
-        return any(isinstance(cause, kinds) for cause in causes(self))
 
     @property
     def is_refusal(self) -> bool:
@@ -68,20 +81,21 @@ class ServerError(Exception):
             _TOO_LONG if self.status == 500 else f"{_TOO_LONG}|{_OVERFLOW}"
         )
 
-    def blames(self, settings: Collection[str], *, is_proven: bool) -> bool:
-        """It refuses this case, or these `settings` of a harness, and would serve others.
+    @property
+    def is_moderation(self) -> bool:
+        """It refuses what this case says, and would serve others."""
+        return self.status in (400, 403, 422, 451, 500) and self.says(_MODERATED)
 
-        `is_proven` says that the server has answered in this run.
-        """
-        if not self.is_refusal or self.says(f"{_BAD_KEY}|{_NO_CREDIT}"):
+    @property
+    def is_about_schema(self) -> bool:
+        return self.is_refusal and self.says(_CONSTRAINTS)
+
+    def may_concern(self, settings: Collection[str]) -> bool:
+        """It could be a refusal of these settings. Only a call without them can tell."""
+        if not self.is_refusal or self.says(f"{_BAD_KEY}|{_NO_CREDIT}|{_CRASHED}"):
             return False
         named = [name.replace("_", ".") for name in settings]
-        constrained = "tool_choice" in settings or "response_format" in settings
-        if constrained or is_proven:  # an answer's schema also comes as a tool's parameter
-            named.append(_CONSTRAINTS)
-        if self.says("|".join(["content.(filter|management policy)", *named])):
-            return True
-        return constrained and is_proven and self.status in (400, 422)
+        return self.status in (400, 422) or self.says("|".join([_CONSTRAINTS, *named]))
 
     def summary(self, secrets: Sequence[str | None]) -> str:
         text = redact(self.text, [*secrets, *secrets_in_environment()])
@@ -93,10 +107,10 @@ class ServerError(Exception):
 
 def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]) -> CallFailed:
     who, said, status = model.label, error.summary(secrets), error.status or 0
-    if error.came_of((httpx.ConnectError, httpx.ConnectTimeout)):
+    if error.fault == "unreachable":
         message = f"cannot reach {who} ({said}); start the server or correct the address"
         return CallFailed(message, "unreachable")
-    if error.came_of(httpx.TimeoutException):
+    if error.fault == "timeout":
         return CallFailed(
             f"{who} does not answer within {model.timeout_s:g} s; check its server, lower "
             "--workers or raise the model's timeout_s",
@@ -116,8 +130,10 @@ def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]
             return CallFailed(f"{who} refused the request ({said}); {remedy}", "final")
     if status in (404, 405) or 300 <= status < 400:
         message = f"{who} was not found ({said}); check the name, and that the URL ends in /v1"
+        if model.base_url and "/" in model.name:
+            message += "; to send a name exactly as the server lists it, write hosted_vllm/NAME"
         return CallFailed(message, "final")
-    if 400 <= status < 500 and status not in (408, 409, 425, 429, 499):
+    if 400 <= status < 500 and status not in (408, 409, 425, 429, 499) and not error.says(_CRASHED):
         message = f"{who} refused the request ({said}); check the model's settings and server"
         return CallFailed(message, "final")
     wait_s = retry_after_s(error)
@@ -146,11 +162,3 @@ def retry_after_s(error: ServerError) -> float:
             return seconds
     told = _RETRY_IN.search(error.text)
     return float(told[1][:12]) if told else 0.0
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__

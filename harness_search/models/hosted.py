@@ -5,14 +5,13 @@ import logging
 import os
 import threading
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import httpx
-
 from harness_search.core.data import Json
 from harness_search.models.exchange import Request
-from harness_search.models.failures import ServerError, causes
+from harness_search.models.failures import ServerError
 
 _IMPORT_SETTINGS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it downloads its prices
@@ -57,17 +56,32 @@ def complete(request: Request, route: Json) -> tuple[Json, float | None]:
 
 
 def _server_error(error: Exception) -> ServerError:
+    import httpx
+
     kinds, text = load_litellm().exceptions, str(error)
     # litellm knows each provider's wording of these two.
     if isinstance(error, kinds.ContextWindowExceededError):
         return ServerError(f"{text} (context_length_exceeded)", 400)
     if isinstance(error, kinds.ContentPolicyViolationError):
         return ServerError(f"{text} (content_filter)", 400)
-    for cause in causes(error):
+    causes = list(_causes(error))
+    for cause in causes:
         # litellm's own exceptions carry a made-up response; the clients' carry the real one.
         if isinstance(cause, httpx.HTTPStatusError):
             return ServerError(text, cause.response.status_code, cause.response.headers)
-    if any(isinstance(cause, httpx.TransportError | ValueError) for cause in causes(error)):
+    if any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes):
+        return ServerError(text, fault="unreachable")
+    if any(isinstance(cause, httpx.TimeoutException) for cause in causes):
+        return ServerError(text, fault="timeout")
+    if any(isinstance(cause, httpx.TransportError | ValueError) for cause in causes):
         return ServerError(text)
     status = getattr(error, "status_code", None)
     return ServerError(text, status if isinstance(status, int) else None)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

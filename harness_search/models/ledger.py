@@ -2,11 +2,14 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from harness_search.core.errors import BudgetExhausted
 from harness_search.models.exchange import Reply
+
+type Bound = Callable[[], float | None]
+"""The most that a call can cost, or None if it has no price. It may rise during the call."""
 
 
 class CallStore(Protocol):
@@ -41,7 +44,7 @@ class Ledger:
         earlier = store.spending().values()
         self._spent = sum(amount or 0.0 for amount in earlier)
         self._unpriced = None in earlier
-        self._reserved: dict[int, float] = {}
+        self._reserved: dict[int, Bound] = {}
         self._changed = threading.Condition()
 
     @property
@@ -54,24 +57,25 @@ class Ledger:
         """What the models that have a price have cost."""
         return self._spent
 
-    def reserve(self, key: str, role: str, at_most_usd: float | None) -> int:
+    def reserve(self, key: str, role: str, at_most_usd: Bound | float | None) -> int:
         """Wait until the call fits, as those in flight mostly cost less than they reserved."""
-        amount = at_most_usd or 0.0
+        bound = at_most_usd if callable(at_most_usd) else lambda: at_most_usd
         with self._changed:
-            largest = self.largest_reservation_usd
-            largest[role] = max(largest.get(role, 0.0), amount)
-            while amount:
+            while amount := bound():
+                largest = self.largest_reservation_usd
+                largest[role] = max(largest.get(role, 0.0), amount)
                 left = self.budget_usd - self.held_back_usd - self._spent
                 if amount > left:
                     raise BudgetExhausted(
                         f"the budget of ${self.budget_usd:g} has ${max(left, 0):.4g} left and the "
                         f"next call could cost ${amount:.4g}; raise --budget-usd"
                     )
-                if amount <= left - sum(self._reserved.values()):
+                if amount <= left - sum(other() or 0.0 for other in self._reserved.values()):
                     break
                 self._changed.wait()
-            ticket = self.store.open_call(key, role, at_most_usd)
-            self._reserved[ticket] = amount
+            self.largest_reservation_usd.setdefault(role, 0.0)
+            ticket = self.store.open_call(key, role, amount)
+            self._reserved[ticket] = bound
             return ticket
 
     def settle(self, ticket: int, cost_usd: float | None, reply: Reply | None = None) -> None:

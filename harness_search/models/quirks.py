@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness_search.core.data import Json, digest
-from harness_search.models.exchange import Request
+from harness_search.models.exchange import REASONING_FIELDS, Request
 from harness_search.models.remedies import Repair
 
 type _Messages = Sequence[Json]
@@ -43,7 +43,7 @@ def _calls_alone(messages: _Messages) -> Iterator[Json]:
 
 
 def _no_reasoning(messages: _Messages) -> Iterator[Json]:
-    return (_without(message, "reasoning_content") for message in messages)
+    return (_without(message, *REASONING_FIELDS) for message in messages)
 
 
 def _assistant_after_results(messages: _Messages) -> Iterator[Json]:
@@ -82,8 +82,8 @@ def _joined(messages: _Messages) -> Iterator[Json]:
     return iter(turns)
 
 
-def _without(message: Json, field: str) -> Json:
-    return {key: value for key, value in message.items() if key != field}
+def _without(message: Json, *fields: str) -> Json:
+    return {key: value for key, value in message.items() if key not in fields}
 
 
 def _renamed_max_tokens(request: Request) -> Request:
@@ -92,8 +92,13 @@ def _renamed_max_tokens(request: Request) -> Request:
 
 
 def _no_logprobs(request: Request) -> Request:
-    settings = _without(_without(request.settings, "logprobs"), "top_logprobs")
-    return replace(request, settings=settings)
+    return replace(request, settings=_without(request.settings, "logprobs", "top_logprobs"))
+
+
+def _no_default_temperature(request: Request) -> Request:
+    if "temperature" in request.chosen or request.settings.get("temperature") != 0:
+        return request
+    return replace(request, settings=_without(request.settings, "temperature"))
 
 
 def _of_messages(mend: Callable[[_Messages], Iterator[Json]]) -> Callable[[Request], Request]:
@@ -106,15 +111,20 @@ class _Quirk:
     mend: Callable[[Request], Request]
 
 
+_ABOUT_REASONING = "|".join(
+    [
+        *(name for name in REASONING_FIELDS if "_" in name),
+        r"['\".]reasoning\W",
+        "both content and thinking",
+    ]
+)
 _ALTERNATE = "roles must alternate"
 # Where one complaint fits several, the mildest comes first.
 _QUIRKS = {
     Repair.ID_FORMAT: _Quirk(r"length (of )?9|9 alphanumeric", _of_messages(_nine_character_ids)),
     Repair.ONE_CALL_A_TURN: _Quirk("single tool.calls?", _of_messages(_one_call_a_turn)),
     Repair.TEXT_BESIDE_CALLS: _Quirk("either content or tool_calls", _of_messages(_calls_alone)),
-    Repair.REASONING_IN_HISTORY: _Quirk(
-        "reasoning_content|both content and thinking", _of_messages(_no_reasoning)
-    ),
+    Repair.REASONING_IN_HISTORY: _Quirk(_ABOUT_REASONING, _of_messages(_no_reasoning)),
     Repair.TURN_ORDER: _Quirk(
         rf"role \W*user\W* after role \W*tool|{_ALTERNATE}", _of_messages(_assistant_after_results)
     ),
@@ -126,6 +136,7 @@ _QUIRKS = {
     ),
     Repair.RENAMED_MAX_TOKENS: _Quirk(r"use \W*max_completion_tokens", _renamed_max_tokens),
     Repair.NO_LOGPROBS: _Quirk("log.?prob", _no_logprobs),
+    Repair.NO_TEMPERATURE: _Quirk("temperature", _no_default_temperature),
 }
 
 

@@ -27,6 +27,8 @@ class Repair(StrEnum):
     REASONING_IN_HISTORY = "reasoning in history"
     NO_LOGPROBS = "no logprobs"
     TEMPLATE_DROPS = "dropped by template"
+    NO_TEMPERATURE = "no temperature"
+    MODERATED = "moderated"
     REFUSED = "refused request"
 
 
@@ -73,6 +75,8 @@ REMEDIES: dict[str, str] = {
     Repair.REASONING_IN_HISTORY: "the server takes no reasoning back, so nothing need change",
     Repair.NO_LOGPROBS: "the fallback goes by faults and length; llama.cpp and vLLM give them",
     Repair.TEMPLATE_DROPS: TEMPLATE,
+    Repair.NO_TEMPERATURE: "the model refuses temperature 0, so it samples at its own default",
+    Repair.MODERATED: "the provider's content filter stopped these rollouts, so they failed",
     Repair.REFUSED: (
         "these rollouts failed; a harness's tool_choice or response_format needs constrained "
         "decoding (vLLM 0.8.3 or later; llama.cpp: --jinja)"

@@ -134,12 +134,16 @@ def test_a_refused_setting_fails_that_harness_and_the_search_goes_on(server):
 
 
 def test_a_refusal_is_the_harnesss_only_if_the_harness_chose_the_setting(server):
-    unsupported = in_turn(error(400, "response_format json_schema is unavailable"))
+    def unsupported(request):
+        return (
+            error(400, "json_schema is unavailable") if "response_format" in request else say("5")
+        )
+
     measured = measure(
         server, unsupported, hs.Task("Help.", shop.CASES), decoding={"answer_choices": ["5"]}
     )
     assert (measured.accuracy.value, measured.repairs) == (0, {"refused request": 1})
-    assert len(server.requests) == 1
+    assert ["response_format" in request for request in server.requests] == [True, False, True]
     with pytest.raises(hs.Outage, match="check the model's settings"):
         measure(server, no_forced_calls, settings={"tool_choice": "required"})
     with pytest.raises(hs.Outage, match="no such deployment"):
