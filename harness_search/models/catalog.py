@@ -25,7 +25,7 @@ def listing(name: str) -> Json:
     provider = _PROVIDER_NAMES.get(provider, provider)
     spellings = (rest, rest.replace(".", "-"))  # resellers write claude-sonnet-4.5
     for key in (key for bare in spellings for key in (f"{provider}/{bare}", bare)):
-        if listed.get(key, {}).get("litellm_provider", "").startswith(provider):
+        if key in listed and listed[key].get("litellm_provider", "").startswith(provider):
             return listed[key]
     return listing(rest) if provider in _RESELLERS else {}
 

@@ -59,7 +59,11 @@ def estimated_usage(request: Request, output_tokens: int) -> Usage:
 
 def cache_write_tokens(body: Json) -> int:
     """The input that Claude wrote to its cache, which costs extra."""
-    return _count(body.get("usage"), "cache_creation_input_tokens") or 0
+    usage = body.get("usage")
+    details = usage.get("prompt_tokens_details") if isinstance(usage, dict) else None
+    return (
+        _count(usage, "cache_creation_input_tokens") or _count(details, "cache_write_tokens") or 0
+    )
 
 
 def _reasoning(sent: Json) -> Json:

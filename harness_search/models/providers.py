@@ -44,7 +44,8 @@ def _reasoning_model_behind_gateway(name: str) -> Json:
 def shape(model: Model, request: Request) -> Request:
     if "gemini" in model.name:
         return replace(request, tools=[_for_gemini(tool) for tool in request.tools])
-    if "claude" in model.name and listing(model.name).get("supports_prompt_caching"):
+    listed = listing(model.name)  # a Claude that is not listed is a new one
+    if "claude" in model.name and listed.get("supports_prompt_caching", not listed):
         points = {"cache_control_injection_points": _cache_points(request)}
         return replace(request, settings=points | request.settings)
     return request

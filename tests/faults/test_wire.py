@@ -134,8 +134,8 @@ def test_two_judges_with_one_model_name_each_give_their_verdict(server, in_tmp):
         entry = '[{}]\nname = "judge"\nbase_url = "{}"\nprice = [1, 2]\n'
         entries = entry.format("kind", server.url) + entry.format("strict", strict.url)
         (in_tmp / "models.toml").write_text(entries)
-        judges = [hs.graders.judge("Is it right?", model=name) for name in ("kind", "strict")]
-        task = hs.Task("Help.", CASES, grade=hs.graders.combine(*judges))
+        judges = {name: hs.graders.judge(name, "It is right.") for name in ("kind", "strict")}
+        task = hs.Task("Help.", CASES, grade=hs.graders.combine(**judges))
         measure(server.model("small", in_turn(say("5"))), task)
     assert (len(server.sent_to("judge")), len(strict.requests)) == (1, 1)
 
@@ -205,22 +205,14 @@ def test_after_one_bill_past_max_tokens_every_call_is_expected_to_run_over(serve
     assert 0.3 < server.billed_usd <= 0.5
 
 
-@pytest.mark.parametrize(
-    ("name", "settings", "fits"),
-    [
-        ("gpt-5.5", {}, True),
-        ("gpt-5.5", {"service_tier": "priority"}, False),
-    ],
-)
-def test_only_a_price_tier_that_the_request_can_reach_is_reserved(server, name, settings, fits):
-    """1,000 tokens cost $0.03, or $0.075 with priority."""
-    settings |= {"max_tokens": 1000}
-    model = server.model(name, in_turn(say("5")), price=None, settings=settings)
-    if fits:
-        assert measure(model, budget_usd=0.05).accuracy.value == 1
-    else:
-        with pytest.raises(hs.BudgetExhausted):
-            measure(model, budget_usd=0.05)
+def test_only_a_price_tier_that_the_request_can_reach_is_reserved(server):
+    def model(**settings):
+        settings["max_tokens"] = 1000  # $0.03, or $0.075 with priority
+        return server.model("gpt-5.5", in_turn(say("5")), price=None, settings=settings)
+
+    assert measure(model(), budget_usd=0.05).accuracy.value == 1
+    with pytest.raises(hs.BudgetExhausted):
+        measure(model(service_tier="priority"), budget_usd=0.05)
 
 
 def test_the_tier_for_long_prompts_is_reserved_for_a_long_prompt(server):
@@ -303,9 +295,11 @@ def test_ollama_gets_its_tools_at_either_address(recorder, prefix, path):
     assert recorder.requests[-1]["tools"][0]["function"]["name"] == "get_price"
 
 
-@pytest.mark.parametrize("name", ["deepseek/r1-8b", "meta/llama-3.3", "minimax/m2", "mistral/7b"])
+@pytest.mark.parametrize(
+    "name", ["deepseek/r1-8b", "meta/llama-3.3", "minimax/m2", "/models/a.gguf"]
+)
 def test_a_servers_model_name_is_sent_whole(server, name):
-    assert measure(server.model(name, in_turn(say("5")))).accuracy.value == 1
+    assert measure(server.model(name, in_turn(say("5")), price=None)).accuracy.value == 1
 
 
 @pytest.mark.parametrize("name", ["gpt-5", "o3", "claude-opus-5-5", "us/gpt-5.5"])
