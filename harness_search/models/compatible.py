@@ -36,10 +36,10 @@ def _body(request: Request, model: str) -> bytes:
         settings.get("additional_drop_params", ()), () if request.tools else _TOOL_SETTINGS
     )
     fields = {k: v for k, v in settings.items() if k not in left_out and v is not None}
-    match settings.get("thinking"):
-        case {"type": "enabled", **thinking}:
-            budget = thinking.get("budget_tokens", 0)
-            fields.setdefault("reasoning_effort", _EFFORTS[max(n for n in _EFFORTS if n <= budget)])
+    thinking = settings.get("thinking")
+    if isinstance(thinking, dict) and thinking.get("type") == "enabled":
+        budget = thinking.get("budget_tokens", 0)
+        fields.setdefault("reasoning_effort", _EFFORTS[max(n for n in _EFFORTS if n <= budget)])
     head = json.dumps({"model": model} | fields | settings.get("extra_body", {}), default=str)
     messages, tools = request.as_json
     tail = f', "tools": {tools}' if request.tools else ""

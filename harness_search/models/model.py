@@ -29,7 +29,7 @@ class Model:
     price: Sequence[float] | None = None
     """Dollars per million tokens: input, output and optionally cached input."""
     settings: Json = field(default_factory=dict)
-    """Sent with each request, under litellm's names. A harness's decoding settings take precedence."""
+    """As litellm names them. A harness's decoding settings take precedence."""
     timeout_s: float = 300.0
     check_truncation: bool = True
     """Turn it off for a server whose counts of prompt tokens raise a false alarm."""

@@ -135,7 +135,7 @@ def test_two_judges_with_one_model_name_each_give_their_verdict(server, in_tmp):
         entries = entry.format("kind", server.url) + entry.format("strict", strict.url)
         (in_tmp / "models.toml").write_text(entries)
         judges = {name: hs.graders.judge(name, "It is right.") for name in ("kind", "strict")}
-        task = hs.Task("Help.", CASES, grade=hs.graders.combine(**judges))
+        task = hs.Task("Help.", CASES, grade=hs.graders.combine(judges))
         measure(server.model("small", in_turn(say("5"))), task)
     assert (len(server.sent_to("judge")), len(strict.requests)) == (1, 1)
 
@@ -325,7 +325,8 @@ def test_only_our_default_temperature_is_dropped_for_a_server_that_refuses_it(se
         "Requested token count exceeds the model's maximum context length of 4096 tokens. You "
         "requested a total of 4116 tokens: 20 tokens from the input messages and 4096 tokens for "
         "the completion.",
-        "max_completion_tokens is too large: 4096.This model supports at most 2048 completion tokens.",
+        "max_completion_tokens is too large: 4096.This model supports at most 2048 "
+        "completion tokens.",
     ],
 )
 def test_a_server_without_room_for_the_longest_reply_is_asked_for_a_shorter_one(server, complaint):
