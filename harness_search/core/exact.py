@@ -121,10 +121,7 @@ def _parsed(text: str) -> Decimal | None:
 
 def _spellings(value: object) -> set[str]:
     """As JSON writes it and as Python prints it, which differ for a time or a duration."""
-    texts = {as_text(plain(value)), str(value)}
-    if isinstance(value, bytes):
-        texts.add(value.decode(errors="replace"))
-    return set(map(folded, texts))
+    return {folded(as_text(plain(value))), folded(str(value))}
 
 
 def _same_time(expected: object, actual: object) -> bool:
