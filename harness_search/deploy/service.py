@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 from starlette.exceptions import HTTPException
 
@@ -54,7 +55,8 @@ class Service:
             return found
         found.supervisor.join()
         try:
-            await asyncio.wait([found.outcome, gone], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [found.outcome, gone]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             found.supervisor.leave()
         return found.outcome.result() if found.outcome.done() else None
