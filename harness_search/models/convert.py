@@ -1,4 +1,4 @@
-"""Converts a Llama-architecture model with SmolLM's tokenizer to 8-bit GGUF, without torch."""
+"""Converts a SmolLM2 or SmolLM3 chat model to 8-bit GGUF, without torch."""
 
 import json
 from pathlib import Path
@@ -13,32 +13,52 @@ from harness_search.core.errors import BadInput
 
 VERSION = 1
 Q8 = gguf.GGMLQuantizationType.Q8_0
+_PRE_TOKENIZERS = {
+    ("llama", "Digits", "ByteLevel"): "smollm",
+    ("smollm3", "Split", "ByteLevel"): "smaug-bpe",
+}
+"""llama.cpp's name, by architecture and the steps that split text."""
+
+
+def read_model(folder: Path, name: str) -> tuple[Json, Json, str]:
+    """The config, tokenizer and chat template, if the model can be converted. Needs no weights."""
+    config, tokenizer, settings = (
+        _read_json(folder / f"{part}.json") for part in ("config", "tokenizer", "tokenizer_config")
+    )
+    file = folder / "chat_template.jinja"
+    template = file.read_text(encoding="utf-8") if file.exists() else settings.get("chat_template")
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {"rope_type": "default"}
+    # Anything else would convert without an error, and then talk nonsense.
+    if (
+        not _pre_tokenizer(config, tokenizer)
+        or rope.get("rope_type") != "default"
+        or config.get("quantization_config")
+        or not isinstance(template, str)
+    ):
+        raise BadInput(
+            f"only SmolLM2 and SmolLM3 chat models are converted from safetensors, and {name} is "
+            "neither; name a GGUF build of it, as local/<owner>/<repo> or local/<file>.gguf"
+        )
+    return config, tokenizer, template
+
+
+def _read_json(file: Path) -> Json:
+    try:
+        return dict(json.loads(file.read_bytes())) if file.exists() else {}
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{file} is not a JSON object; download the model again") from error
+
+
+def _pre_tokenizer(config: Json, tokenizer: Json) -> str:
+    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
+    return _PRE_TOKENIZERS.get((config.get("model_type"), *(step["type"] for step in steps)), "")
 
 
 def convert(folder: Path, target: Path) -> None:
-    config, tokenizer, settings = (
-        json.loads((folder / f"{name}.json").read_bytes())
-        for name in ("config", "tokenizer", "tokenizer_config")
-    )
-    if (template := folder / "chat_template.jinja").exists():
-        settings["chat_template"] = template.read_text(encoding="utf-8")
-    splitters = [
-        part["type"] for part in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", ())
-    ]
-    # Anything else would convert without an error, and then talk nonsense.
-    if (
-        config.get("model_type") != "llama"
-        or config.get("rope_scaling")
-        or splitters != ["Digits", "ByteLevel"]
-        or "chat_template" not in settings
-    ):
-        raise BadInput(
-            f"only SmolLM2 chat models are converted from safetensors, and {folder} is not one; "
-            "name a GGUF build of it, as local/<owner>/<repo> or local/<file>.gguf"
-        )
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    config, tokenizer, template = read_model(folder, str(folder))
+    writer = gguf.GGUFWriter(target, config["model_type"], use_temp_file=True)
     _add_shape(writer, config)
-    _add_tokenizer(writer, config, tokenizer, settings["chat_template"])
+    _add_tokenizer(writer, config, tokenizer, template)
     _add_weights(writer, config, folder)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -61,15 +81,14 @@ def _add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
 def _add_tokenizer(writer: gguf.GGUFWriter, config: Json, tokenizer: Json, template: str) -> None:
     added = tokenizer["added_tokens"]
     ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
-    special = {token["content"] for token in added if token["special"]}
+    kinds = gguf.TokenType
+    types = {t["content"]: kinds.CONTROL if t["special"] else kinds.USER_DEFINED for t in added}
     tokens = sorted(ids, key=ids.__getitem__)
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_pre_tokenizer(config, tokenizer))
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([types.get(token, kinds.NORMAL) for token in tokens])
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
