@@ -35,10 +35,10 @@ _BETWEEN = re.compile(rf"(?:[\s;,]+|{_OPENERS}|{_CLOSERS})*+")
 _END = re.compile(rf"{_CLOSERS}|\Z")
 _INTRODUCES_EXAMPLE = re.compile(r"example|e\.g\.|like (this|so)|such as|syntax|would", re.I)
 
-_FUNCTION_TAG = re.compile(r"<function=([\w-]+)>\s*")
+_FUNCTION_TAG = re.compile(r"<function=([\w.-]+)>\s*")
 _PARAMETER_TAG = re.compile(r"<parameter=([^>\n]+)>\n?(.*?)\n?</parameter>\s*", re.S)
-_NAME_THEN_JSON = re.compile(r"([\w-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{)")
-_GEMMA = re.compile(r"call:([\w-]+)(?=\{)")
+_NAME_THEN_JSON = re.compile(r"([\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?\s*(?=\{)")
+_GEMMA = re.compile(r"call:([\w.-]+)(?=\{)")
 _GEMMA_PART = re.compile(
     r'(<\|"\|>|<escape>)(.*?)\1|"(?:[^"\\]|\\.)*+"?|(?<=[{,])\s*+([\w-]++)(?=\s*:)', re.S
 )

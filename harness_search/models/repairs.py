@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from harness_search.core.data import Json, digest
@@ -14,9 +15,17 @@ from harness_search.models.leaks import Schemas, decode_json, find_calls, fits
 from harness_search.models.remedies import Repair
 
 MAX_CALLS = 128
+MAX_THOUGHTS = 16
 
-_THOUGHT_OPENS = re.compile(r"\s*(?:<(think|thinking|thought)>|(\[THINK\])|<\|channel>thought)")
-_THOUGHT_CLOSES = re.compile(r"(?:^|\n)</think>|</think>\n")
+_THOUGHT_TAGS = {
+    **{f"<{name}>": f"</{name}>" for name in ("think", "thinking", "thought", "seed:think")},
+    "[THINK]": "[/THINK]",  # Mistral
+    "<|channel>thought": "<channel|>",  # Gemma
+    "◁think▷": "◁/think▷",  # Kimi
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",  # gpt-oss
+}
+_THOUGHT_OPENS = re.compile(rf"\s*({'|'.join(map(re.escape, _THOUGHT_TAGS))})")
+_THOUGHT_CLOSES = re.compile("|".join(map(re.escape, _THOUGHT_TAGS.values())))
 _STRING_OR_ESCAPE = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\\[nrt]', re.S)
 _SEPARATOR = re.compile(r"[\s,]*")
 
@@ -41,17 +50,41 @@ def whole_characters(text: str) -> str:
 
 
 def _without_thinking(reply: Reply) -> Reply:
-    text = reply.text
-    if opens := _THOUGHT_OPENS.match(text):
-        closer = f"</{opens[1]}>" if opens[1] else "[/THINK]" if opens[2] else "<channel|>"
-        thought, closed, said = text[opens.end() :].partition(closer)
+    said, thoughts = reply.text, []
+    if end := _end_of_opened_thought(said):
+        thoughts, said = [said[: end.start()]], said[end.end() :]
+    while (opens := _THOUGHT_OPENS.match(said)) and len(thoughts) < MAX_THOUGHTS:
+        thought, closed, said = said[opens.end() :].partition(_THOUGHT_TAGS[opens[1]])
+        thoughts.append(thought)
         if not closed and not reply.tool_calls:
             reply = replace(reply, cut_off=True)
-    elif "</think>" in text and "<think>" not in text and (end := _THOUGHT_CLOSES.search(text)):
-        thought, said = text[: end.start()], text[end.end() :]  # the template opened the block
-    else:
+    if not thoughts:
         return reply
-    return reply.after(Repair.THINKING, content=said.strip(), reasoning_content=thought.strip())
+    thinking = "\n".join([reply.message.get("reasoning_content", ""), *thoughts]).strip()
+    return reply.after(Repair.THINKING, content=said.strip(), reasoning_content=thinking)
+
+
+def _end_of_opened_thought(text: str) -> re.Match[str] | None:
+    """Where a template opens the thinking, a reply has only the closing tag."""
+    for end in islice(_THOUGHT_CLOSES.finditer(text), MAX_THOUGHTS):
+        before, after = text[: end.start()], text[end.end() :]
+        if any(opener in before for opener in _THOUGHT_TAGS):
+            return None
+        if not _is_mention(before, after):
+            return end
+    return None
+
+
+def _is_mention(before: str, after: str) -> bool:
+    """The tag between these is in code, quotes or JSON, or is a word of a sentence."""
+    line, rest = before.rpartition("\n")[2], after.partition("\n")[0]
+    if before.count("```") % 2 and "```" in after:
+        return True
+    if any(line.replace(f"\\{mark}", "").count(mark) % 2 and mark in rest for mark in '`"'):
+        return True
+    if line[-1:] + rest[:1] in ("''", "“”", "()"):
+        return True
+    return bool(re.fullmatch(r"[\w,:] ", line[-2:]) and re.match(r" [a-z]|[.,;?]", rest))
 
 
 def _leaked_calls(reply: Reply, request: Request) -> Reply:
