@@ -2,6 +2,7 @@
 
 import os
 import queue
+import re
 import secrets
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,10 @@ from harness_search.models.local_files import find_gguf
 
 CONTEXT_TOKENS = 8192
 MAX_TOKENS = 1024  # on a CPU, a runaway reply of 4,096 tokens takes minutes
+THINKING_CONTEXT_TOKENS = 16384
+THINKING_DEFAULTS = {"max_tokens": 8192, "temperature": 0.6, "top_p": 0.95}
+"""The sampling that Qwen3 and SmolLM3 ask for. Greedy thinking tends to repeat itself."""
+_THINKS = re.compile(r"<think>|\[THINK\]|enable_thinking|<\|channel\|>analysis")
 PROMPT_CACHE_MIB = 256
 DRAFT_AFTER, DRAFT_TOKENS = 10, 15
 """A reply that has copied so many tokens is guessed to copy more. Checking the guess in one
@@ -42,15 +47,21 @@ class LocalServer:
         self._drafts = True
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         self._starting = threading.Lock()
+        self._context_tokens = _context_tokens(CONTEXT_TOKENS)
         first = self._start()
-        self._idle.put(first)
         headers = {"Authorization": f"Bearer {self._key}"}
         props = httpx.get(f"{first.listening_address}/props", headers=headers, trust_env=False)
-        self.has_tool_template = "tools" in props.json()["chat_template"]
+        if _THINKS.search(props.json()["chat_template"]):
+            self.defaults |= THINKING_DEFAULTS
+            if (wanted := _context_tokens(THINKING_CONTEXT_TOKENS)) != self._context_tokens:
+                del first, self._servers[:]
+                self._context_tokens = wanted
+                first = self._start()
+        self._idle.put(first)
 
     @contextmanager
     def replica(self, *, logprobs: bool) -> Iterator[Json]:
-        """Take a server for one call, and give litellm's arguments for it."""
+        """Take a server for one call, and give its address, key and time limit."""
         with self._starting:
             if logprobs and self._drafts:  # llama.cpp calls each drafted token certain
                 self._drafts, self._servers, self._idle = False, [], queue.LifoQueue()
@@ -73,7 +84,7 @@ class LocalServer:
         params = xllamacpp.CommonParams()
         params.model.path = str(self._file)
         params.api_keys = [self._key]
-        params.n_ctx = int(os.environ.get("HARNESS_SEARCH_LOCAL_CONTEXT", CONTEXT_TOKENS))
+        params.n_ctx = self._context_tokens
         params.n_parallel = 1
         params.cache_ram_mib = PROMPT_CACHE_MIB
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(8, _cores() // 4 or 1)
@@ -92,6 +103,13 @@ class LocalServer:
                 f"llama.cpp cannot load {self._file} ({describe(error)}); name a whole GGUF file"
             ) from error
         return self._servers[-1]
+
+
+def _context_tokens(default: int) -> int:
+    given = os.environ.get("HARNESS_SEARCH_LOCAL_CONTEXT", "").strip() or str(default)
+    if not given.isdecimal():
+        raise BadInput("set HARNESS_SEARCH_LOCAL_CONTEXT to a number of tokens, such as 16384")
+    return int(given)
 
 
 @cache
