@@ -50,6 +50,26 @@ def test_a_gguf_file_makes_calls_that_fit_a_nested_schema():
     assert answer in ("tea S", "tea L")
 
 
+def test_a_call_skips_and_reorders_optional_parameters_as_its_examples_do():
+    def play(genre: str = "any", artist: str = "anyone", volume: int = 5) -> str:
+        """Play music."""
+        return f"{genre}, {artist}, {volume}"
+
+    examples = [
+        {
+            "input": f"{who} at {n}",
+            "calls": [{"name": "play", "arguments": {"volume": n, "artist": who}}],
+        }
+        for who, n in (("Queen", 3), ("Adele", 7), ("Prince", 2), ("Blur", 8))
+    ]
+    harness = hs.Harness(
+        examples=examples, hooks={"done": {"kind": "stop_after", "tools": ["play"]}}
+    )
+    model = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
+    answer = hs.solve(hs.Task("Play music.", [], [play]), harness, "Oasis at 9", model=model)
+    assert answer == "any, Oasis, 9"
+
+
 @pytest.mark.parametrize(("temperature", "calls"), [(0, 2), (0.7, 5)])
 def test_cases_share_a_warm_greedy_reply_and_are_graded_apart(temperature, calls):
     rows = [{"id": f"c{n}", "input": "Say hi.", "worth": n / 4, "split": "test"} for n in range(5)]

@@ -188,7 +188,7 @@ def _with_listing(messages: list[Json], heading: str, functions: list[Json]) -> 
 def _signature(function: Json) -> str:
     schema = function.get("parameters", {})
     arguments = ", ".join(
-        f"{name}{'' if name in schema.get('required', ()) else '?'}{_kind(field if isinstance(field, dict) else {})}"
+        f"{name}{'' if name in schema.get('required', ()) else '?'}{_kind(field)}"
         for name, field in schema.get("properties", {}).items()
     )
     types = schema.get("$defs") or schema.get("definitions")
@@ -196,8 +196,10 @@ def _signature(function: Json) -> str:
     return f"- {function['name']}({arguments}): {function.get('description', '')}{definitions}"
 
 
-def _kind(field: Json) -> str:
+def _kind(field: Json | bool) -> str:
     """Short, since a CPU spends most of its time reading the prompt."""
+    if isinstance(field, bool):
+        return ""
     shape = {key: value for key, value in field.items() if key not in ("description", "default")}
     if "enum" in shape:
         kind = ": " + " | ".join(map(str, shape["enum"]))

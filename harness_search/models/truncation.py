@@ -10,7 +10,6 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import repeat
 
 from harness_search.core.data import Json
 from harness_search.models.exchange import Request
@@ -21,7 +20,7 @@ EDGE_TOKENS = 8
 LOOSE_CHARS_PER_TOKEN = 6
 """Ordinary text has two to five."""
 LOOSEST_CHARS_PER_TOKEN = 10
-"""For a single message, which may be unusual."""
+"""Hardly any text has more."""
 TURN_TOKENS = 32
 """The most that a template adds to a message."""
 FULL_COUNTS = 8
@@ -70,23 +69,25 @@ class TruncationWatch:
     def _is_too_low(self, request: Request, tokens: int) -> bool:
         """For its text, or beside an earlier prompt that began in the same way."""
         messages = request.messages
-        tools = tuple(tool["function"]["name"] for tool in request.tools)
-        texts = tuple(map(dict.get, messages, repeat("content")))  # strings keep their hashes
+        frame = request.as_json[1], repr(request.settings.get("response_format"))
+        texts = tuple(map(_texts, messages))  # strings keep their hashes
         # At a user's turn, templates drop earlier reasoning, so the count may rightly fall.
         continues = messages[-1]["role"] == "tool"
         start = _last_turn(messages) if continues else len(messages) - 1
-        earlier = hash((tools, continues, texts[:start]))
+        earlier = hash((frame, continues, texts[:start]))
         before = self._prefixes.get(earlier) or _Prefix(_chars(messages[:start]), 0)
         # Some templates drop the text beside a call.
         added = _chars([message for message in messages[start:] if message["role"] != "assistant"])
         chars = before.chars + added
-        fewest = before.fewest_tokens + added / LOOSEST_CHARS_PER_TOKEN
+        fewest = before.fewest_tokens + added / (LOOSE_CHARS_PER_TOKEN + 1)
         if not continues:
-            most_in_last = len((texts[-1] or "").encode(errors="replace"))
+            most_in_last = len((messages[-1].get("content") or "").encode(errors="replace"))
             shared = max(before.fewest_tokens, tokens - most_in_last)
             self._keep(earlier, _Prefix(before.chars, shared))
-        self._keep(hash((tools, True, texts)), _Prefix(chars, max(tokens, fewest)))
-        if tokens + EDGE_TOKENS < max(fewest, chars / LOOSE_CHARS_PER_TOKEN):
+        self._keep(hash((frame, True, texts)), _Prefix(chars, max(tokens, fewest)))
+        if tokens + EDGE_TOKENS < chars / LOOSE_CHARS_PER_TOKEN or (
+            tokens < fewest and fewest - tokens > _slack(messages, tokens)
+        ):
             return True
         self._full_counts += bool(before.fewest_tokens)
         if not before.fewest_tokens or added > chars / 2:
@@ -127,6 +128,18 @@ class TruncationWatch:
     def _cannot_hold(self, messages: Sequence[Json], tokens: int) -> bool:
         chars = _chars(messages)
         return chars > tokens * LOOSE_CHARS_PER_TOKEN and chars > self._largest * 3
+
+
+def _slack(messages: Sequence[Json], tokens: int) -> float:
+    """The servers behind one gateway count differently. Most contexts are a power of two."""
+    room = (1 << (tokens - 1).bit_length()) - tokens
+    is_full = any(_size(message) / 2 > room for message in messages)
+    return EDGE_TOKENS + tokens * (0.02 if is_full else 0.1)
+
+
+def _texts(message: Json) -> tuple[str | None, ...]:
+    calls = (call["function"]["arguments"] for call in message.get("tool_calls") or ())
+    return message.get("content"), message.get("reasoning_content"), *calls
 
 
 def _last_turn(messages: Sequence[Json]) -> int:

@@ -364,3 +364,28 @@ def test_a_model_that_cannot_be_converted_is_refused_before_its_weights_are_down
     with pytest.raises(hs.HarnessSearchError, match="name a GGUF build"):
         load(hub.name)
     assert "model.safetensors" not in files_in(hub.folder)
+
+
+def test_smollm3_is_converted_from_safetensors(load, tmp_path, monkeypatch):
+    import numpy as np
+    from gguf import GGUFReader
+    from safetensors.numpy import save_file
+
+    monkeypatch.setattr(huggingface_hub, "cached_assets_path", lambda *_: tmp_path)
+    sizes = ("max_position_embeddings", "hidden_size", "intermediate_size", "num_hidden_layers")
+    counts = ("num_attention_heads", "num_key_value_heads", "bos_token_id", "eos_token_id")
+    config = dict.fromkeys(sizes, 32) | dict.fromkeys(counts, 1)
+    config |= {"model_type": "smollm3", "rms_norm_eps": 1e-6, "rope_theta": 5e6}
+    tokenizer = {
+        "added_tokens": [{"id": 2, "content": "<think>", "special": False}],
+        "pre_tokenizer": {"pretokenizers": [{"type": "Split"}, {"type": "ByteLevel"}]},
+        "model": {"vocab": {"a": 0, "aa": 1}, "merges": [["a", "a"]]},
+    }
+    (folder := tmp_path / "model").mkdir()
+    for name, content in {"config": config, "tokenizer": tokenizer, "tokenizer_config": {}}.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    save_file({"model.embed_tokens.weight": np.ones((3, 32), "f4")}, folder / "model.safetensors")
+    fields = GGUFReader(load(folder)).fields
+    assert fields["general.architecture"].contents() == "smollm3"
+    assert fields["tokenizer.ggml.pre"].contents() == "smaug-bpe"

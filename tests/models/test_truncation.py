@@ -65,3 +65,19 @@ def test_a_server_that_counts_only_uncached_tokens_is_no_alarm(evicted):
 
 def test_padding_that_takes_few_tokens_is_no_alarm():
     assert first_alarm(lambda messages: 2048, [], request="a" + " " * 60_000 + "-" * 9000) is None
+
+
+def test_a_harness_with_shorter_tool_descriptions_is_no_alarm():
+    watch = TruncationWatch()
+    turn = [{"role": "user", "content": "word " * 300}, {"role": "assistant", "content": "a"}]
+    messages = [*turn * 10, {"role": "user", "content": "Go."}]
+    for description, count in (("word " * 160, 4200), ("", 4000)):
+        tools = [{"function": {"name": "look", "description": description}}]
+        assert not watch.is_cut(Request(messages, tools), count)
+
+
+def test_servers_behind_a_gateway_that_count_a_little_differently_are_no_alarm():
+    def alternating(messages):
+        return tokens(messages) * (99 if len(messages) % 4 else 100) // 100
+
+    assert first_alarm(alternating, [1000] * 30 + [20, 20, 300] * 30) is None
