@@ -29,7 +29,7 @@ def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
         "instructions": digest(task.instructions, task.max_steps),
         "cases": digest([digest(case) for case in cases]),
         "tools": digest(specs, tools.hash),
-        "grader": digest(grader.hash, _judges(task, grader.texts)),
+        "grader": digest(grader.hash, grader.grades, _judges(task, grader.texts)),
     }
 
 
@@ -60,6 +60,7 @@ class _Code:
         if isinstance(task.cases, str | Path):  # cases are compared by their content
             data.discard((task.folder / str(task.cases).partition("?")[0]).resolve())
         data = {file for file in data - sources.keys() if file.name != MODELS_FILE}
+        self.grades = sorted(source.grade for source in sources.values())
         codes = sorted(source.code for source in sources.values())
         named = (name for name in self.texts & os.environ.keys() if not _SHELL.fullmatch(name))
         settings = {name: os.environ[name] for name in named if not _SECRET.search(name)}

@@ -31,7 +31,9 @@ class Source:
     """One Python file."""
 
     code: str
-    """A hash that comments and layout do not change."""
+    """A hash that comments and layout do not change. It leaves out `Task(grade=...)`."""
+    grade: str
+    """That argument, on which the tools do not depend."""
     imports: tuple[tuple[int, str], ...]
     """Each with its number of leading dots."""
     texts: frozenset[str]
@@ -127,20 +129,40 @@ def _parse(text: bytes) -> Source:
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
-        return Source(hashlib.sha256(text).hexdigest(), (), frozenset())
+        return Source(hashlib.sha256(text).hexdigest(), "", (), frozenset())
     imports: list[tuple[int, str]] = []
+    calls: list[ast.Call] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imports += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             prefix = f"{node.module}." if node.module else ""
             imports += [(node.level, prefix + alias.name) for alias in node.names]
-        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            owner = getattr(node.func.value, "id", "")
-            if _RUN_CALL.fullmatch(f"{owner}.{node.func.attr}"):
-                node.keywords = []  # a script's models, limits and folders are not the task
+        elif isinstance(node, ast.Call):
+            calls.append(node)
+    for call in calls:
+        if _RUN_CALL.fullmatch(_name(call)):
+            call.keywords = []  # a script's models, limits and folders are not the task
     texts = _texts([tree]) - _written(tree)
-    return Source(digest(ast.dump(tree)), tuple(imports), frozenset(texts))
+    grades = [_take_grade(call) for call in calls if _name(call).rpartition(".")[2] == "Task"]
+    return Source(digest(ast.dump(tree)), digest(grades), tuple(imports), frozenset(texts))
+
+
+def _name(call: ast.Call) -> str:
+    if isinstance(call.func, ast.Attribute):
+        return f"{getattr(call.func.value, 'id', '')}.{call.func.attr}"
+    return getattr(call.func, "id", "")
+
+
+def _take_grade(task: ast.Call) -> list[str]:
+    """Remove the grader from the call, and literal instructions, which are compared as text."""
+    named = [one.value for one in task.keywords if one.arg == "instructions"]
+    for instructions in [*task.args[:1], *named]:
+        if isinstance(instructions, ast.Constant):
+            instructions.value = ""
+    grades = [ast.dump(one) for one in task.keywords if one.arg == "grade"]
+    task.keywords = [one for one in task.keywords if one.arg != "grade"]
+    return grades
 
 
 def _texts(nodes: Iterable[ast.AST]) -> set[str]:
@@ -153,7 +175,7 @@ def _written(tree: ast.AST) -> set[str]:
     targets: list[ast.AST] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
-            name = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
+            name = _name(node).rpartition(".")[2]
             modes = _texts([*node.args, *node.keywords]) if name == "open" else set()
             if name in _WRITERS or any(map(_WRITE_MODE.fullmatch, modes)):
                 targets += [node.func, *node.args[:1]]

@@ -1,0 +1,224 @@
+"""A repeated command gives the scores of the task as it now is, and pays for no reply twice."""
+
+import itertools
+import sys
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import shop
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from scripted import call, finish, in_turn, last, say
+
+import harness_search as hs
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+CASES = [{"input": f"Question {n}", "expected": "yes"} for n in range(2)]
+TASK = """
+import json
+import re
+from pathlib import Path
+
+import harness_search as hs
+from .rules import weights
+
+PATTERN = re.compile("{pattern}")
+TABLE = {{"factor": {table}}}
+
+
+@hs.tool(side_effects=False)
+def look() -> str:
+    "Look."
+    return "yes"
+
+
+def grade(case, outcome):
+    from . import late
+
+    stored = json.loads(Path(__file__).with_name("factor.json").read_text())
+    matched = 1 if PATTERN.fullmatch(outcome.answer) else 0.5
+    return matched * TABLE["factor"] * weights.factor() * late.Rule.factor * stored
+
+
+task = hs.Task("Answer.", {cases}, [look], grade, setup={setup})
+"""
+PLACES = ["pattern", "table", "helper", "late", "data"]
+_folders = itertools.count()
+
+
+def looks_first(request):
+    return finish(last(request)) if request["messages"][-1]["role"] == "tool" else call("look")
+
+
+def write_task(folder, halved, setup):
+    """Each place in `halved` halves the score."""
+    factor = {place: 0.5 if place in halved else 1 for place in PLACES}
+    pattern = "no" if "pattern" in halved else "yes"
+    files = {
+        "task.py": TASK.format(pattern=pattern, table=factor["table"], cases=CASES, setup=setup),
+        "rules/__init__.py": "",
+        "rules/weights.py": f"def factor():\n    return {factor['helper']}\n",
+        "late.py": f"class Rule:\n    factor = {factor['late']}\n",
+        "factor.json": str(factor["data"]),
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    for name, module in list(sys.modules.items()):  # as a new command would find it
+        if name.count(".") and str(vars(module).get("__file__")).startswith(str(folder)):
+            del sys.modules[name]
+            vars(sys.modules.get(name.rpartition(".")[0], module)).pop(name.split(".")[-1], None)
+
+
+def evaluate(task, model, run_dir="run"):
+    return hs.evaluate(task, model=model, split="all", run_dir=run_dir, workers=1)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    edits=st.lists(st.sampled_from(PLACES), min_size=1, max_size=3),
+    setup=st.sampled_from(["None", "lambda case: {}"]),
+)
+def test_a_grader_edited_in_any_of_the_tasks_files_never_returns_an_old_score(
+    server, in_tmp, edits, setup
+):
+    folder, small, halved = in_tmp / f"t{next(_folders)}", server.model("small", looks_first), set()
+    write_task(folder, halved, setup)
+    assert evaluate(folder, small, folder / "run").accuracy == 1
+    sent = len(server.requests)
+    for place in edits:
+        halved ^= {place}
+        write_task(folder, halved, setup)
+        assert evaluate(folder, small, folder / "run").accuracy == 0.5 ** len(halved)
+    assert len(server.requests) == sent
+
+
+def look() -> str:
+    """Look."""
+    return "yes"
+
+
+@pytest.mark.parametrize("setup", [None, lambda case: {}])
+def test_a_grader_made_with_other_arguments_grades_again(server, setup):
+    def scoring(table):
+        return lambda case, outcome: table[outcome.calls[0].result]
+
+    small = server.model("small", looks_first)
+    for score in (1, 0.25):
+        task = hs.Task("Answer.", CASES, [look], scoring({"yes": score}), setup=setup)
+        assert evaluate(task, small).accuracy == score
+    assert len(server.requests) == 4
+
+
+def test_a_tool_made_with_other_arguments_runs_again(server):
+    def look(word: str) -> str:
+        """Look."""
+        return word
+
+    small = server.model("small", looks_first)
+    tasks = [hs.Task("Answer.", CASES, [partial(look, word=word)]) for word in ("yes", "no")]
+    assert [evaluate(task, small).accuracy for task in tasks] == [1, 0]
+
+
+def test_a_task_from_a_notebook_is_measured_as_its_cells_now_stand(server):
+    small, cells = server.model("small", looks_first), {}
+    exec("def look():\n    'Look.'\n    return WORD", cells)
+    for word, score in (("yes", 1), ("no", 0)):
+        cells["WORD"] = word
+        assert evaluate(hs.Task("Answer.", CASES, [cells["look"]]), small).accuracy == score
+
+
+VARYING = """
+import os
+import uuid
+from pathlib import Path
+
+import harness_search as hs
+
+KEY = os.environ["SHOP_API_KEY"]
+LOG = Path(__file__).with_name("calls.txt")
+
+
+def look() -> str:
+    "Look."
+    with LOG.open("a") as log:
+        log.write("called\\n")
+    return Path(__file__).with_name("word.txt").read_text() + KEY[:0] + f" {uuid.uuid4()}"
+
+
+task = hs.Task("Answer.", %r, [look])
+"""
+
+
+def test_only_a_change_to_the_task_runs_its_tools_again(server, in_tmp, monkeypatch):
+    def first_word(request):
+        is_done = request["messages"][-1]["role"] == "tool"
+        return finish(last(request).split()[0]) if is_done else call("look")
+
+    small, file = server.model("small", first_word), in_tmp / "task.py"
+    file.write_text(VARYING % CASES)
+    (in_tmp / "word.txt").write_text("yes")
+    monkeypatch.setenv("SHOP_API_KEY", "the first key")
+    evaluate(file, small)
+    monkeypatch.setenv("SHOP_API_KEY", "the second key")
+    (in_tmp / "unrelated.py").write_text("x = 1")
+    file.write_text(VARYING % CASES + "# a comment\n")
+    assert evaluate(file, small).accuracy == 1
+    assert (len(server.requests), (in_tmp / "calls.txt").read_text()) == (4, "called\n" * 2)
+    (in_tmp / "word.txt").write_text("no")
+    assert evaluate(file, small).accuracy == 0
+
+
+def judged_by(server, in_tmp, name):
+    entry = f'[referee]\nname = "{name}"\nbase_url = "{server.url}"\nprice = [1, 2]\n'
+    (in_tmp / "models.toml").write_text(entry)
+    return hs.Task("Answer.", CASES, grade=hs.graders.judge("referee", "It agrees."), folder=in_tmp)
+
+
+def test_another_judge_in_the_same_entry_is_asked(server, in_tmp):
+    small = server.model("small", in_turn(say("yes")))
+    for name, verdict, score in (("kind", "PASS", 1), ("harsh", "FAIL", 0)):
+        server.model(name, in_turn(say(f"VERDICT: {verdict}")))
+        for _ in range(2):
+            assert evaluate(judged_by(server, in_tmp, name), small).accuracy == score
+    assert [len(server.sent_to(name)) for name in ("small", "kind", "harsh")] == [2, 2, 2]
+
+
+def test_a_judge_that_gave_no_verdict_is_asked_again(server, in_tmp):
+    small, task = server.model("small", in_turn(say("yes"))), judged_by(server, in_tmp, "moody")
+    server.model("moody", in_turn(say("Hard to say.")))
+    with pytest.raises(hs.HarnessSearchError, match="no verdict"):
+        evaluate(task, small)
+    server.model("moody", in_turn(say("VERDICT: PASS")))
+    resumed = evaluate(task, small)
+    assert (resumed.accuracy, len(server.sent_to("small"))) == (1, 2)
+    assert resumed.spent_usd == pytest.approx(server.billed_usd)
+
+
+def test_a_search_chooses_again_under_a_changed_grader(server):
+    search = partial(hs.optimize, model=server.model("small", shop.small_model), run_dir="run")
+    strict = search(shop.task, limit=8)
+    assert strict.best != hs.Harness() and strict.before < 1
+    lenient = replace(shop.task, grade=lambda case, outcome: outcome.answer in shop.STATUSES)
+    again = search(lenient, limit=8)
+    assert (again.best, again.before) == (hs.Harness(), 1)
+    assert hs.report("run").decisions[0].edits == []
+
+
+@pytest.mark.parametrize("verb", [hs.evaluate, hs.optimize])
+def test_a_tool_that_always_raises_is_named_and_its_scores_go_once_it_is_mended(server, verb):
+    database = {}
+
+    def look() -> str:
+        """Look."""
+        return database["word"]
+
+    cases = [{"input": f"Question {n}", "expected": "yes"} for n in range(10)]
+    task, small = hs.Task("Answer.", cases, [look]), server.model("small", looks_first)
+    broken = verb(task, model=small, run_dir="run").as_json()
+    assert any("look raised on every call (KeyError" in text for text in broken.get("warnings", ()))
+    database["word"] = "yes"
+    mended = verb(task, model=small, run_dir="run")
+    assert {one.accuracy.value for one in mended.measurements.values()} == {1}
+    assert not any("raised" in text for text in mended.warnings)
