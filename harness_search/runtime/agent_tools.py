@@ -5,7 +5,7 @@ hands them to the agent, and a later step sends the results back in.
 """
 
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -76,9 +76,9 @@ class AgentTools:
             return ToolResult.error(f"There is no tool called {call.name}.")
         if earlier := self._repeat_after_handover(call):
             return earlier
-        if ready := _same(call, self._ready):
-            self._ready.remove(ready[0])
-            result = ready[0][1]
+        if ready := next(_same(call, self._ready), None):
+            self._ready.remove(ready)
+            result = ready[1]
         else:
             (result,) = yield from self._ask_agent([call])
         self.made.append((call, result))
@@ -90,8 +90,16 @@ class AgentTools:
             self._ready = list(zip(calls, (yield from self._ask_agent(calls)), strict=True))
 
     def recall(self, made: Iterable[Made]) -> None:
-        """These calls have been made. Whoever next asks for one is given its result."""
-        self._ready = list(made)
+        """These calls have been made. Whoever next asks for one is given its result.
+
+        Look-ups that were recalled before are dropped, as their results may be out of date.
+        """
+        harmless = {name for name, spec in self.specs.items() if spec.is_harmless}
+        self._ready = [*(one for one in self._ready if one[0].name not in harmless), *made]
+
+    def forget(self) -> None:
+        """A new turn begins, in which the same call is a new one."""
+        self.made, self._ready = [], []
 
     def hand_over(self) -> None:
         """The fallback model goes on from here, and must not repeat what has been done."""
@@ -105,7 +113,7 @@ class AgentTools:
         return results
 
     def _repeat_after_handover(self, call: ToolCall) -> ToolResult | None:
-        if not (same := _same(call, self._before_handover)):
+        if not (same := list(_same(call, self._before_handover))):
             return None
         _, result = same[-1]
         if self.specs[call.name].side_effects:  # even a call that timed out may have acted
@@ -115,5 +123,5 @@ class AgentTools:
         return ToolResult.error(f"{_ALREADY_MADE}{result.reason}")
 
 
-def _same(call: ToolCall, made: Sequence[Made]) -> list[Made]:
-    return [one for one in made if (one[0].name, one[0].arguments) == (call.name, call.arguments)]
+def _same(call: ToolCall, made: Sequence[Made]) -> Iterator[Made]:
+    return (one for one in made if (one[0].name, one[0].arguments) == (call.name, call.arguments))

@@ -28,6 +28,8 @@ class Dispatcher:
         """`subagent` names the one whose calls these are, if they are not the main model's."""
         self.hooks = Hooks(harness)
         self.calls: list[Event] = []
+        self.earlier_calls = 0
+        """How many of the calls belong to earlier turns."""
         self.answer: str | None = None
         """Set once the hooks have let the turn end."""
         self.tools = offered_tools(harness, context.agent_tools.specs)
@@ -38,6 +40,11 @@ class Dispatcher:
         self._harness, self._run_subagent, self._subagent = harness, run_subagent, subagent
         self._agent_tools, self._transcript = context.agent_tools, context.transcript
         self._generated = Generated(harness.code, context)
+
+    def begin_turn(self, request: str) -> list[str]:
+        """Note a message of the user's, and return the skills to add to it."""
+        self.answer, self.earlier_calls = None, len(self.calls)
+        return self.hooks.read_request(request)
 
     def offered(self) -> list[str]:
         """The tools of the present stage."""

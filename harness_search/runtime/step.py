@@ -1,8 +1,9 @@
 """A model with a harness around it: messages and tools in, one assistant message out."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_search.core.data import Json
@@ -17,6 +18,7 @@ from harness_search.runtime.transcript import Transcript
 from harness_search.runtime.turn import Turn
 
 MAX_WAITING_TURNS = 1024
+MAX_WAIT_S = 3600.0
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -32,6 +34,7 @@ class Step:
 class _Waiting:
     work: Calling[Trajectory]
     call_ids: list[str]
+    since: float = field(default_factory=time.monotonic)
 
 
 class HarnessedModel:
@@ -69,8 +72,7 @@ class HarnessedModel:
 
     def close(self) -> None:
         """Drop the turns that wait. Generated code that is paused in one holds a process."""
-        while self._waiting:
-            self._waiting.popitem()[1].work.close()
+        self._drop(list(self._waiting))
 
     def _turn(self, messages: list[Json], tools: Mapping[str, ToolSpec]) -> Calling[Trajectory]:
         instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in _SYSTEM_ROLES)
@@ -102,13 +104,23 @@ class HarnessedModel:
             at -= 1
         results = {call["id"]: made[1] for call, made in calls_with_results(messages, at)}
         with self._lock:
-            waiting = self._waiting.pop(next(iter(results), ""), None)
-        if waiting and waiting.call_ids == list(results):
-            return waiting.work, list(results.values())
+            waiting = self._waiting.get(next(iter(results), ""))
+            if waiting and waiting.call_ids == list(results):
+                return self._waiting.pop(waiting.call_ids[0]).work, list(results.values())
+        # The conversation has left its turn behind, as when the user breaks in.
+        self._drop(call["id"] for message in messages for call in message.get("tool_calls") or ())
         return None
+
+    def _drop(self, call_ids: Iterable[str]) -> None:
+        with self._lock:
+            dropped = [self._waiting.pop(key) for key in call_ids if key in self._waiting]
+        for waiting in dropped:
+            waiting.work.close()
 
     def _keep(self, waiting: _Waiting) -> None:
         with self._lock:
             self._waiting[waiting.call_ids[0]] = waiting
-            if len(self._waiting) > MAX_WAITING_TURNS:
-                self._waiting.pop(next(iter(self._waiting))).work.close()
+            oldest_id, oldest = next(iter(self._waiting.items()))
+            is_full = len(self._waiting) > MAX_WAITING_TURNS
+        if is_full or waiting.since - oldest.since > MAX_WAIT_S:
+            self._drop([oldest_id])

@@ -1,7 +1,8 @@
 """The model's work on one request of the user: ask it, act on its reply, and stop in time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from harness_search.core.data import Json
 from harness_search.core.harness import FINISH, Harness, Tools
@@ -44,13 +45,15 @@ class Turn:
         system = {"role": "system", "content": system_prompt(instructions, self._harness)}
         examples = example_turns(self._harness, request, self._dispatcher.answer_format)
         self._history = History([system, *examples])
-        try:
-            replay(messages, self._history, self._dispatcher, self._context.agent_tools)
-        except HookCrash as crash:
-            self._note(self._crashed(crash))
-        self._end_step()
+        with self._ending_on_crash():
+            agent_tools = self._context.agent_tools
+            self._last_results = replay(messages, self._history, self._dispatcher, agent_tools)
 
     def run(self) -> Calling[None]:
+        if self.ending is None:
+            with self._ending_on_crash():
+                yield from self._last_results
+        self._end_step()
         while self.ending is None:
             yield from self._act_on(self._ask())
             self._end_step()
@@ -74,7 +77,7 @@ class Turn:
         condenser = self._harness.condenser
         if condenser and self._history.steps > condenser.max_steps:
             self._condense(condenser.keep_steps)
-        faults = sum(call.status != "ok" for call in self._dispatcher.calls)
+        faults = sum(call.status != "ok" for call in self._own_calls())
         reply = self._model.ask_and_judge(self._request(), faults)
         if reply is None:
             self._take_over()
@@ -134,18 +137,20 @@ class Turn:
         if self._harness.decoding.require_tool_call and self._model.use_decoding:
             return "stop_refused", f"Reply with a tool call. To end, call {FINISH}."
         answer = self._dispatcher.answer_format.from_reply(reply.text)
-        try:
-            objection = yield from self._dispatcher.finish(answer)
-        except HookCrash as crash:
-            self._note(self._crashed(crash))
-            return None
-        return ("stop_refused", objection) if objection else None
+        with self._ending_on_crash():
+            if objection := (yield from self._dispatcher.finish(answer)):
+                return "stop_refused", objection
+        return None
+
+    def _own_calls(self) -> list[Event]:
+        """Those that the present model has made in this turn."""
+        return self._dispatcher.calls[self._calls_at_handover or self._dispatcher.earlier_calls :]
 
     def _end_step(self) -> None:
         if self.ending is None:
             if self._dispatcher.answer is not None:
                 self.ending = "answered"
-            elif _is_stuck(self._dispatcher.calls[self._calls_at_handover :]):
+            elif _is_stuck(self._own_calls()):
                 self.ending = "stuck"
             elif self._steps_left <= 0:
                 self.ending = "step_limit"
@@ -189,6 +194,13 @@ class Turn:
         self._asked_again[ending] += 1
         if self._asked_again[ending] > ASK_AGAIN:
             self.ending = ending
+
+    @contextmanager
+    def _ending_on_crash(self) -> Iterator[None]:
+        try:
+            yield
+        except HookCrash as crash:
+            self._note(self._crashed(crash))
 
     def _crashed(self, crash: HookCrash) -> str:
         self.ending = "hook_crashed"

@@ -1,6 +1,7 @@
 """The step by itself, driven as an agent that we did not write would drive it."""
 
 import json
+from pathlib import Path
 
 import pytest
 from scripted import call, finish, in_turn, say, together
@@ -9,6 +10,7 @@ import harness_search as hs
 from harness_search.core.tool import ToolSpec
 from harness_search.core.trajectory import Usage
 from harness_search.models.exchange import Reply
+from harness_search.runtime.fallback import Fallback
 from harness_search.runtime.step import HarnessedModel
 
 TOOLS = {name: ToolSpec(name, "", {"type": "object"}) for name in ("find", "refund")}
@@ -43,9 +45,12 @@ class Agent:
 
     def _ask(self, request):
         self.requests.append(request)
-        message = {"role": "assistant"} | self._script(request)
-        calls = enumerate(message.get("tool_calls", ()))
-        return Reply(message | {"tool_calls": [{"id": str(n)} | c for n, c in calls]}, Usage())
+        return reply(self._script(request))
+
+
+def reply(message):
+    calls = [{"id": str(n)} | one for n, one in enumerate(message.get("tool_calls", ()))]
+    return Reply({"role": "assistant"} | message | {"tool_calls": calls}, Usage())
 
 
 def test_the_agent_never_sees_a_refused_call_or_finish():
@@ -98,3 +103,48 @@ def test_a_further_turn_has_the_earlier_ones_before_it():
     assert [agent.say("Find A1."), agent.say("Yes.")] == ["Sure?", "Found."]
     assert [m["content"] for m in agent.requests[1].messages[1:]] == ["Find A1.", "Sure?", "Yes."]
     assert agent.steps == [["find"]]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_hook_that_calls_a_tool_does_so_once_for_each_result(restarts):
+    hook = "def after_call(name, arguments, result, calls):\n    return call_tool('refund') + '!'"
+    agent = Agent({"code": {"hooks": {"h": hook}}}, in_turn(call("find"), say("Done.")), restarts)
+    assert [agent.say("Find A1."), agent.say("Thanks.")] == ["Done.", "Done."]
+    assert agent.steps == [["find"], ["refund"]]
+    assert agent.requests[-1].messages[3]["content"] == "refund!"
+
+
+def test_the_same_call_in_one_turn_after_another_is_not_being_stuck():
+    agent = Agent({}, in_turn(*[call("find"), say("Not yet.")] * 5))
+    assert [agent.say("Has it come?") for _ in range(5)] == ["Not yet."] * 5
+
+
+def test_a_fallback_does_not_repeat_a_write_of_a_turn_that_was_lost():
+    unsure = Reply({"role": "assistant", "content": "Hm"}, Usage(), cut_off=True)
+    replies = in_turn(call("refund"), say("Done."))
+    large = Fallback(lambda request: reply(replies(request)))
+    model = HarnessedModel(hs.Harness(), lambda _: unsure, max_steps=9, fallback=large)
+    result = {"role": "tool", "tool_call_id": "0", "content": "Refunded."}
+    messages = [{"role": "user", "content": "Refund."}, reply(call("refund")).message, result]
+    assert model.step(messages, TOOLS).message["content"] == "Done."
+
+
+def child_processes():
+    files = Path("/proc/self/task").glob("*/children")
+    return {pid for file in files for pid in file.read_text().split()}
+
+
+@pytest.mark.parametrize("cause", ["the user breaks in", "it has waited too long"])
+def test_code_that_waits_for_a_tool_in_vain_is_stopped(monkeypatch, cause):
+    replies, before = in_turn(call("both"), call("find")), child_processes()
+    harness = hs.Harness(code={"tools": {"both": BOTH}})
+    model = HarnessedModel(harness, lambda request: reply(replies(request)), max_steps=9)
+    messages = [{"role": "user", "content": "Refund A1."}]
+    first = model.step(messages, TOOLS).message
+    waiting = child_processes() - before
+    if cause == "the user breaks in":
+        messages += [first, {"role": "user", "content": "Only find it."}]
+    else:
+        monkeypatch.setattr("harness_search.runtime.step.MAX_WAIT_S", 0)
+    model.step(messages, TOOLS)
+    assert waiting and not waiting & child_processes()
