@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from harness_search.api import evaluate as evaluate
     from harness_search.api import optimize as optimize
     from harness_search.api import solve as solve
+    from harness_search.api.openhands import openhands_llm as openhands_llm
     from harness_search.core.case import Case as Case
     from harness_search.core.errors import BadInput as BadInput
     from harness_search.core.errors import BudgetExhausted as BudgetExhausted
@@ -52,6 +53,7 @@ _MODULES = {
     "evaluate": "api",
     "experiment": "analysis.experiment",
     "load_task": "inputs.tasks",
+    "openhands_llm": "api.openhands",
     "optimize": "api",
     "report": "analysis.report",
     "solve": "api",

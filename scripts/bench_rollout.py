@@ -1,11 +1,11 @@
-"""CPU per rollout through `harness-search eval`, beside the stock SDK in a warm process.
+"""CPU per rollout of `harness-search eval` on each agent, beside the stock SDK in a warm process.
 
 Usage: python scripts/bench_rollout.py [STEPS ...] [--repeat N]
 
-Both do the same work against the same scripted server, whose CPU is left out: three tools, and a
-1 kB result at each step. Our figure is a whole `eval` divided by its cases, so it includes the
+All do the same work against the same scripted server, whose CPU is left out: three tools, and a
+1 kB result at each step. Our figures are a whole `eval` divided by its cases, so they include the
 journal, grading and the summary. A first `eval` of one case warms the process, and is reported
-as start-up. Exits non-zero if a target is missed.
+as start-up. Exits non-zero if the built-in agent misses a target.
 """
 
 import argparse
@@ -24,15 +24,17 @@ from rollout_bench import mock
 BENCH = Path(__file__).resolve().parent / "rollout_bench"
 TARGETS = {20: 1 / 3, 200: 1 / 4}
 STEPS_PER_EVAL = 200
+AGENT_FLAGS = {"built-in": [], "openhands": ["--agent", "openhands"]}
 
 
-def eval_seconds(url: str, steps: int, cases: int) -> float:
+def eval_seconds(url: str, agent: str, steps: int, cases: int) -> float:
     from harness_search.cli import main as command
 
     with tempfile.TemporaryDirectory() as folder:
         arguments = ["eval", str(BENCH / "task.py"), "--option", f"cases={cases}", "--json"]
         arguments += ["--model", f"steps-{steps}", "--base-url", url, "--price", "1,2"]
         arguments += ["--split", "all", "--budget-usd", "1000", "--run-dir", folder]
+        arguments += AGENT_FLAGS[agent]
         printed, start = io.StringIO(), time.process_time()
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(io.StringIO()):
             code = command(arguments)
@@ -48,6 +50,11 @@ def eval_seconds(url: str, steps: int, cases: int) -> float:
     ):
         sys.exit(f"the rollouts did not take {steps} steps each and pass: {result}")
     return seconds
+
+
+def rollout_seconds(url: str, agent: str, steps: int, repeat: int) -> float:
+    cases = max(1, STEPS_PER_EVAL // steps)
+    return statistics.median(eval_seconds(url, agent, steps, cases) for _ in range(repeat)) / cases
 
 
 def warm_seconds(url: str, steps: int, repeat: int) -> list[float]:
@@ -70,20 +77,20 @@ def main() -> int:
         parser.error("STEPS and --repeat must be 1 or more")
     missed = False
     with mock.serve() as url:
-        eval_seconds(url, steps=3, cases=1)
+        eval_seconds(url, "built-in", steps=3, cases=1)
         print(f"Start-up, once per command: {time.process_time():.1f} s of CPU")
-        print(f"{'steps':>5} {'warm ms':>9} {'eval ms':>9} {'ratio':>6}  target", flush=True)
+        seconds = eval_seconds(url, "openhands", steps=3, cases=1)
+        print(f"With --agent openhands: {seconds:.1f} s more")
+        print(f"{'steps':>5} {'agent':<9} {'warm ms':>9} {'eval ms':>9} {'ratio':>6}  target")
         for steps in args.steps:
-            cases = max(1, STEPS_PER_EVAL // steps)
             warm = statistics.median(warm_seconds(url, steps, args.repeat))
-            evals = [eval_seconds(url, steps, cases) for _ in range(args.repeat)]
-            ours = statistics.median(evals) / cases
-            verdict = ""
-            if target := TARGETS.get(steps):
-                verdict = f"{target:.2f}, {'met' if ours <= target * warm else 'missed'}"
-                missed |= ours > target * warm
-            row = f"{steps:>5} {1000 * warm:>9.1f} {1000 * ours:>9.1f} {ours / warm:>6.2f}"
-            print(f"{row}  {verdict}", flush=True)
+            for agent in AGENT_FLAGS:
+                ours, verdict = rollout_seconds(url, agent, steps, args.repeat), ""
+                if agent == "built-in" and (target := TARGETS.get(steps)):
+                    verdict = f"{target:.2f}, {'met' if ours <= target * warm else 'missed'}"
+                    missed |= ours > target * warm
+                figures = f"{1000 * warm:>9.1f} {1000 * ours:>9.1f} {ours / warm:>6.2f}"
+                print(f"{steps:>5} {agent:<9} {figures}  {verdict}", flush=True)
     return missed
 
 

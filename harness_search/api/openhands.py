@@ -1,0 +1,64 @@
+"""Gives a harness to a team's own OpenHands agent."""
+
+import uuid
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_search.api.wiring import Location
+from harness_search.core.harness import Harness
+from harness_search.core.task import Task
+from harness_search.engine.roles import FALLBACK, MODEL
+from harness_search.engine.solver import Solver
+from harness_search.engine.threshold import threshold_for
+from harness_search.models.door import Door
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.model import Model
+from harness_search.runtime.fallback import Fallback
+from harness_search.runtime.generated import check_code
+from harness_search.runtime.openhands_agent import import_sdk
+
+if TYPE_CHECKING:
+    from openhands.sdk import LLM
+
+
+def openhands_llm(
+    harness: Harness | Location,
+    *,
+    model: str | Model,
+    fallback: str | Model | None = None,
+    threshold: float | None = None,
+    workspace: Location | None = None,
+    max_steps: int = Task.max_steps,
+    budget_usd: float | None = None,
+    base_url: str | None = None,
+    price: Sequence[float] | None = None,
+) -> "LLM":
+    """The model with the harness around it, to pass as `Agent(llm=...)`.
+
+    `workspace` is the folder that the harness's generated code may use.
+    """
+    import_sdk()
+    from harness_search.runtime.openhands_agent.own_agent import OwnAgent
+
+    task = Task("", [], max_steps=max_steps, folder=Path.cwd())  # the agent has the real one
+    solver = Solver(
+        task, model=model, fallback=fallback, base_url=base_url, price=price, budget_usd=budget_usd
+    )
+    loaded = harness if isinstance(harness, Harness) else Harness.load(harness)
+    check_code(loaded.code)
+    threshold = threshold_for(harness, loaded, solver.model, solver.fallback, threshold)
+    door = Door(solver.ledger)
+
+    def ask(asked: Model, role: str, request: Request) -> Reply:
+        """An outage ends this call only, as the LLM may serve many conversations."""
+        return door.halting_alone().ask(asked, request, role=role, scope=uuid.uuid4().hex)
+
+    return OwnAgent(
+        loaded,
+        partial(ask, solver.model, MODEL),
+        Fallback(partial(ask, solver.fallback, FALLBACK), threshold) if solver.fallback else None,
+        max_steps=max_steps,
+        workspace=Path(workspace) if workspace else None,
+    ).llm
