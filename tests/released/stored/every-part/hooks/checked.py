@@ -1,0 +1,2 @@
+def after_call(name, arguments, result, calls):
+    return result + " (checked)"

@@ -1,0 +1,3 @@
+version: 1
+rules:
+- A parcel in transit is waited for.
