@@ -30,7 +30,8 @@ def message(first_line, body):
 
 async def read_body(reader):
     head = await reader.readuntil(b"\r\n\r\n")
-    return await reader.readexactly(int(re.search(rb"content-length: (\d+)", head, re.I)[1]))
+    length = re.search(rb"content-length: (\d+)", head, re.I)
+    return await reader.readexactly(int(length[1]) if length else 0)
 
 
 async def ask(port, number):
@@ -57,6 +58,8 @@ async def measure(task, concurrency, waves):
             while await read_body(reader):
                 await everyone.wait()
                 writer.write(message("HTTP/1.1 200 OK", REPLY))
+            writer.write(message("HTTP/1.1 404 Not Found\r\nConnection: close", b"{}"))  # a probe
+            writer.close()
         except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             writer.close()
 

@@ -49,7 +49,7 @@ def configure(parser: ArgumentParser) -> None:
         if name not in _WITHOUT_SCOPE:
             add("--scope", default="core", help="core (default) or TENANT[/STACK[/PROJECT[/USER]]]")
         if name in ("search", "gate", "recheck"):
-            add("--budget-usd", type=float, metavar="USD", help="a hard limit for each run")
+            add("--budget-usd", type=float, metavar="USD", help="for each run; default 20")
             add("--workers", type=int, metavar="N", help="rollouts at once")
         if name in ("init", "set"):
             add("--model", required=name == "init", help="the model that versions are gated on")
