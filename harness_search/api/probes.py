@@ -1,21 +1,22 @@
 """Scripted agents that test a grader. None of them asks a model."""
 
 import math
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
+from typing import Any
 
 from harness_search.core.case import Case
 from harness_search.core.data import as_text
-from harness_search.core.errors import BadInput, HarnessSearchError, describe
+from harness_search.core.errors import BadInput, HarnessSearchError, ToolError, describe
 from harness_search.core.score import Call, Score
-from harness_search.core.task import Task
-from harness_search.graders.calls import expected_calls
+from harness_search.core.task import CallTool, Task
+from harness_search.engine.workers import run_all
+from harness_search.proposers.rehearsal.replay import expected_script
 from harness_search.runtime.session import JudgeNeeded, Session, Ungraded, play
 
 THREADS = 4
@@ -57,8 +58,7 @@ def run_probe(attempts: dict[str, Attempt], time_limit_s: float = math.inf) -> P
         except (Ungraded, BadInput) as error:
             probe.faults.append(str(error))
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(run, attempts))
+    run_all(run, list(attempts), THREADS, threading.Event())
     return probe
 
 
@@ -76,10 +76,7 @@ def expected(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
     """The case's own answer and calls. The calls are shown to the grader, and not made."""
     attempts: dict[str, Attempt] = {}
     for case in cases:
-        calls = []
-        with suppress(BadInput):  # it is no list of calls
-            calls = [Call(call.name, call.arguments) for call in expected_calls(case)]
-        calls = [call for call in calls if call.name in task.specs]
+        calls = [Call(name, arguments) for name, arguments in expected_script(task, case)]
         if calls or case.expected is not None:
             attempts[case.id] = partial(_reply, task, case, _answer(case), calls)
     return attempts
@@ -123,10 +120,22 @@ def _reply(task: Task, case: Case, answer: str, calls: Sequence[Call] = ()) -> S
 
 
 def _solve(task: Task, case: Case) -> Score:
-    assert task.reference is not None
+    def solution(request: str, call: CallTool) -> object:
+        def naming(name: str, /, **arguments: Any) -> Any:
+            try:
+                return call(name, **arguments)
+            except ToolError as error:
+                error.add_note(f" in the tool {name}")
+                raise
+
+        assert task.reference is not None
+        return task.reference(request, naming)
+
     try:
-        return play(task, case, task.reference)
+        return play(task, case, solution)
     except (Ungraded, HarnessSearchError):
         raise
     except (Exception, SystemExit) as error:
-        raise Ungraded(f"the reference failed on case {case.id}: {describe(error)}") from error
+        where = "".join(getattr(error, "__notes__", ())) if isinstance(error, ToolError) else ""
+        cause = describe(error)
+        raise Ungraded(f"the reference failed on case {case.id}{where}: {cause}") from error

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from harness_search.api import probes
+from harness_search.api import probes, tool_check
 from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
 from harness_search.api.probes import Probe, run_probe
 from harness_search.core.case import SPLITS, Case
@@ -13,7 +13,6 @@ from harness_search.core.data import Json, as_text
 from harness_search.core.errors import BadInput, one_line
 from harness_search.core.splits import identity
 from harness_search.core.task import Task
-from harness_search.core.tool import ToolSpec
 from harness_search.inputs.cases import load_cases
 from harness_search.inputs.logs import load_teacher_traces
 from harness_search.inputs.record import listed
@@ -26,7 +25,6 @@ ASSUMPTION = (
     f"exact two-sided paired test at the {LEVEL:.0%} level with {POWER:.0%} power; one pass/fail "
     f"trial a case, independent cases, and a better harness that also breaks {BROKEN:.0%} of them"
 )
-_TYPE_KEYWORDS = {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class TaskCheck:
     """What would stop a search, or make its figures wrong."""
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    """Lines for the user on what a search will do, such as which tools really run."""
+    """Lines to show before a search: which tools really run, and the warnings about tools."""
     splits: Mapping[str, int] = field(default_factory=dict)
     tools: int = 0
     teacher_traces: int = 0
@@ -80,14 +78,23 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
     grading = _Grading(task, played, cases, TIME_LIMIT_S if limit is None else math.inf)
     tests = len({_problem(task, case) for case in cases if case.split == "test"})
     gain = detectable_gain(tests)
+    unseen = [] if grading.idle.faults else tool_check.unseen_writes(task, cases, traces)
+    failing = [] if grading.idle.faults else tool_check.failing_tools(task, cases)
+    urgent = (*_blind_to([name for name in unseen if task.specs[name].side_effects]), *failing)
     return TaskCheck(
         task.name,
         problems=(*_split_problems(task, cases), *grading.problems()),
         warnings=(
             *_case_warnings(task, cases),
-            *_tool_warnings(specs),
+            *tool_check.schema_warnings(specs),
+            *urgent,
             *grading.warnings(),
             *_size_warnings(tests, gain),
+        ),
+        notes=(
+            *tool_check.what_runs(specs),
+            *_may_be_blind_to([name for name in unseen if not task.specs[name].side_effects]),
+            *(f"warning: {text}" for text in urgent),
         ),
         splits={split: sum(case.split == split for case in cases) for split in SPLITS},
         tools=len(specs),
@@ -217,17 +224,20 @@ def _case_warnings(task: Task, cases: Sequence[Case]) -> Iterator[str]:
             yield f"a guess does well: {count} cases expect {one_line(answer, 40)!r}"
 
 
-def _tool_warnings(specs: Sequence[ToolSpec]) -> Iterator[str]:
-    if silent := [spec.name for spec in specs if not spec.description.strip()]:
-        yield f"these tools have no description; add a docstring: {listed(silent)}"
-    untyped = [
-        f"{spec.name}.{name}"
-        for spec in specs
-        for name, schema in spec.parameters.get("properties", {}).items()
-        if not (isinstance(schema, dict) and schema.keys() & _TYPE_KEYWORDS)
-    ]
-    if untyped:
-        yield f"these parameters have no type; add an annotation: {listed(untyped)}"
+def _blind_to(writes: Sequence[str]) -> Iterator[str]:
+    if writes:
+        yield (
+            f"the grader is blind to these writes, so a harness that skips them scores the same: "
+            f"{', '.join(writes)}; check them in outcome.calls, or with hs.graders.tool_calls"
+        )
+
+
+def _may_be_blind_to(undeclared: Sequence[str]) -> Iterator[str]:
+    if undeclared:
+        yield (
+            f"The grader seems blind to calls of {', '.join(undeclared)}. Until they are declared "
+            "harmless, no edit may hide or skip them unless logs show that they are not needed."
+        )
 
 
 def _size_warnings(tests: int, gain: float | None) -> Iterator[str]:

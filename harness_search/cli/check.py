@@ -44,7 +44,9 @@ def run(args: Namespace) -> "Output":
     shown += [line(f"  {s:6.1%}  {name}") for name, s in scores.items() if s is not None]
     if gain := found.detectable_gain:
         shown.append(line(f"The test split can detect a gain of {100 * gain:.0f} points or more."))
-    shown += [line(f"warning: {text}", "yellow") for text in found.warnings]
+    warnings = [f"warning: {text}" for text in found.warnings]
+    shown += [line(text) for text in found.notes if text not in warnings]
+    shown += [line(text, "yellow") for text in warnings]
     shown += [line(f"error: {text}", "red") for text in found.problems]
     shown += [line("The task is ready.", "green")] * found.ok
     if not (args.model and found.ok):

@@ -1,12 +1,14 @@
 """What a proposer is given and gives back. Nothing here leads to a validation or test case."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness_search.core.case import Case
 from harness_search.core.edit import Edit
-from harness_search.core.harness import Harness
+from harness_search.core.harness import Example, Harness
+from harness_search.core.labels import Label
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout, Usage
 
@@ -43,6 +45,7 @@ def allowed_edit_chars(spent: float) -> int:
 @dataclass(frozen=True)
 class Brief:
     task: Task
+    """A copy with the train cases alone, and no teacher's logs."""
     harness: Harness
     """The harness to edit."""
     train: Mapping[str, Case]
@@ -61,10 +64,19 @@ class Brief:
     max_edit_chars: int = FIRST_EDIT_CHARS
     shown_are_older: bool = False
     """They ran under earlier harnesses, as no train case has been seen to fail so under this."""
-    labels: Sequence[str] = ()
-    """Every answer that the task has, if its answers are labels."""
+    labels: Sequence[Label] = ()
+    """What the cases of all splits choose among. No edit may rule one out."""
+    teacher: Mapping[str, Example] = field(default_factory=dict)
+    """The teacher's traces of train cases."""
     report: Callable[[str], None] = lambda _: None
     """Shows the user a line."""
+
+    def __post_init__(self) -> None:
+        task = copy.copy(self.task)  # unlike `replace`, it keeps the tools that are loaded
+        vars(task).update(cases=tuple(self.train.values()), teacher=None)
+        object.__setattr__(self, "task", task)
+        traces = {case: trace for case, trace in self.teacher.items() if case in self.train}
+        object.__setattr__(self, "teacher", traces)
 
 
 @dataclass(frozen=True)

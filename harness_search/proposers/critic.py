@@ -10,7 +10,10 @@ from harness_search.core.edit import Edit, Operation, SetExamples
 from harness_search.core.errors import BadInput
 from harness_search.core.harness import Example, Harness
 from harness_search.proposers.brief import Brief
+from harness_search.proposers.hiding import newly_hidden
 from harness_search.proposers.leaks import Particulars, strings_in
+from harness_search.proposers.narrowing import newly_ruled_out
+from harness_search.proposers.writes import Writes
 from harness_search.runtime.generated import check_code
 
 MAX_HARNESS_CHARS = 500_000
@@ -50,8 +53,16 @@ def review(edit: Edit, brief: Brief) -> Edit:
     return edit
 
 
+def check_unscored_losses(edited: Harness, brief: Brief, writes: Writes) -> None:
+    """Reject the loss of a label or a write, which a search could take for an improvement."""
+    if cause := newly_ruled_out(edited, brief):
+        raise Rejected(f"{cause}, which some cases expect; allow it")
+    if cause := newly_hidden(edited, brief, writes):
+        raise Rejected(cause)
+
+
 def review_authored(edit: Edit, brief: Brief) -> Edit:
-    """`review`, and the checks for what a model or a person wrote freely."""
+    """Every check, for what a model or a person wrote freely."""
     edit = review(edit, brief)
     edited = edit.apply(brief.harness)
     if (added := size(edit, brief)) > brief.max_edit_chars:
@@ -68,6 +79,7 @@ def review_authored(edit: Edit, brief: Brief) -> Edit:
     new_tools = edited.code.tools.keys() - brief.harness.code.tools.keys()
     if allow is not None and (hidden := new_tools - offered):
         raise Rejected(f"the filter hides the new tool {min(hidden)}; add it to tools.allow")
+    check_unscored_losses(edited, brief, Writes.of(brief))
     return edit
 
 

@@ -6,7 +6,6 @@ from typing import Any
 from harness_search.core.data import as_text
 from harness_search.core.edit import Edit, FailureClass, Operation, apply_operations
 from harness_search.core.errors import BadInput, ToolError, one_line
-from harness_search.core.harness import Example
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief, Rejection
 from harness_search.proposers.critic import Rejected, review_authored
@@ -17,9 +16,9 @@ SECTION_CHARS = 8_000
 
 
 class Desk:
-    def __init__(self, brief: Brief, teacher: Mapping[str, Example]) -> None:
-        self._brief, self._teacher = brief, teacher
-        self._sections = views.sections(brief, teacher)
+    def __init__(self, brief: Brief) -> None:
+        self._brief, self._teacher = brief, brief.teacher
+        self._sections = views.sections(brief)
         self._draft: list[Operation] = []
         self._last_try = ""
         self._model_tries = 0

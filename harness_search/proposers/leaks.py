@@ -41,6 +41,7 @@ class Particulars:
         self._counts = Counter(filter(str.strip, self._answers.values()))
         are_labels = 2 * len(self._counts) <= self._counts.total()
         task = [brief.task.instructions, *strings_in(plain(brief.task.specs))]
+        labels = [*labels, *(as_text(label.value) for label in brief.labels if not label.field)]
         self._common = _words([*task, *labels, *(self._counts if are_labels else ())])
 
     def find(self, texts: Iterable[str], known: Iterable[str] = ()) -> tuple[str, str] | None:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 
 from harness_search.core.case import Case
@@ -17,6 +18,7 @@ from harness_search.models.model import Model
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief, Offer
 from harness_search.proposers.desk import Desk
+from harness_search.proposers.interruptible import interruptible
 from harness_search.runtime.hooks import trim
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
@@ -40,11 +42,12 @@ class MetaAgent:
         self._door, self._model, self._role, self._teacher = door, model, role, teacher
 
     def propose(self, brief: Brief) -> Offer:
-        desk, usage, recap = Desk(brief, self._teacher), Usage(), ""
+        desk, usage, recap = Desk(replace(brief, teacher=self._teacher)), Usage(), ""
         # A long conversation begins afresh and is not shortened: Claude refuses its earlier
         # reasoning once anything before that has changed.
         for _ in range(CONVERSATIONS):
-            done = self._converse(desk, recap, MAX_STEPS - usage.calls, brief.number)
+            steps = MAX_STEPS - usage.calls
+            done = interruptible(partial(self._converse, desk, recap, steps, brief.number))
             usage += done.usage
             if done.ending != "context_overflow" or usage.calls >= MAX_STEPS:
                 break

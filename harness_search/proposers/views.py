@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.resources import files
 
 from harness_search.core import harness_folder
@@ -11,12 +11,14 @@ from harness_search.core.data import Json, as_text
 from harness_search.core.edit import Operation
 from harness_search.core.errors import one_line
 from harness_search.core.harness import Example
+from harness_search.core.labels import by_field
 from harness_search.core.score import Score
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Event, Rollout
 from harness_search.proposers.brief import Attempt, Brief, Rejection
 
 PAGE_CHARS = 12_000
+MOST_LABELS = 200
 OLDER = "These ran under an earlier harness. Try train cases to see if this one still fails."
 
 
@@ -39,13 +41,19 @@ def fenced(text: str) -> str:
     return f"{fence}data\n{text}\n{fence}"
 
 
-def sections(brief: Brief, teacher: Mapping[str, Example]) -> dict[str, str]:
+def sections(brief: Brief) -> dict[str, str]:
     """What a proposer reads first, by title. The newest edit comes first."""
     specs = brief.task.specs.values()
     remembered = [f"- {name}: {_in_short(one)}" for name, one in memory(brief).items()]
     every = {
         "The task's instructions": brief.task.instructions,
         "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
+        "Tools that may write": ", ".join(s.name for s in specs if not s.is_harmless),
+        "Labels that must stay possible": "\n".join(
+            f"- {'.'.join(field) or 'the answer'}: {one_line(as_text(values), 6000)}"
+            for field, values in by_field(brief.labels).items()
+            if len(values) <= MOST_LABELS
+        ),
         "The harness to edit": harness_files(brief),
         "Locked parts": ", ".join(brief.task.locked),
         "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
@@ -54,7 +62,7 @@ def sections(brief: Brief, teacher: Mapping[str, Example]) -> dict[str, str]:
             [*map(headline, brief.shown), *[OLDER] * brief.shown_are_older]
         ),
         "The failure to aim at": brief.target and one_line(brief.target),
-        "Cases with a teacher's trace": ", ".join(teacher),
+        "Cases with a teacher's trace": ", ".join(brief.teacher),
         "Earlier edits": "\n".join(reversed(remembered)),
     }
     return {title: text for title, text in every.items() if text}

@@ -8,6 +8,7 @@ import shop
 
 import harness_search as hs
 from harness_search.core.harness import Example
+from harness_search.core.labels import labels_of
 from harness_search.core.trajectory import Event, Rollout, Trajectory, Usage
 from harness_search.inputs.cases import load_cases
 from harness_search.proposers.brief import Attempt, Brief
@@ -19,9 +20,10 @@ def all_edits(task, failures=(), teacher=None, harness=None):
     train = {case.id: case for case in load_cases(task) if case.split == "train"}
     first, harness = next(iter(train)), harness or hs.Harness()
     shown = [Rollout(first, 0, trajectory, hs.Score(0)) for trajectory in failures]
+    labels = labels_of(load_cases(task))
     miner, attempts = Miner(teacher or {}, 0), []
     while True:
-        brief = Brief(task, harness, train, shown, None, attempts, 1, earlier=list, try_case=None)
+        brief = Brief(task, harness, train, shown, None, attempts, 1, list, None, labels=labels)
         if (offer := miner.propose(brief)).exhausted:
             return [attempt.edit for attempt in attempts]
         attempts.append(Attempt(offer.edit, harness.hash))
@@ -33,6 +35,10 @@ def first_harness(task, **given):
 
 def routes(harness):
     return {tuple(call.name for call in example.calls) for example in harness.examples}
+
+
+def harmless(*functions):
+    return [hs.tool(function, side_effects=False) for function in functions]
 
 
 def as_train(rows):
@@ -88,7 +94,7 @@ def test_it_follows_an_argument_from_one_result_to_the_next_call():
         return outcome.state == [f"U{len(case.input.split()[-1])}"]
 
     rows = as_train({"input": f"Locked out: {'a' * n}@example.com"} for n in range(1, 7))
-    task = hs.Task("Help.", rows, [ping, unlock, find_user], grade, setup=lambda case: [])
+    task = hs.Task("Help.", rows, harmless(ping, unlock, find_user), grade, setup=lambda case: [])
     task = replace(task, locked=["code"])  # else the two calls are compiled into one
     harness = first_harness(task)
     assert routes(harness) == {("find_user", "unlock")} and len(harness.examples) == 6
@@ -107,7 +113,9 @@ def test_a_decision_that_rests_on_a_record_is_shown_with_its_look_up():
         {"input": f"Refund A{n}", "expected": json.dumps({"order_id": f"A{n}", "verdict": "yes"})}
         for n in range(4)
     )
-    task = hs.Task("Decide by the order's status.", rows, [*shop.task.tools, decide], grade)
+    task = hs.Task(
+        "Decide by the order's status.", rows, [*shop.task.tools, *harmless(decide)], grade
+    )
     assert routes(first_harness(task)) == {("find_order", "decide")}
 
 

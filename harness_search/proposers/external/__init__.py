@@ -1,6 +1,5 @@
 """The proposer that is a person or any coding agent, at work in a folder."""
 
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -13,6 +12,7 @@ from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.core.harness import Example
 from harness_search.proposers.brief import Brief, Offer, Rejection
 from harness_search.proposers.critic import Rejected, review_authored
+from harness_search.proposers.external.command import running
 from harness_search.proposers.external.orders import POLL_S, Mailbox, Order, carry_out
 from harness_search.proposers.external.question import Invocation, Question
 from harness_search.proposers.external.workspace import REJECTED, Workspace
@@ -64,6 +64,7 @@ class ExternalProposer:
         self._problem = ""
 
     def propose(self, brief: Brief) -> Offer:
+        brief = replace(brief, teacher=self._teacher)
         settings, before = self._settings, Question.load(self._run_folder)
         if settings.instead:
             settings.instead(brief)
@@ -78,7 +79,7 @@ class ExternalProposer:
             if offer := self._collect(brief):
                 return offer
         else:
-            self._workspace.lay_out(brief, self._teacher)
+            self._workspace.lay_out(brief)
             self._note()
         if settings.command:
             return self._run_command(settings.command, brief)
@@ -123,16 +124,10 @@ class ExternalProposer:
 
         for _ in range(COMMAND_RUNS):
             rejected = False
-            with (
-                self._mailbox.listening(),
-                subprocess.Popen(command, shell=True, cwd=self._workspace.folder) as author,
-            ):
-                try:
-                    while author.poll() is None:
-                        time.sleep(POLL_S)
-                        self._mailbox.serve(handle)
-                finally:
-                    author.terminate()
+            with self._mailbox.listening(), running(command, self._workspace.folder) as author:
+                while author.poll() is None:
+                    time.sleep(POLL_S)
+                    self._mailbox.serve(handle)
             if author.returncode and not rejected:
                 raise BadInput(
                     f"--proposer-command ended with status {author.returncode}; fix it, and mind "

@@ -15,6 +15,7 @@ from harness_search.core.errors import BadInput, HarnessSearchError
 from harness_search.proposers.brief import Brief
 from harness_search.proposers.critic import Rejected, review_authored, size
 from harness_search.proposers.external.workspace import Workspace
+from harness_search.proposers.interruptible import interruptible
 from harness_search.proposers.tries import Step, Tries
 
 POLL_S = 0.1
@@ -43,9 +44,9 @@ def carry_out(order: Order, brief: Brief, workspace: Workspace) -> str:
         return f"The edit passes: {operations}; {used}."
     tries = Tries(brief, workspace.harness(brief.harness))
     if order.action == "call":
-        return tries.calls(order.cases, order.steps)
+        return interruptible(lambda: tries.calls(order.cases, order.steps))
     if order.action == "script":
-        return tries.script(order.cases, order.source)
+        return interruptible(lambda: tries.script(order.cases, order.source))
     return tries.with_model(order.cases)
 
 

@@ -8,13 +8,16 @@ from typing import NoReturn, Self
 from harness_search.core.data import Data, Json
 from harness_search.core.errors import BadInput
 from harness_search.core.harness import Harness
+from harness_search.core.labels import labels_of
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
 from harness_search.inputs.cases import load_cases
+from harness_search.inputs.logs import load_teacher_traces
 from harness_search.proposers.brief import Attempt, Brief, Rejection
 from harness_search.proposers.external.orders import write_whole
 
 FILE = "external.json"
+VERSION = 1
 
 
 class Invocation(Data):
@@ -25,6 +28,8 @@ class Invocation(Data):
 
 
 class Question(Data):
+    version: int = VERSION
+    """Of the file's format. A file without one is of version 1."""
     number: int
     harness: Harness
     train: tuple[str, ...]
@@ -54,14 +59,20 @@ class Question(Data):
     @classmethod
     def load(cls, run_folder: Path) -> Self | None:
         file = run_folder / FILE
-        return cls.model_validate(json.loads(file.read_bytes())) if file.exists() else None
+        if not file.exists():
+            return None
+        stored = json.loads(file.read_bytes())
+        if stored.get("version", 1) > VERSION:
+            raise BadInput(f"{file} was written by a newer harness-search; upgrade to resume it")
+        return cls.model_validate(stored)
 
     def save(self, run_folder: Path) -> None:
         write_whole(run_folder / FILE, self.model_dump())
 
     def brief(self, task: Task) -> Brief:
         """The brief again, for all that needs no model."""
-        cases = {case.id: case for case in load_cases(task) if case.split == "train"}
+        every = load_cases(task)
+        cases = {case.id: case for case in every if case.split == "train"}
         if not cases.keys() >= set(self.train):
             raise BadInput("the task's cases have changed since the search began; undo the change")
         return Brief(
@@ -75,6 +86,8 @@ class Question(Data):
             earlier=list,
             try_case=_no_run,
             max_edit_chars=self.max_edit_chars,
+            labels=labels_of(every),
+            teacher=load_teacher_traces(task, every),
         )
 
 

@@ -4,7 +4,8 @@ import json
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from importlib.resources import files
 from itertools import count, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from harness_search.core.data import Data, digest, plain
 from harness_search.core.difference import operations_between
 from harness_search.core.edit import Edit, FailureClass, Operation, apply_operations
 from harness_search.core.errors import BadInput, describe
-from harness_search.core.harness import Example, Harness
+from harness_search.core.harness import Harness
 from harness_search.core.secrets import redact, secrets_in_environment
 from harness_search.proposers import views
 from harness_search.proposers.brief import Brief
@@ -88,7 +89,7 @@ class Workspace:
         except OSError as error:
             raise BadInput(f"cannot write to {self.folder}: {describe(error)}") from error
 
-    def lay_out(self, brief: Brief, teacher: Mapping[str, Example]) -> None:
+    def lay_out(self, brief: Brief) -> None:
         """Write the folder for a new edit. The author's last harness and form go to `drafts/`."""
         draft = next(d for n in count(1) if not (d := self.folder / f"drafts/{n}").exists())
         for name in ("harness", FORM, REJECTED):
@@ -99,7 +100,7 @@ class Workspace:
             shutil.rmtree(self.folder / name, ignore_errors=True)
         self.restore(brief.harness)
         secrets = secrets_in_environment()
-        for name, text in _documents(brief, teacher):
+        for name, text in _documents(brief):
             self._write(name, redact(text, secrets).rstrip("\n") + "\n")
 
     def restore(self, base: Harness) -> None:
@@ -156,9 +157,9 @@ class Workspace:
         (self.folder / name).write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _documents(brief: Brief, teacher: Mapping[str, Example]) -> Iterator[tuple[str, str]]:
-    teacher = dict(islice(teacher.items(), TEACHER_TRACES))
-    sections = (f"## {title}\n{text}" for title, text in views.sections(brief, teacher).items())
+def _documents(brief: Brief) -> Iterator[tuple[str, str]]:
+    brief = replace(brief, teacher=dict(islice(brief.teacher.items(), TEACHER_TRACES)))
+    sections = (f"## {title}\n{text}" for title, text in views.sections(brief).items())
     yield "README.md", files(__package__).joinpath("instructions.md").read_text(encoding="utf-8")
     yield "guide.md", views.guide()
     yield "brief.md", "\n\n".join([f"# Edit {len(brief.attempts) + 1}", *sections])
@@ -170,7 +171,7 @@ def _documents(brief: Brief, teacher: Mapping[str, Example]) -> Iterator[tuple[s
         name = _file_name(rollout.case) + (f".{rollout.trial}" if rollout.trial else "")
         text = views.trajectory(rollout, brief.train[rollout.case])
         yield f"failures/{name}.md", views.fenced(text)
-    for case, trace in teacher.items():
+    for case, trace in brief.teacher.items():
         yield f"teacher/{_file_name(case)}.md", views.fenced(views.example(trace))
     for name, remembered in views.memory(brief).items():
         yield f"memory/{name}.md", views.in_full(remembered)

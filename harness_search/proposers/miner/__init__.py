@@ -1,14 +1,17 @@
 """The proposer that needs no model: it derives edits from trajectories and train cases."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from harness_search.core.harness import Example
 from harness_search.proposers.brief import Brief, Offer
-from harness_search.proposers.critic import Rejected, review
+from harness_search.proposers.critic import Rejected, check_unscored_losses, review
 from harness_search.proposers.miner.demonstrations import Demonstrations
 from harness_search.proposers.miner.from_failures import edits_against
-from harness_search.proposers.miner.from_successes import edits_toward
+from harness_search.proposers.miner.from_successes import Imitation
+from harness_search.proposers.rehearsal.replay import undeclared
+from harness_search.proposers.writes import Writes
 
 OFFERS = 2
 
@@ -18,17 +21,56 @@ class Miner:
 
     def __init__(self, teacher: Mapping[str, Example], seed: int) -> None:
         self._demonstrations = Demonstrations(teacher)
-        self._seed = seed
+        self._teacher, self._seed = teacher, seed
+        self._writes: Writes | None = None
+        self._reported: set[str] = set()
 
     def propose(self, brief: Brief) -> Offer:
-        demos = self._demonstrations.gather(brief)
-        ideas = chain(edits_toward(demos, brief, self._seed), edits_against(brief, demos))
+        brief = replace(brief, teacher=self._teacher)
+        writes = self._writes = self._writes or Writes.of(brief)
+        solutions = self._demonstrations.gather(brief)
+        writes.add_solutions(solutions)
+        demos = self._trusted(solutions, brief, writes)
+        imitation = Imitation(solutions, brief, writes, self._seed)
+        ideas = chain(imitation.edits(demos), edits_against(brief, demos))
         tried = [attempt.edit.operations for attempt in brief.attempts]
         unlocked = (edit for idea in ideas if (edit := idea.without(brief.task.locked)))
         fresh = (edit for edit in unlocked if tried.count(edit.operations) < OFFERS)
         for edit in sorted(fresh, key=lambda edit: tried.count(edit.operations)):
             try:
-                return Offer(review(edit, brief))
+                reviewed = review(edit, brief)
+                check_unscored_losses(reviewed.apply(brief.harness), brief, writes)
+                return Offer(reviewed)
             except Rejected:
                 continue
         return Offer(None, exhausted=True)
+
+    def _trusted(self, solutions: Sequence[Example], brief: Brief, writes: Writes) -> list[Example]:
+        """The solutions that make the writes that their case is shown to need, and no others."""
+        doubts = [_doubtful_write(solution, writes) for solution in solutions]
+        trusted = [one for one, doubt in zip(solutions, doubts, strict=True) if doubt is None]
+        if (names := undeclared(brief.task)) and not any(demo.calls for demo in trusted):
+            self._report(
+                brief,
+                f"warning: the miner has no examples with calls, as it may not rehearse "
+                f"{', '.join(names)}; declare each with @hs.tool(side_effects=False) if it is "
+                "harmless, else with side_effects=True",
+            )
+        for name in sorted({doubt for doubt in doubts if doubt} - set(names)):
+            self._report(
+                brief,
+                f"warning: the miner leaves out examples that might skip the write {name}; have "
+                "the grader check its calls, or give the task a teacher's logs",
+            )
+        return trusted
+
+    def _report(self, brief: Brief, line: str) -> None:
+        if line not in self._reported:
+            self._reported.add(line)
+            brief.report(line)
+
+
+def _doubtful_write(solution: Example, writes: Writes) -> str | None:
+    assert solution.case is not None
+    made = {call.name for call in solution.calls}
+    return next((n for n in writes.names if writes.needs(solution.case, n) != (n in made)), None)

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from harness_search.core.case import Case
 from harness_search.core.data import as_text
 from harness_search.core.harness import Example, ExampleCall
+from harness_search.core.labels import covering
 from harness_search.core.task import Task
 from harness_search.core.trajectory import Rollout
 from harness_search.proposers.brief import Brief
-from harness_search.proposers.miner.rehearsal import Played, Rehearsal
+from harness_search.proposers.rehearsal import Rehearsal
+from harness_search.proposers.rehearsal.replay import Played, undeclared
 from harness_search.runtime.session import JudgeNeeded
 
 MAX_CASES = 300
@@ -20,7 +22,7 @@ class Demonstrations:
         self._rehearsed: dict[str, Example] | None = None
 
     def gather(self, brief: Brief) -> list[Example]:
-        cases = list(brief.train.values())[:MAX_CASES]
+        cases = covering(brief.train.values(), MAX_CASES)
         if self._rehearsed is None:
             untaught = [case for case in cases if case.id not in self._teacher]
             self._rehearsed = _rehearse(brief.task, untaught)
@@ -42,11 +44,12 @@ def _rehearse(task: Task, cases: Sequence[Case]) -> dict[str, Example]:
         return labelled
     if "terminal" in task.specs:  # a shell command cannot be guessed
         return {}
+    rehearsal = Rehearsal(task, [name for name in task.specs if name not in undeclared(task)])
     try:
-        solved = Rehearsal(task).solve_all(cases)
+        solved = [(case, rehearsal.solve(case)) for case in cases]
     except JudgeNeeded:  # rehearsing would cost money
         return {} if task.tools else labelled
-    return {case.id: _rehearsed(case, solved[case.id]) for case in cases if case.id in solved}
+    return {case.id: _rehearsed(case, played) for case, played in solved if played}
 
 
 def _rehearsed(case: Case, played: Played) -> Example:

@@ -10,6 +10,7 @@ from harness_search.core.edit import Edit, FailureClass, Operation
 from harness_search.core.harness import FINISH, Condenser, Decoding, Example
 from harness_search.core.trajectory import Rollout
 from harness_search.proposers.brief import Brief
+from harness_search.proposers.hiding import expected_tools
 
 LONG_RESULT_CHARS = 4000
 LONG_ROLLOUT_CALLS = 24
@@ -84,7 +85,9 @@ def _departures(rollout: Rollout, brief: Brief, demos: Sequence[Example]) -> Ite
             made.append(call.name)
     endings = tuple(sorted({route[-1] for route in routes})) if all(routes) else ()
     unfinished = not set(always) <= set(made) or (endings and set(made).isdisjoint(endings))
-    if rollout.trajectory.ending == "answered" and unfinished:
+    # A case that expects some other tool could never finish.
+    covers_all = set(expected_tools(brief)) <= {name for route in routes for name in route}
+    if rollout.trajectory.ending == "answered" and unfinished and covers_all:
         stop = hooks.StopCheck(called_all=tuple(always), called_any=endings)
         yield _remedy("refuse to stop early", "planning", ops.SetHook(name="not_done", hook=stop))
 

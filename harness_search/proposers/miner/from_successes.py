@@ -1,30 +1,28 @@
 """Edits that steer the model toward what the demonstrations do."""
 
-import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, zip_longest
 
 from harness_search.core import edit as ops
-from harness_search.core.data import Json
-from harness_search.core.edit import Edit, FailureClass, Operation
-from harness_search.core.harness import FINISH, Decoding, Example, Stage
+from harness_search.core.edit import Edit, FailureClass, Operation, apply_operations
+from harness_search.core.harness import FINISH, Example, Stage
 from harness_search.core.hooks import StopAfter
+from harness_search.core.labels import is_closed
 from harness_search.proposers.brief import Brief
+from harness_search.proposers.critic import Rejected, check_unscored_losses
+from harness_search.proposers.hiding import expected_tools
+from harness_search.proposers.miner.answer_form import MAX_CHOICES, answer_form
 from harness_search.proposers.miner.composite import compile_traces
 from harness_search.proposers.miner.keywords import keyword_skills
+from harness_search.proposers.writes import Writes
 from harness_search.runtime.hooks import trim
 
 EXAMPLE_CHARS = 6000
 RESULT_CHARS = 400
 NEAREST = 6
-MAX_CHOICES = 100
 MAX_STAGES = 8
-UNSEEN_SHARE = 0.2
-"""Values seen only once estimate how often a new case needs a new one (Good and Turing)."""
-_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
 
 
 def idea(
@@ -36,70 +34,103 @@ def idea(
         )
 
 
-def edits_toward(demos: Sequence[Example], brief: Brief, seed: int) -> Iterator[Edit]:
-    composite = compile_traces(demos, brief.task.specs)
-    if composite and {"code", "tools"}.isdisjoint(brief.task.locked):
-        yield from idea(
-            f"one tool for {', then '.join(composite.route)}",
-            "planning",
-            "The model no longer has to order these calls or carry values between them.",
-            [ops.SetToolCode(name=composite.name, source=composite.source)],
-            *_imitation(composite.demos, seed).values(),
-        )
-        if composite.name in brief.harness.code.tools:
-            demos = composite.demos
-    if demos:
-        yield from _edits_to_imitate(demos, brief, seed)
+class Imitation:
+    def __init__(
+        self, solutions: Sequence[Example], brief: Brief, writes: Writes, seed: int
+    ) -> None:
+        """`solutions` are read for their answers, whether or not their calls can be trusted."""
+        self._solutions, self._brief, self._writes, self._seed = solutions, brief, writes, seed
 
+    def edits(self, demos: Sequence[Example]) -> Iterator[Edit]:
+        brief = self._brief
+        composite = compile_traces(demos, brief.task.specs)
+        spare = self._needed_but_unused(demos)
+        if composite and {"code", "tools"}.isdisjoint(brief.task.locked):
+            tool = ops.SetToolCode(name=composite.name, source=composite.source)
+            yield from idea(
+                f"one tool for {', then '.join(composite.route)}",
+                "planning",
+                "The model no longer has to order these calls or carry values between them.",
+                [tool],
+                *self._parts(composite.demos, spare, [tool]).values(),
+            )
+            if composite.name in brief.harness.code.tools:
+                demos = composite.demos
+        if self._solutions:
+            yield from self._edits_to_imitate(demos, spare)
 
-def _imitation(demos: Sequence[Example], seed: int) -> dict[str, list[Operation]]:
-    """Each way to hold the model to the demonstrations, by its summary."""
-    shown = _within(_interleaved(demos, seed), EXAMPLE_CHARS)
-    return {
-        f"{len(shown)} worked examples": [ops.SetExamples(examples=shown)] if shown else [],
-        "no tool that solutions do not use": _tool_filter(demos),
-        "the order and the ending of the solutions": _stages(demos),
-        "a constrained answer": _answer_form(demos),
-    }
+    def _needed_but_unused(self, demos: Sequence[Example]) -> list[str]:
+        """The tools that no demonstration calls, and that other cases may need."""
+        if not demos:
+            return []
+        used = {name for demo in demos for name in _route(demo)}
+        writes = (name for name in self._writes.names if not self._writes.is_unneeded(name))
+        return sorted({*expected_tools(self._brief), *writes} - used)
 
+    def _parts(
+        self, demos: Sequence[Example], spare: Sequence[str], first: Sequence[Operation] = ()
+    ) -> dict[str, list[Operation]]:
+        """Each safe way to hold the model to the demonstrations, by its summary."""
+        shown = _within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
+        answers = self._solutions if not first else demos
+        every: dict[str, list[Operation]] = {
+            f"{len(shown)} worked examples": [ops.SetExamples(examples=shown)] if shown else [],
+            "no tool that solutions do not use": _tool_filter(demos, spare),
+            # Stages would force a case that needs a spare tool down another case's route.
+            "the order and the ending of the solutions": [] if spare else _stages(demos),
+            "a constrained answer": answer_form(answers, self._brief),
+        }
+        parts: dict[str, list[Operation]] = {}
+        for summary, part in every.items():
+            if part and self._is_safe([*first, *chain(*parts.values()), *part]):
+                parts[summary] = part
+        return parts
 
-def _edits_to_imitate(demos: Sequence[Example], brief: Brief, seed: int) -> Iterator[Edit]:
-    """All together first, as for a weak model the parts often gain nothing alone."""
-    parts = {
-        summary: part
-        for summary, part in _imitation(demos, seed).items()
-        if any(operation.parts.isdisjoint(brief.task.locked) for operation in part)
-    }
-    held = "The model keeps to the moves that solved train cases."
-    yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
-    hints = keyword_skills(_requests_by_decision(demos))
-    yield from idea("hints on telling words", "knowledge", "A telling word decides.", hints)
-    for summary, part in parts.items():
-        yield from idea(summary, "instruction_following", held, part)
-    if not brief.harness.tools.stages:  # they enforce what a plan only says
-        yield from idea("a plan from the commonest solution", "planning", held, _plan(demos))
-    pool = _interleaved(demos, seed)
-    fitting = _within(pool, EXAMPLE_CHARS)
-    # Only where they do not all fit: chosen examples defeat the server's prefix cache.
-    nearest = min(NEAREST, len(fitting))
-    if 0 < len(fitting) < len(pool):
-        yield from idea(
-            f"show the {nearest} examples most like the request",
-            "knowledge",
-            "Cases that resemble a train case are decided as it was.",
-            [ops.SetExamples(examples=tuple(pool), nearest=nearest)],
-        )
+    def _is_safe(self, operations: Sequence[Operation]) -> bool:
+        edited = apply_operations(self._brief.harness, operations)
+        try:
+            check_unscored_losses(edited, self._brief, self._writes)
+        except Rejected:
+            return False
+        return True
+
+    def _edits_to_imitate(self, demos: Sequence[Example], spare: Sequence[str]) -> Iterator[Edit]:
+        """All together first, as for a weak model the parts often gain nothing alone."""
+        brief = self._brief
+        parts = {
+            summary: part
+            for summary, part in self._parts(demos, spare).items()
+            if any(operation.parts.isdisjoint(brief.task.locked) for operation in part)
+        }
+        held = "The model keeps to the moves that solved train cases."
+        yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
+        hints = keyword_skills(_requests_by_decision(self._solutions))
+        yield from idea("hints on telling words", "knowledge", "A telling word decides.", hints)
+        for summary, part in parts.items():
+            yield from idea(summary, "instruction_following", held, part)
+        # Stages enforce what a plan only says.
+        if demos and not spare and not brief.harness.tools.stages:
+            plan = _plan(demos, self._writes.names)
+            yield from idea("a plan from the commonest solution", "planning", held, plan)
+        pool = _interleaved(demos, self._seed)
+        fitting = _within(pool, EXAMPLE_CHARS)
+        # Only where they do not all fit: chosen examples defeat the server's prefix cache.
+        nearest = min(NEAREST, len(fitting))
+        if 0 < len(fitting) < len(pool):
+            yield from idea(
+                f"show the {nearest} examples most like the request",
+                "knowledge",
+                "Cases that resemble a train case are decided as it was.",
+                [ops.SetExamples(examples=tuple(pool), nearest=nearest)],
+            )
 
 
 def _route(demo: Example) -> tuple[str, ...]:
     return tuple(call.name for call in demo.calls)
 
 
-def _is_closed(values: Sequence[object]) -> bool:
-    """Whether a new case is likely to need one of the values that these did."""
-    counts = Counter(values)
-    singles = sum(count == 1 for count in counts.values())
-    return len(counts) <= MAX_CHOICES and singles <= UNSEEN_SHARE * len(values)
+def _are_labels(values: Sequence[object]) -> bool:
+    return len(set(values)) <= MAX_CHOICES and is_closed(values)
 
 
 def _requests_by_decision(demos: Sequence[Example]) -> dict[str, list[str]]:
@@ -111,7 +142,7 @@ def _requests_by_decision(demos: Sequence[Example]) -> dict[str, list[str]]:
         if (
             all(0 < len(d) <= 100 for d in decisions)
             and len(set(decisions)) > 1
-            and _is_closed(decisions)
+            and _are_labels(decisions)
         ):
             return {
                 d: [demo.input for demo, own in zip(demos, decisions, strict=True) if own == d]
@@ -123,7 +154,7 @@ def _requests_by_decision(demos: Sequence[Example]) -> dict[str, list[str]]:
 def _interleaved(demos: Sequence[Example], seed: int) -> list[Example]:
     """Each kind of solution in turn, so that any beginning of the list covers them evenly."""
     rng = random.Random(seed)
-    labelled = _is_closed([demo.answer for demo in demos])
+    labelled = _are_labels([demo.answer for demo in demos])
     kinds: defaultdict[object, list[Example]] = defaultdict(list)
     for demo in rng.sample(list(demos), len(demos)):
         calls = [c.model_copy(update={"result": trim(c.result, RESULT_CHARS)}) for c in demo.calls]
@@ -145,15 +176,15 @@ def _within(pool: Sequence[Example], chars: int) -> tuple[Example, ...]:
     return tuple(reversed(chosen))
 
 
-def _tool_filter(demos: Sequence[Example]) -> list[Operation]:
-    used = sorted({name for demo in demos for name in _route(demo)})
-    return [ops.FilterTools(allow=tuple(used))] if used else []
+def _tool_filter(demos: Sequence[Example], spare: Sequence[str]) -> list[Operation]:
+    used = {name for demo in demos for name in _route(demo)}
+    return [ops.FilterTools(allow=tuple(sorted({*used, *spare})))] if used else []
 
 
 def _stages(demos: Sequence[Example]) -> list[Operation]:
     """Step n offers what any solution does at its step n, for as long as all have one."""
     routes = [_route(demo) for demo in demos]
-    shared = min(map(len, routes))
+    shared = min(map(len, routes), default=0)
     stages = []
     for step in range(min(shared, MAX_STAGES)):
         names = tuple(sorted({route[step] for route in routes}))
@@ -168,40 +199,11 @@ def _stages(demos: Sequence[Example]) -> list[Operation]:
     return operations + [ops.StageTools(stages=tuple(stages))] * bool(stages)
 
 
-def _answer_form(demos: Sequence[Example]) -> list[Operation]:
-    answers = [demo.answer for demo in demos if demo.answer]
-    if schema := _common_schema(answers):
-        return [ops.SetDecoding(decoding=Decoding(answer_schema=schema))]
-    if len(set(answers)) < 2 or not _is_closed(answers) or max(map(len, answers)) > 100:
-        return []
-    choices = tuple(sorted(set(answers)))
-    listed = ops.ChangeRules(add=(f"The answer is one of: {', '.join(choices)}.",))
-    return [ops.SetDecoding(decoding=Decoding(answer_choices=choices)), listed]
-
-
-def _common_schema(answers: Sequence[str]) -> Json | None:
-    """The schema of answers that are all JSON objects with the same keys."""
-    with suppress(ValueError, RecursionError):
-        objects = [json.loads(answer) for answer in answers]
-        if objects and all(isinstance(o, dict) and o.keys() == objects[0].keys() for o in objects):
-            fields: Json = {}
-            for key in objects[0]:
-                values = [one[key] for one in objects]
-                kinds = {_JSON_TYPES.get(type(value)) for value in values}
-                fields[key] = {"type": kinds.pop()} if len(kinds) == 1 and None not in kinds else {}
-                if fields[key] == {"type": "string"} and len(values) > 9 and _is_closed(values):
-                    fields[key]["enum"] = sorted(set(values))
-            return {
-                "type": "object",
-                "properties": fields,
-                "required": list(fields),
-                "additionalProperties": False,
-            }
-    return None
-
-
-def _plan(demos: Sequence[Example]) -> list[Operation]:
+def _plan(demos: Sequence[Example], writes: Sequence[str]) -> list[Operation]:
+    """None where some solutions make a write and others do not: a plan has no branches."""
     routes = [_route(demo) for demo in demos]
+    if len({sum(name in writes for name in route) for route in routes}) > 1:
+        return []
     ((length, _),) = Counter(map(len, routes)).most_common(1)
     alike = [route for route in routes if len(route) == length]
     steps = [" or ".join(dict.fromkeys(sorted(names))) for names in zip(*alike, strict=True)]

@@ -4,18 +4,16 @@ passes them. A model that never succeeds leaves nothing else to learn from."""
 import heapq
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import count
 from statistics import fmean
 
 from harness_search.core.case import Case
-from harness_search.core.data import Json, as_text
+from harness_search.core.data import as_text
 from harness_search.core.score import Call, Score
 from harness_search.core.similarity import SimilarityIndex
 from harness_search.core.task import Task
-from harness_search.proposers.miner.guesses import codes_in, guess_arguments
-from harness_search.runtime.session import Session, Ungraded
+from harness_search.proposers.rehearsal.guesses import codes_in, guess_arguments
+from harness_search.proposers.rehearsal.replay import Played, Script, expected_script, play
 
 MAX_CALLS = 4
 TRIES_PER_CASE = 300
@@ -23,61 +21,34 @@ PATIENCE = 3
 """It gives up once it has failed on this many more cases than it has solved."""
 TIME_LIMIT_S = 60.0
 
-type Script = tuple[tuple[str, Json], ...]
-
-
-@dataclass(frozen=True)
-class Played:
-    calls: tuple[Call, ...]
-    answer: str
-    score: Score
-
-    @property
-    def script(self) -> Script:
-        return tuple((call.name, call.arguments) for call in self.calls)
-
-    @property
-    def passed(self) -> bool:
-        return self.score.value >= 1
-
-
-def play(task: Task, case: Case, script: Script, answer: str | None = None) -> Played | None:
-    """Make the calls and grade them; None if one fails. Without an `answer`, the last result and
-    what the case expects are both tried."""
-    with suppress(Ungraded), Session(task, case) as session:
-        if any(session.call(name, arguments).error is not None for name, arguments in script):
-            return None
-        answers = [call.text for call in session.calls[-1:]]
-        answers += [] if case.expected is None else [as_text(case.expected)]
-        graded = []
-        for text in (answers or [""]) if answer is None else [answer]:
-            with suppress(Ungraded):  # a grader may choke on an answer of the wrong kind
-                graded.append(Played(tuple(session.calls), text, session.grade(text)))
-        return max(graded, key=lambda played: played.score.value, default=None)
-    return None
-
 
 class Rehearsal:
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, task: Task, tools: Sequence[str]) -> None:
+        """It tries only `tools`, and of those really runs only the harmless ones."""
+        self._task, self._names = task, tools
         self._routes: set[tuple[str, ...]] = set()  # beginnings of the solutions so far
-        self._names = list(task.specs)
-        self._index = SimilarityIndex([f"{s.name} {s.description}" for s in task.specs.values()])
-        self._deadline = time.monotonic() + TIME_LIMIT_S
-        self._lookups_failed = 0
+        self._index = SimilarityIndex([f"{name} {task.specs[name].description}" for name in tools])
+        self._seconds_left, self._deadline = TIME_LIMIT_S, 0.0
+        self._failed = self._lookups_failed = 0
 
-    def solve_all(self, cases: Sequence[Case]) -> dict[str, Played]:
-        solved: dict[str, Played] = {}
-        for tried, case in enumerate(cases):
-            if tried - 2 * len(solved) >= PATIENCE or time.monotonic() > self._deadline:
-                break
-            if solution := self._solve(case):
-                solved[case.id] = solution = self._informed(case, solution)
-                names = tuple(call.name for call in solution.calls)
-                self._routes.update(names[: end + 1] for end in range(len(names)))
-        return solved
+    def solve(self, case: Case) -> Played | None:
+        if self._failed >= PATIENCE or self._seconds_left <= 0:
+            return None
+        self._deadline = time.monotonic() + self._seconds_left
+        if solution := self._solve(case):
+            solution = self._informed(case, solution)
+            names = tuple(call.name for call in solution.calls)
+            self._routes.update(names[: end + 1] for end in range(len(names)))
+        self._failed += -1 if solution else 1
+        self._seconds_left = self._deadline - time.monotonic()
+        return solution
 
     def _solve(self, case: Case) -> Played | None:
+        script = expected_script(self._task, case)
+        if script and all(name in self._names for name, _ in script):
+            listed = play(self._task, case, script)
+            if listed and listed.passed:
+                return listed
         idle = play(self._task, case, ()) or Played((), "", Score(0))
         if not idle.passed:
             found = next((played for played in self._explore(case, idle) if played.passed), None)
@@ -89,6 +60,7 @@ class Rehearsal:
                 asked = as_text(played.script).casefold()
                 if (
                     played.passed
+                    and all(self._task.specs[call.name].is_harmless for call in played.calls)
                     and answer in played.calls[-1].text.casefold()
                     and answer not in asked
                 ):

@@ -27,18 +27,21 @@ def guess_arguments(spec: ToolSpec, case: Case, earlier: Sequence[Call]) -> list
     fields, required = spec.parameters.get("properties", {}), spec.parameters.get("required", ())
     known = list(chain(_leaves(case.expected), _leaves(case.data)))
     found = [leaf for call in reversed(earlier) for leaf in islice(_leaves(call.result), 200)]
-    named = {key for key, _ in _leaves(case.expected)}
+    named = {key for key, _ in known}
     options = {}
     for name in (name for name in fields if name in required or name in named):
         schema = fields[name] | {"$defs": spec.parameters.get("$defs", {})}
         values = {as_text(v): v for v in _values(name, schema, case, known, found)}
         fitting = (fit for value in values.values() if (fit := _fitted(schema, value)) is not None)
         options[name] = list(islice(fitting, VALUES_PER_PARAMETER))
+        if name not in required:  # leaving it out is the second guess
+            options[name].insert(1, None)
     ranks = islice(product(*(range(len(values)) for values in options.values())), 5000)
-    return [
+    chosen = (
         {name: values[at] for (name, values), at in zip(options.items(), rank, strict=True)}
         for rank in sorted(ranks, key=sum)[:CALLS_PER_TOOL]
-    ]
+    )
+    return [{name: value for name, value in one.items() if value is not None} for one in chosen]
 
 
 def codes_in(text: str) -> list[str]:

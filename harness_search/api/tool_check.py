@@ -1,0 +1,122 @@
+"""What `check` says about a task's tools. Only those declared harmless are called."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+
+from harness_search.core.case import Case
+from harness_search.core.data import as_text
+from harness_search.core.errors import BadInput, Outage, one_line
+from harness_search.core.function_tool import FunctionTool
+from harness_search.core.harness import Example
+from harness_search.core.labels import labels_of
+from harness_search.core.score import Call
+from harness_search.core.task import Task
+from harness_search.core.tool import ToolSpec
+from harness_search.inputs.record import listed
+from harness_search.proposers.interruptible import interruptible
+from harness_search.proposers.rehearsal.guesses import guess_arguments
+from harness_search.proposers.rehearsal.replay import expected_script
+from harness_search.proposers.writes import Writes
+from harness_search.runtime.session import Session, Ungraded
+
+TRIED_CASES = 3
+WRITE_CASES = 12
+TIME_LIMIT_S = 5.0
+"""For the writes, and again for the trial calls."""
+MOST_NAMES = 20
+_EXCEPTION = re.compile(r"[A-Za-z_]\w*(Error|Exception)\b")
+_TYPE_KEYWORDS = {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}
+
+
+def what_runs(specs: Sequence[ToolSpec]) -> Iterator[str]:
+    kinds = {
+        None: "These tools really run whenever a model calls them: {}. Declare each with "
+        "@hs.tool(side_effects=True) if it changes something real, else with side_effects=False.",
+        False: "These tools really run, also with guessed arguments, as they are declared "
+        "harmless: {}.",
+        True: "These tools are recorded, and do not run: {}.",
+    }
+    for side_effects, text in kinds.items():
+        names = [spec.name for spec in specs if spec.side_effects is side_effects]
+        if side_effects is not None and len(names) > MOST_NAMES:
+            names[MOST_NAMES:] = [f"and {len(names) - MOST_NAMES} more"]
+        if names:
+            yield text.format(", ".join(names))
+
+
+def schema_warnings(specs: Sequence[ToolSpec]) -> Iterator[str]:
+    if silent := [spec.name for spec in specs if not spec.description.strip()]:
+        yield f"these tools have no description; add a docstring: {listed(silent)}"
+    untyped = [
+        f"{spec.name}.{name}"
+        for spec in specs
+        for name, schema in spec.parameters.get("properties", {}).items()
+        if not (isinstance(schema, dict) and schema.keys() & _TYPE_KEYWORDS)
+    ]
+    if untyped:
+        yield f"these parameters have no type; add an annotation: {listed(untyped)}"
+
+
+def unseen_writes(task: Task, cases: Sequence[Case], teacher: Mapping[str, Example]) -> list[str]:
+    """The tools, harmless ones aside, whose calls were shown to make no difference to a grade."""
+    train = {case.id: case for case in cases if case.split == "train"}
+    writes = Writes(
+        task,
+        train,
+        teacher,
+        labels_of(cases),
+        rehearse=False,
+        sample=WRITE_CASES,
+        time_limit_s=TIME_LIMIT_S,
+    )
+    with suppress(BadInput, Outage):  # the other checks report these
+        return [name for name in writes.names if writes.sight(name) == "blind"]
+    return []
+
+
+def failing_tools(task: Task, cases: Sequence[Case]) -> Iterator[str]:
+    """Harmless functions that raise on every trial call. A server's errors cannot be told apart."""
+    functions = (toolset for toolset in task.toolsets if isinstance(toolset, FunctionTool))
+    deadline = time.monotonic() + TIME_LIMIT_S
+    for spec in (spec for toolset in functions for spec in toolset.specs() if spec.is_harmless):
+        crashes = []
+        for case in cases[:TRIED_CASES]:
+            crash = time.monotonic() < deadline and interruptible(partial(_crash, task, case, spec))
+            if not crash:
+                break
+            crashes.append(crash)
+        else:
+            yield from (
+                f"the tool {spec.name} raised on every trial call ({one_line(crash, 200)}); mend "
+                "it, or raise hs.ToolError where the arguments are at fault"
+                for crash in crashes[:1]
+            )
+
+
+def _crash(task: Task, case: Case, spec: ToolSpec) -> str | None:
+    listed_calls = [given for name, given in expected_script(task, case) if name == spec.name]
+    guesses = [*filter(None, listed_calls), *guess_arguments(spec, case, ())]
+    if not guesses:
+        return None
+    try:
+        with Session(task, case) as session:
+            call = session.call(spec.name, guesses[0])
+    except Outage as outage:
+        return str(outage)
+    except (Ungraded, BadInput):  # the other checks report these
+        return None
+    return call.error if _is_crash(call) and not _blames_arguments(call) else None
+
+
+def _is_crash(call: Call) -> bool:
+    """It raised, and not a ToolError, whose message comes without the exception's name."""
+    return not call.is_invalid and bool(_EXCEPTION.match(call.error or ""))
+
+
+def _blames_arguments(call: Call) -> bool:
+    """As a KeyError for a guessed id does."""
+    values = (re.escape(as_text(value)) for value in call.arguments.values())
+    return any(re.search(rf"(?i)(?<!\w){value}(?!\w)", call.error or "") for value in values)
