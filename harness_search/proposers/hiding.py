@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from harness_search.core import code
+from harness_search.core.exact import exact
 from harness_search.core.harness import FINISH, Example, Harness, Stage
 from harness_search.core.hooks import CallOrder, CheckArgument, StopAfter
 from harness_search.core.labels import CALLED
-from harness_search.core.score import exact
 from harness_search.proposers.brief import Brief
 from harness_search.proposers.writes import Writes
 

@@ -36,7 +36,7 @@ SAMPLE = 60
 TIME_LIMIT_S = 60.0
 
 type Sight = Literal["sees", "blind", "unknown"]
-"""Whether the grader notices a write. It is unknown where no passing solution was found."""
+"""Whether the grader notices a write. Unknown for a judge, or without passing solutions."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Writes:
         if making := [one for one in found if one and name in one.made]:
             return "sees" if all(name in one.required for one in making) else "blind"
         if not (found and all(found)):
-            return "blind" if self._needs_judge else "unknown"
+            return "unknown"
         return "sees" if all(one and name in one.forbidden for one in found) else "blind"
 
     def is_unneeded(self, name: str) -> bool:

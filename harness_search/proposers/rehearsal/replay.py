@@ -50,7 +50,7 @@ def safe_call(session: Session, name: str, arguments: Json) -> Call:
     spec = session.task.specs.get(name)
     if spec is None or spec.side_effects is not None:
         return session.call(name, arguments)
-    session.calls.append(Call(name, arguments, RECORDED))
+    session.calls.append(Call(name, arguments, RECORDED, defaults=spec.defaults))
     return session.calls[-1]
 
 
