@@ -7,7 +7,7 @@ cannot enforce it allows: the tool still checks its arguments.
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
@@ -61,11 +61,15 @@ def sole_parameter(schema: Json) -> str | None:
     return next(iter(fields)) if len(fields) == 1 and not _takes_other_names(schema) else None
 
 
-def call_grammar(tools: dict[str, Json], *, named: bool) -> str:
-    """`tools` has each tool's parameters. Unless `named`, a sole parameter goes unnamed."""
+def call_grammar(tools: dict[str, Json], earlier: Sequence[Json], *, named: bool) -> str:
+    """`tools` has each tool's parameters, and `earlier` the arguments of the calls so far.
+
+    Unless `named`, a sole parameter goes unnamed.
+    """
     rules: list[str] = []
+    keys = sorted({key for arguments in earlier for key in _keys_in(list(arguments.values()))})
     calls = [
-        f'{write_value(name + "(")} {_Rules(schema, rules).arguments(named)} ")"'
+        f'{write_value(name + "(")} {_Rules(schema, keys, rules).arguments(named)} ")"'
         for name, schema in tools.items()
     ]
     return "\n".join(["%llguidance {}", f"start: {' | '.join(calls)}", *rules])
@@ -74,8 +78,8 @@ def call_grammar(tools: dict[str, Json], *, named: bool) -> str:
 class _Rules:
     """Adds the rules for one tool's schema. Each method returns an expression that uses them."""
 
-    def __init__(self, root: Json, lines: list[str]) -> None:
-        self._root, self._lines = root, lines
+    def __init__(self, root: Json, earlier_keys: list[str], lines: list[str]) -> None:
+        self._root, self._earlier_keys, self._lines = root, earlier_keys, lines
         self._names: dict[str, str] = {}
 
     def arguments(self, named: bool) -> str:
@@ -143,11 +147,19 @@ class _Rules:
             return "".join(member if required else f"({member})?" for member in members)
         tracked = members[:_MOST_TRACKED]
         untracked = members[_MOST_TRACKED:]
+        late = []
         if others:
             value = self._value("patternProperties" in schema or schema.get("additionalProperties"))
-            untracked.append(f"{self._other_name(others, leads)} {value}")
+            other = f"{self._other_name(others, leads)} {value}"
+            if not required or _takes_other_names(schema):
+                untracked.append(other)
+            else:  # invented names would put off the required ones for ever
+                late.append(other)
+                known = (key for key in self._earlier_keys if key not in fields)
+                untracked += [f"{write_value(write(key))} {value}" for key in known]
         rest = f"rest{len(self._lines)}"
-        after = ['""' + (f" %if is_ones([0:{required}])" if required else "")]
+        if_complete = f" %if is_ones([0:{required}])" if required else ""
+        after = [f'""{if_complete}', *(f'", " {other} {rest}::_{if_complete}' for other in late)]
         first = []
         for bit, member in enumerate(tracked):
             first.append(f"{member} {rest}::{1 << bit:#x}")
@@ -165,17 +177,25 @@ class _Rules:
         return name
 
 
+def _keys_in(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _keys_in(item)
+
+
 def _required(schema: Json) -> set[str]:
     required = schema.get("required")
     return set(required) if isinstance(required, list) else set()
 
 
-def _takes_other_names(parameters: Json) -> bool:
-    """Only where the schema says so. Given the chance, a small model invents parameters."""
-    composed = {"anyOf", "oneOf", "allOf", "$ref"} & parameters.keys()
+def _takes_other_names(schema: Json) -> bool:
+    """Only where the schema says so. Given the chance, a small model invents names."""
+    composed = {"anyOf", "oneOf", "allOf", "$ref"} & schema.keys()
     return (
-        "patternProperties" in parameters
-        or parameters.get("additionalProperties", bool(composed)) is not False
+        "patternProperties" in schema
+        or schema.get("additionalProperties", bool(composed)) is not False
     )
 
 
@@ -196,7 +216,7 @@ def _enforceable(kind: str, schema: Json) -> Json:
         return {"format": schema["format"]}
     if schema.get("format") == "date-time":
         return {"pattern": _DATE_TIME}
-    kept = {name: schema[name] for name in ("minLength", "maxLength") if name in schema}
+    kept: Json = {name: schema[name] for name in ("minLength", "maxLength") if name in schema}
     if _PORTABLE_PATTERN.fullmatch(schema.get("pattern", "")):
         kept["pattern"] = schema["pattern"]
     return kept

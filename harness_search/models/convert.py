@@ -13,7 +13,7 @@ from harness_search.core.errors import BadInput
 
 VERSION = 1
 Q8 = gguf.GGMLQuantizationType.Q8_0
-_PRE_TOKENIZERS = {
+_PRE_TOKENIZERS: dict[tuple[object, ...], str] = {
     ("llama", "Digits", "ByteLevel"): "smollm",
     ("smollm3", "Split", "ByteLevel"): "smaug-bpe",
 }

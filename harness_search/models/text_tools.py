@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 
 from harness_search.core.data import Json, digest
+from harness_search.core.harness import FINISH
 from harness_search.core.schema import hoist_definitions
 from harness_search.models.call_grammar import (
     PLAIN_NAME,
@@ -26,10 +27,7 @@ from harness_search.models.exchange import Reply, Request, tool_call
 
 HEADING = "Reply with one call of one of these tools:"
 SHOWN_HEADING = 'Reply with one call, such as find_book(isbn="X1972"), of one of these tools:'
-JSON_HEADING = (
-    'To call one of these tools, reply with <tool_call>{"name": ..., "arguments": {...}}'
-    "</tool_call> and wait for its result:"
-)
+JSON_HEADING = 'To call one of these tools, reply with only {"name": ..., "arguments": {...}}:'
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _KEYWORD = re.compile(rf'\s*,?\s*(?:(?:({PLAIN_NAME})|("(?:[^"\\]|\\.)*+"))=)?\s*')
 
@@ -38,7 +36,7 @@ def json_call(message: Json) -> str:
     """An assistant's calls, one on each line."""
     return "\n".join(
         f'{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"] or "{}"}}}'
-        for function in (call["function"] for call in message["tool_calls"])
+        for function in _calls([message])
     )
 
 
@@ -65,14 +63,15 @@ def calls_as_text(messages: Sequence[Json], write: Callable[[Json], str] = json_
 
 
 def encode_as_json(request: Request) -> Request:
-    """For any server. A call that is required is asked for as an answer with a schema."""
-    messages = calls_as_text(request.messages, tagged_call)
+    """For any server. A schema holds the reply to one call, unless the model needs to say text."""
+    messages = calls_as_text(request.messages)
     if not request.tools:
         return replace(request, messages=messages)
     functions = [tool["function"] for tool in request.tools]
     settings = _without_tool_settings(request)
-    if request.settings.get("tool_choice") == "required":
-        schema = {"name": "call", "schema": _call_schema(_schemas(request))}
+    schemas = _schemas(request)
+    if FINISH in schemas or request.settings.get("tool_choice") == "required":
+        schema = {"name": "call", "schema": _call_schema(schemas)}
         settings["response_format"] = {"type": "json_schema", "json_schema": schema}
     listed = _with_listing(messages, JSON_HEADING, functions)
     return replace(request, messages=listed, tools=(), settings=settings)
@@ -94,7 +93,8 @@ def encode(request: Request) -> Request:
     functions = [tool["function"] for tool in request.tools]
     listed = _with_listing(messages, SHOWN_HEADING if named else HEADING, functions)
     settings = _without_tool_settings(request)
-    grammar = {"grammar": call_grammar(schemas, named=named)}
+    earlier = [_arguments(function) or {} for function in _calls(given)]
+    grammar = {"grammar": call_grammar(schemas, earlier, named=named)}
     settings["extra_body"] = settings.get("extra_body", {}) | grammar
     return replace(request, messages=listed, tools=(), settings=settings)
 
@@ -130,14 +130,17 @@ def _schemas(request: Request) -> dict[str, Json]:
     """Each tool's parameters, with any that its schema leaves open and earlier calls have used."""
     functions = (tool["function"] for tool in request.tools)
     schemas = {function["name"]: function.get("parameters", {}) for function in functions}
-    for message in request.messages:
-        for function in (call["function"] for call in message.get("tool_calls") or ()):
-            schema = schemas.get(function["name"])
-            if schema is not None and "additionalProperties" not in schema:
-                declared = schema.get("properties", {})
-                used = {name: True for name in _arguments(function) or () if name not in declared}
-                schemas[function["name"]] = schema | {"properties": declared | used}
+    for function in _calls(request.messages):
+        schema = schemas.get(function["name"])
+        if schema is not None and "additionalProperties" not in schema:
+            declared = schema.get("properties", {})
+            used = {name: True for name in _arguments(function) or () if name not in declared}
+            schemas[function["name"]] = schema | {"properties": declared | used}
     return schemas
+
+
+def _calls(messages: Sequence[Json]) -> list[Json]:
+    return [call["function"] for message in messages for call in message.get("tool_calls") or ()]
 
 
 def _arguments(function: Json) -> Json | None:
@@ -149,7 +152,7 @@ def _arguments(function: Json) -> Json | None:
 
 def _short_call(schemas: dict[str, Json], named: bool, message: Json) -> str:
     calls = []
-    for function in (call["function"] for call in message["tool_calls"]):
+    for function in _calls([message]):
         name, arguments = function["name"], _arguments(function)
         schema = schemas.get(name, {"properties": arguments or {}})  # it is not offered now
         sole = None if named else sole_parameter(schema)

@@ -86,8 +86,15 @@ def test_a_call_that_breaks_the_schema_cannot_be_written(arguments):
         rows={"type": "array", "items": row, "minItems": 1, "maxItems": 2},
     )
     grammar = grammar_of(request_for(schema))
-    assert accepts(grammar, 'track(rows=[{"x": null, "n": 1}], code="A17", sku="A")')
+    assert accepts(grammar, 'track(rows=[{"m": 2, "n": 1, "x": null}], code="A17", sku="A")')
     assert not accepts(grammar, f"track({arguments})")
+
+
+def test_an_undeclared_field_comes_first_only_if_an_earlier_call_has_used_it():
+    schema = closed(["row"], row={"type": "object", "properties": {"n": COUNT}, "required": ["n"]})
+    written, turns = 'track(row={"x": 1, "n": 1})', called({"row": {"n": 1, "x": 2}})
+    assert not accepts(grammar_of(request_for(schema)), written)
+    assert accepts(grammar_of(request_for(schema, *turns)), written)
 
 
 NODE = closed([], name=TEXT, next={"$ref": "#/definitions/node"})
