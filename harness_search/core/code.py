@@ -43,7 +43,7 @@ def parse(source: str) -> ast.Module:
 
 
 @lru_cache(maxsize=256)
-def as_tool(name: str, source: str) -> FunctionTool:
+def as_tool(name: str, source: str) -> FunctionTool[..., Any]:
     """A tool with the function's schema, which returns its checked arguments. Raises ValueError."""
     function = _functions(source).get(name)
     if function is None:

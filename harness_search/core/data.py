@@ -18,7 +18,10 @@ class Data(BaseModel):
 
 def plain(value: object) -> Any:
     """The value as JSON data. What has no JSON form becomes its text."""
-    return JsonForm().of(value)
+    try:
+        return JsonForm().of(value)
+    except RecursionError:  # it holds itself
+        return str(value)
 
 
 def as_text(value: object) -> str:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Annotated, Any, get_args, get_origin, overload
+from typing import Annotated, Any, Protocol, get_args, get_origin, overload
 
 import docstring_parser
 from pydantic import BaseModel, Field, PydanticUserError, ValidationError, create_model
@@ -27,8 +27,8 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
-class FunctionTool(Toolset):
-    def __init__(self, function: Callable[..., Any], *, side_effects: bool | None = None) -> None:
+class FunctionTool[**P, R](Toolset):
+    def __init__(self, function: Callable[P, R], *, side_effects: bool | None = None) -> None:
         if not callable(function):
             raise BadInput(f"a tool is a function or an hs.MCP, not a {type(function).__name__}")
         self.function = self.__wrapped__ = function
@@ -39,10 +39,10 @@ class FunctionTool(Toolset):
             next(inner, None) if side_effects is None else bool(side_effects)
         )
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool":
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
         """A marked method is bound like any other."""
         if instance is None or not inspect.isfunction(self.function):
             return self
@@ -57,7 +57,7 @@ class FunctionTool(Toolset):
     def validate(self, spec: ToolSpec, arguments: Json) -> None:
         self._parse(arguments)
 
-    def prepare(self, *, stateful: bool) -> "FunctionTool":
+    def prepare(self, *, stateful: bool) -> "FunctionTool[P, R]":
         """A copy with its schema. Without a `setup`, `state` is an argument like any other."""
         ready = FunctionTool(self.function, side_effects=self._side_effects)
         try:
@@ -113,7 +113,8 @@ class FunctionTool(Toolset):
         unnamed = [
             values.pop(k) for k, p in self._parameters.items() if p.kind is p.POSITIONAL_ONLY
         ]
-        return self.function(*unnamed, **values)
+        function: Callable[..., R] = self.function
+        return function(*unnamed, **values)
 
 
 def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
@@ -130,10 +131,16 @@ def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
     return kind, Field(**settings)
 
 
+class _Mark(Protocol):
+    def __call__[**P, R](self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
+
+
 @overload
-def tool(function: Callable[..., Any], *, side_effects: bool | None = None) -> FunctionTool: ...
+def tool[**P, R](
+    function: Callable[P, R], *, side_effects: bool | None = None
+) -> FunctionTool[P, R]: ...
 @overload
-def tool(*, side_effects: bool | None = None) -> Callable[[Callable[..., Any]], FunctionTool]: ...
+def tool(*, side_effects: bool | None = None) -> _Mark: ...
 def tool(function: Callable[..., Any] | None = None, *, side_effects: bool | None = None) -> Any:
     """Declare what a function does to the world.
 

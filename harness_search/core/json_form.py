@@ -2,6 +2,7 @@
 
 import sqlite3
 import sys
+from collections import UserString
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
@@ -66,11 +67,13 @@ class JsonForm:
             if len(items := list(islice(value, MAX_ITEMS + 1))) > MAX_ITEMS:
                 raise ValueError(f"it yields more than {MAX_ITEMS:,} items")
             return items
-        is_list = isinstance(value, Sequence | ValuesView) and not isinstance(value, str)
+        is_list = isinstance(value, Sequence | ValuesView) and not isinstance(
+            value, str | UserString
+        )
         return value if is_list or (_is_numpy_time(value) and value.ndim) else None
 
     def _other(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
         if _is_numpy_time(value):  # `tolist` would give a count of nanoseconds
             return None if str(value) == "NaT" else str(value)
         if export := next((name for name in _EXPORTS if hasattr(kind, name)), None):

@@ -100,7 +100,7 @@ class Distractor(Data):
 class BuiltServer(Server[Any]):
     """A server of the task's own functions, which are validated and declared as functions are."""
 
-    def __init__(self, name: str, functions: Sequence[FunctionTool]) -> None:
+    def __init__(self, name: str, functions: Sequence[FunctionTool[..., Any]]) -> None:
         # Without a version, the library reads its own from disk for every connection.
         super().__init__(name, version="1")
         self.functions = {function.__name__: function for function in functions}
@@ -119,7 +119,7 @@ def build_server(
     """
     marked = (tool if isinstance(tool, FunctionTool) else FunctionTool(tool) for tool in tools)
     prepared = [tool.prepare(stateful=True) for tool in marked]
-    entries: list[tuple[ToolSpec, Callable[[Json], Any] | FunctionTool]]
+    entries: list[tuple[ToolSpec, Callable[[Json], Any] | FunctionTool[..., Any]]]
     entries = [(tool.specs()[0], tool) for tool in prepared]
     for key, distractor in _read(name, distractors or {}).items():
         spec = distractor.spec(key)

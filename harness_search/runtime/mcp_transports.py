@@ -19,6 +19,7 @@ from mcp.server import Server
 from mcp.shared.memory import MessageStream, create_client_server_memory_streams
 
 from harness_search.core.errors import BadInput, describe, one_line
+from harness_search.core.secrets import secrets_in_environment
 
 
 class Transport(ABC):
@@ -46,10 +47,11 @@ class Command(Transport):
             if not isinstance(value, str):
                 raise BadInput(f"the MCP server's variable {variable} is not text; set it")
         self._command, self._env, self._folder = list(map(str, command)), dict(env), folder
-        self.name = f"`{' '.join(self._command)}`"
+        self._shown = [_hidden(word, _keys_in(self._command)) for word in self._command]
+        self.name = f"`{' '.join(self._shown)}`"
 
     def __repr__(self) -> str:
-        return f"command={self._command}, env={sorted(self._env)}"
+        return f"command={self._shown}, env={sorted(self._env)}"
 
     @asynccontextmanager
     async def open(self, last_words: list[str]) -> AsyncIterator[MessageStream]:
@@ -75,7 +77,8 @@ class Command(Transport):
                     os.killpg(int(group), signal.SIGKILL)
                 start = max(len(group), os.fstat(log.fileno()).st_size - 4096)
                 tail = os.pread(log.fileno(), 4096, start).decode(errors="replace")
-                lines = _hidden(tail, self._env.values()).strip().splitlines()
+                secrets = [*self._env.values(), *_keys_in(self._command)]
+                lines = _hidden(tail, secrets).strip().splitlines()
                 last_words.extend(map(one_line, lines[-1:]))
 
 
@@ -146,6 +149,13 @@ class Memory(Transport):
             tasks.start_soon(self._server.run, *theirs, options)
             yield ours
             tasks.cancel_scope.cancel()
+
+
+def _keys_in(command: Sequence[str]) -> list[str]:
+    """Those of the environment, a url's password, and the value of a flag such as `--api-key`."""
+    flagged = r"(?i)(?:key|token|secret|password)(?:=|\n)([^\n&]+)|://[^/:\n]*:([^/\n]+)@"
+    found = (value or password for value, password in re.findall(flagged, "\n".join(command)))
+    return [*found, *secrets_in_environment()]
 
 
 def _hidden(text: str, secrets: Iterable[str]) -> str:

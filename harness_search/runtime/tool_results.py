@@ -3,11 +3,12 @@
 import inspect
 import json
 from collections.abc import AsyncIterator
+from itertools import islice
 from typing import Any
 
 from harness_search.core.data import plain
 from harness_search.core.errors import HarnessSearchError, ToolError, describe
-from harness_search.core.json_form import JsonForm
+from harness_search.core.json_form import MAX_ITEMS, JsonForm
 from harness_search.core.outages import is_outage
 from harness_search.runtime.event_loop import resolve
 
@@ -16,9 +17,9 @@ def read_result(returned: Any) -> Any:
     """The value or, where it can be read only once, its data. Call it on the tool's thread."""
     value = resolve(returned)
     if isinstance(value, AsyncIterator):
-        value = resolve(_collect(value))
+        value = iter(resolve(_collect(value)))
     elif inspect.isgenerator(value):
-        value = list(value)  # only now does the tool's body run
+        value = iter(list(islice(value, MAX_ITEMS + 1)))  # only now does the tool's body run
     try:
         data = JsonForm(strict=True).of(value)
         is_repeatable = json.dumps(data) == json.dumps(plain(value))  # a cursor is not
@@ -33,4 +34,9 @@ def read_result(returned: Any) -> Any:
 
 
 async def _collect(items: AsyncIterator[Any]) -> list[Any]:
-    return [item async for item in items]
+    found = []
+    async for item in items:
+        found.append(item)
+        if len(found) > MAX_ITEMS:
+            break
+    return found

@@ -15,7 +15,7 @@ class Toolbox:
         self._functions = functions
 
     @cached_property
-    def _tools(self) -> dict[str, FunctionTool]:
+    def _tools(self) -> dict[str, FunctionTool[..., Any]]:
         return {f.__name__: FunctionTool(f).prepare(stateful=True) for f in self._functions}
 
     def specs(self, *, side_effects: bool | None) -> Sequence[ToolSpec]:

@@ -129,3 +129,13 @@ def test_structured_content_that_the_text_states_is_not_repeated(server, kind, v
         return value
 
     assert use(server, hs.MCP(server=own, safe=["find"]), "find").told.count("A1") == 1
+
+
+@pytest.mark.parametrize(
+    "words", [["--api-key", "4f9a1c77e2"], ["--token=4f9a1c77e2"], ["db://me:4f9a1c77e2@db/shop"]]
+)
+def test_a_key_in_a_command_stays_out_of_messages(server, words):
+    toolset = hs.MCP(["sh", "-c", 'echo "cannot use $*" >&2', "sh", *words])
+    with pytest.raises(hs.BadInput, match=r"did not start \(cannot use") as refusal:
+        use(server, toolset, "find")
+    assert "4f9a1c77e2" not in f"{refusal.value} {toolset!r}"

@@ -1,6 +1,5 @@
 """What a tool returns reaches the model whole, and keys do not."""
 
-import itertools
 import json
 import sqlite3
 from collections import deque
@@ -96,7 +95,9 @@ def cycle():
     return items
 
 
-@pytest.mark.parametrize("make", [object, cycle, lambda: 10**5000, lambda: itertools.repeat(1)])
+@pytest.mark.parametrize(
+    "make", [object, cycle, lambda: 10**5000, lambda: (n for n in range(2**20))]
+)
 def test_a_result_that_cannot_be_shown_fails_its_call_alone(server, make):
     seen = returning(server, make)
     assert "The tool ran, but" in seen.told and seen.calls[0].error
@@ -148,6 +149,7 @@ def test_any_result_reaches_the_model_whole_or_fails_that_call(server, shape):
 def test_an_unused_column_may_hold_anything(server):
     table = pd.DataFrame({"input": ["a", "b"], "expected": "done", "split": "test"})
     table["closed"] = pd.to_datetime(["2027-01-08", None])
+    table["owner"] = Plain(cycle())
     task = hs.Task("", table.to_dict("records"))
     assert measure(task, server.model("small", lambda request: finish())).accuracy == 1
 
