@@ -117,7 +117,14 @@ CONTAINERS = [
     lambda items: pd.DataFrame({"item": pd.Series(items, dtype=object), "at": pd.NaT}),
     lambda items: (item for item in items),
 ]
-LEAVES = [int, str, Decimal, np.int64, lambda n: f"{n}\ud800" + "x" * 80, lambda n: b"%d" % n]
+LEAVES = [
+    int,
+    str,
+    Decimal,
+    np.int64,
+    lambda n: f"{n}{chr(0xD800)}" + "x" * 80,
+    lambda n: b"%d" % n,
+]
 SHAPES = st.recursive(
     st.sampled_from(LEAVES),
     lambda inner: st.tuples(st.sampled_from(CONTAINERS), st.lists(inner, min_size=1, max_size=4)),
