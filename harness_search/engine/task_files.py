@@ -114,8 +114,8 @@ def _imported(file: Path, level: int, name: str) -> Iterator[Path]:
     if not level:
         with suppress(ImportError, ValueError):
             if spec := find_spec(parts[0]):
-                places = spec.submodule_search_locations or [spec.origin] * spec.has_location
-                paths = (Path(str(place)).resolve() for place in places)
+                places = spec.submodule_search_locations or [str(spec.origin)] * spec.has_location
+                paths = (Path(place).resolve() for place in places)
                 roots += [path.parent for path in paths if is_own(path) and not _is_installed(path)]
     for root in roots:
         for depth in range(1, len(parts) + 1):
