@@ -47,7 +47,9 @@ def _risk(
     edited: Harness, brief: Brief, examples: list[Example], name: str, writes: Writes
 ) -> str | None:
     before = brief.harness
-    obstacles = [one for one in _obstacles(edited, name) if one not in _obstacles(before, name)]
+    # What was in the way is judged again if the code that makes the write has changed.
+    known = list(_obstacles(before, name)) if _code(edited, name) == _code(before, name) else []
+    obstacles = [one for one in _obstacles(edited, name) if one not in known]
     skipping = [one for one in examples if _callers(edited, name).isdisjoint(_called(one))]
     if not (obstacles or skipping) or writes.is_unneeded(name):
         return None
@@ -100,6 +102,11 @@ def _callers(harness: Harness, name: str) -> set[str]:
     """The tool itself, and the generated tools and sub-agents that can call it."""
     tools = {key for key, source in harness.code.tools.items() if _names(source, name)} | {name}
     return tools | {key for key, one in harness.subagents.items() if tools.intersection(one.tools)}
+
+
+def _code(harness: Harness, name: str) -> list[object]:
+    callers = sorted(_callers(harness, name) - {name})
+    return [harness.code.tools.get(key) or harness.subagents[key] for key in callers]
 
 
 def _names(source: str, name: str) -> bool:

@@ -35,10 +35,10 @@ def newly_ruled_out(edited: Harness, brief: Brief) -> str | None:
 def _ruled_out(
     harness: Harness, field: Field, values: Sequence[Any], answers: Sequence[Any]
 ) -> Iterator[tuple[Any, str]]:
-    """A test that admits none of the values is about something else, and is passed over."""
+    """A test that admits none of the whole answers is about something else, and is passed over."""
     for cause, admits in _tests(harness, field, values, answers):
         refused = [value for value in values if not admits(value)]
-        if len(refused) < len(values) or values == [None]:
+        if len(refused) < len(values) or field:
             yield from ((value, cause) for value in refused)
 
 

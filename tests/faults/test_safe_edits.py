@@ -62,7 +62,7 @@ def search(task, server, small=lambda request: finish("?"), **options):
     return run, "\n".join(news)
 
 
-def verdicts(task, server, *edits):
+def verdicts(task, server, *edits, harness=None):
     """What the critic says of each edit of a meta-agent. The first to be accepted is the last."""
 
     def meta(request):
@@ -82,7 +82,14 @@ def verdicts(task, server, *edits):
     edits = [*edits, [{"op": "change_rules", "add": ["Be careful."]}]]
     small, model = server.model("small", lambda _: finish("?")), server.model("meta", meta)
     with pytest.raises(Proposed):
-        hs.optimize(task, model=small, meta_model=model, on_progress=watch, strategy="pareto")
+        hs.optimize(
+            task,
+            model=small,
+            meta_model=model,
+            on_progress=watch,
+            harness=harness,
+            strategy="pareto",
+        )
     return said[: len(edits) - 1]
 
 
@@ -246,6 +253,14 @@ def test_no_author_may_hide_a_write_that_the_grader_cannot_see(write, server):
     ]
     said = verdicts(hs.Task("Help.", REFUNDS, [find_order, write]), server, *edits)
     assert [bool(re.search("Rejected.*refund", one)) for one in said] == [True] * len(edits)
+
+
+def test_no_author_may_take_a_write_out_of_the_tool_that_stands_in_for_it(server):
+    source = generated("return call_tool('refund', order_id=order_id)")["source"]
+    start = hs.Harness(code={"tools": {"decide": source}}, tools={"allow": ["decide"]})
+    task = hs.Task("Help.", REFUNDS, [find_order, WRITE])
+    (said,) = verdicts(task, server, [generated("return 'Refunded.'")], harness=start)
+    assert "the filter hides refund" in said
 
 
 def test_an_author_may_hide_a_write_that_the_grader_rules_out(server):

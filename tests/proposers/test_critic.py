@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import shop
@@ -9,7 +10,9 @@ import harness_search as hs
 from harness_search.core.difference import operations_between
 from harness_search.core.edit import Edit, apply_operations
 from harness_search.core.harness import parts_outside
+from harness_search.core.labels import labels_of
 from harness_search.core.pruning import pruned
+from harness_search.inputs.cases import load_cases
 from harness_search.proposers.brief import Attempt, Brief, allowed_edit_chars
 from harness_search.proposers.critic import Rejected, review_authored
 
@@ -203,3 +206,17 @@ HARNESSES = st.lists(st.sampled_from(OPERATIONS), min_size=1, max_size=8).map(
 def test_the_operations_between_two_harnesses_turn_one_into_the_other(old, new):
     assert apply_operations(old, operations_between(old, new)) == new
     assert operations_between(old, old) == ()
+
+
+@pytest.mark.parametrize("name", ["anomaly", "attendance", "budget", "stock_alert", "support"])
+def test_a_shipped_harness_is_acceptable_as_an_edit(name):
+    task, shipped = (
+        hs.load_task(name),
+        hs.Harness.load(Path(__file__).parents[2] / "harnesses" / name),
+    )
+    cases = load_cases(task)
+    brief = brief_of(
+        [case for case in cases if case.split == "train"], task=task, labels=labels_of(cases)
+    )
+    edit = review_authored(edit_of(*operations_between(hs.Harness(), shipped)), brief)
+    assert edit.apply(hs.Harness()).tools == shipped.tools

@@ -49,10 +49,11 @@ class Miner:
         """The solutions that make the writes that their case is shown to need, and no others."""
         doubts = [_doubtful_write(solution, writes) for solution in solutions]
         trusted = [one for one, doubt in zip(solutions, doubts, strict=True) if doubt is None]
-        if (names := undeclared(brief.task)) and not any(demo.calls for demo in trusted):
+        names = undeclared(brief.task)
+        if names and (set(doubts) & set(names) or not any(demo.calls for demo in trusted)):
             self._report(
                 brief,
-                f"warning: the miner has no examples with calls, as it may not rehearse "
+                f"warning: the miner is short of examples, as it may not rehearse "
                 f"{', '.join(names)}; declare each with @hs.tool(side_effects=False) if it is "
                 "harmless, else with side_effects=True",
             )
