@@ -144,8 +144,7 @@ def test_any_result_reaches_the_model_whole_or_fails_that_call(server, shape):
         numbers.append(7000 + len(numbers))
         return part(numbers[-1])
 
-    value = build(shape)
-    seen = returning(server, lambda: value)
+    seen = returning(server, lambda: build(shape))
     if Opaque in used:
         assert "cannot be shown" in seen.calls[0].error
     else:

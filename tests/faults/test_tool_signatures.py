@@ -9,6 +9,7 @@ import threading
 from contextlib import asynccontextmanager, contextmanager
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
@@ -258,5 +259,6 @@ print(first, run(), flush=True)
 
 
 def test_async_tools_work_after_a_fork_and_importing_changes_nothing():
-    ran = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True)
+    top = Path(hs.__file__).parents[1]
+    ran = subprocess.run([sys.executable, "-c", FORKING], cwd=top, capture_output=True, text=True)
     assert ran.stdout.splitlines() == ["1 0", "1.0 1.0", "1.0 1.0"]
