@@ -3,9 +3,11 @@
 import inspect
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import cache_from_source, module_from_spec, spec_from_file_location
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,9 @@ BUNDLED = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAG
 """Holds `tasks/` and `harnesses/`: inside an installed wheel, or the checkout itself."""
 
 DEFAULT_INSTRUCTIONS = "Answer the request. Reply with the answer alone."
+
+_helpers: dict[Path, dict[str, tuple[Path, bytes]]] = {}
+"""By a task's folder, the modules that it imported from there, with their files and source."""
 
 
 def bundled_tasks() -> dict[str, Path]:
@@ -98,5 +103,32 @@ def _import(file: Path) -> Any:
     assert spec is not None
     module = sys.modules[name] = module_from_spec(spec)
     # From the source each time: bytecode misses an edit made within the same second.
-    exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), module.__dict__)
+    with _current_helpers(file.parent):
+        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), module.__dict__)
     return module
+
+
+@contextmanager
+def _current_helpers(folder: Path) -> Iterator[None]:
+    """Once one has been edited, all are imported again: scores are filed under today's source."""
+    known = _helpers.setdefault(folder, {})
+    if any(not file.is_file() or file.read_bytes() != old for file, old in known.values()):
+        while known:
+            name, (file, _) = known.popitem()
+            sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules:
+                vars(sys.modules[parent]).pop(child, None)
+            Path(cache_from_source(str(file))).unlink(missing_ok=True)
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in sys.modules.keys() - before:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if folder in file.parents and _is_helper(file):
+                known[name] = file, file.read_bytes()
+
+
+def _is_helper(file: Path) -> bool:
+    return "site-packages" not in file.parts and _PACKAGE not in file.parents

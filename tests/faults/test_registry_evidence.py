@@ -80,6 +80,7 @@ def test_evidence_is_stale_once_the_graders_code_is_edited(start, change, capfd)
     edit(*change)
     assert main(["registry", "approve", "2", "--user", "olga"]) == 1
     assert "is stale" in capfd.readouterr().err
+    assert not pat.gate(2).passed  # by the edited code, and not by what this process had imported
     assert olga.live().id == 1
 
 
