@@ -69,7 +69,12 @@ def add_deployment(parser: ArgumentParser, *, exported: bool = False) -> None:
     add("--fallback", metavar="MODEL", help="a larger model, for the cases that look unreliable")
     add("--threshold", type=float, metavar="0..1", help="default: what eval --fallback fitted")
     if not exported:
-        add("--budget-usd", type=float, metavar="USD", help="a hard limit on all model calls")
+        add(
+            "--budget-usd",
+            type=float,
+            metavar="USD",
+            help="a hard limit; default 20, none for serve",
+        )
 
 
 def models_of(args: Namespace) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from harness_search.models.door import Door
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
-from harness_search.runtime.fallback import Relay
+from harness_search.runtime.fallback import Fallback
 from harness_search.runtime.generated import check_code
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
@@ -85,19 +85,18 @@ class Solver:
             return supervisor.call_model(partial(door.ask, model, request, role=role, scope=scope))
 
         small = partial(ask, self.model, role=MODEL)
-        if self.fallback is None:
-            with Session(self.task, case, live=live) as session:
-                _supervise(session, supervisor)
-                return run_agent(harness, session, small)
-        large = partial(ask, self.fallback, role=FALLBACK)
-        with Relay(self.task, case, small, large, threshold, live=live) as relay:
-            _supervise(relay, supervisor)
-            return relay.noted_in(run_agent(harness, relay, relay.ask))
+        large = self.fallback and Fallback(partial(ask, self.fallback, role=FALLBACK), threshold)
+        with _SupervisedSession(self.task, case, supervisor, live=live) as session:
+            return run_agent(harness, session, small, large)
 
 
-def _supervise(session: Session, supervisor: Supervisor) -> None:
-    """Every call of a task's tool goes through `call`, generated code's too."""
-    session.call = partial(supervisor.call_tool, session.call)  # type: ignore[method-assign]
+class _SupervisedSession(Session):
+    def __init__(self, task: Task, case: Case, supervisor: Supervisor, *, live: bool) -> None:
+        super().__init__(task, case, live=live)
+        self._supervisor = supervisor
+
+    def call(self, name: str, arguments: Json) -> Call:
+        return self._supervisor.call_tool(super().call, name, arguments)
 
 
 def load_harness(harness: Place, task: Task) -> Harness:

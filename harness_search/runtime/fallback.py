@@ -8,11 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from harness_search.core.case import Case
-from harness_search.core.task import Task
-from harness_search.core.trajectory import Trajectory
 from harness_search.models.exchange import Reply, Request
-from harness_search.runtime.session import Session
 from harness_search.runtime.transcript import Transcript
 
 type Ask = Callable[[Request], Reply]
@@ -73,16 +69,3 @@ class CurrentModel:
             self.confidence.append(level)
             if self._fallback.ask and level <= self._fallback.threshold:
                 self.handover, self._ask, self.use_decoding = reason, self._fallback.ask, False
-
-
-class Relay(Session):
-    """A session that carries its fallback."""
-
-    def __init__(
-        self, task: Task, case: Case, small: Ask, large: Ask, threshold: float, *, live: bool
-    ) -> None:
-        super().__init__(task, case, live=live)
-        self.ask, self.fallback = small, Fallback(large, threshold)
-
-    def noted_in(self, trajectory: Trajectory) -> Trajectory:
-        return trajectory

@@ -46,7 +46,7 @@ def run_agent(
         harness,
         ask,
         max_steps=session.task.max_steps,
-        fallback=fallback or getattr(session, "fallback", None),
+        fallback=fallback,
         use_decoding=use_decoding,
         workspace=session.workspace,
     )
