@@ -18,6 +18,7 @@ PLAIN_NAME = r'[^\s="(){}\[\],]+'
 _STRING = r'"([^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 _TYPES = ("string", "number", "boolean", "null", "array", "object")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+_NO_SPACE = {"x-guidance": {"whitespace_flexible": False}}  # a small model would never stop
 _MOST_TRACKED = 64  # a rule's parameter has one bit for each name that was used
 _MOST_COUNTED = 1000
 _DATE_TIME = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[0-9TtZz :.+-]*$"  # llguidance's demands a time zone
@@ -123,7 +124,7 @@ class _Rules:
             return f'"[" {self._items(schema)} "]"'
         if kind not in (*_TYPES, "integer"):
             return self._value({})
-        return f"%json {json.dumps({'type': kind} | _enforceable(kind, schema))}"
+        return f"%json {json.dumps({'type': kind} | _enforceable(kind, schema) | _NO_SPACE)}"
 
     def _items(self, schema: Json) -> str:
         leading, most = schema.get("prefixItems", ()), schema.get("maxItems", _MOST_COUNTED)

@@ -63,6 +63,8 @@ def test_an_argument_is_named_unless_there_is_an_example_to_copy():
         'sku="A", sku="A"',
         'sku="A", colour="red"',
         "sku=7",
+        'sku= "A"',
+        'sku="A"\n',
         'sku="A", qty=0',
         'sku="A", size="XL"',
         'sku="A", day="next Friday"',
