@@ -109,7 +109,8 @@ def test_the_grader_gets_the_object_that_the_tool_returned(server):
 
 
 CONTAINERS = [
-    *(list, tuple, deque, iter, Record, Plain, Opaque, pd.Series),
+    *(list, tuple, deque, iter, Record, Plain, Opaque),
+    lambda items: pd.Series(items, dtype=object),
     lambda items: Model(value=items),
     lambda items: SimpleNamespace(value=items),
     lambda items: MappingProxyType(dict(enumerate(items))),
