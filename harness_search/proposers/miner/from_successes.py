@@ -38,7 +38,7 @@ class Imitation:
     def __init__(
         self, solutions: Sequence[Example], brief: Brief, writes: Writes, seed: int
     ) -> None:
-        """`solutions` are read for their answers, whether or not their calls can be trusted."""
+        """`solutions` give the form of the answer, whether or not their calls can be trusted."""
         self._solutions, self._brief, self._writes, self._seed = solutions, brief, writes, seed
 
     def edits(self, demos: Sequence[Example]) -> Iterator[Edit]:
@@ -104,7 +104,7 @@ class Imitation:
         }
         held = "The model keeps to the moves that solved train cases."
         yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
-        hints = keyword_skills(_requests_by_decision(self._solutions))
+        hints = keyword_skills(_requests_by_decision(demos))
         yield from idea("hints on telling words", "knowledge", "A telling word decides.", hints)
         for summary, part in parts.items():
             yield from idea(summary, "instruction_following", held, part)
