@@ -158,7 +158,10 @@ def test_a_nested_mcp_schema_reaches_the_model(measure, server):
     async def list_tools():
         return [types.Tool(name="add_row", inputSchema=schema)]
 
-    measure(in_turn(finish("5")), task=hs.Task("Help.", CASES, [hs.MCP(server=sheets)]))
+    measure(
+        in_turn(finish("5")),
+        task=hs.Task("Help.", CASES, [hs.MCP(server=sheets, safe=["add_row"])]),
+    )
     assert server.requests[0]["tools"][0]["function"]["parameters"] == schema
 
 

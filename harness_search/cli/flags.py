@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from harness_search.core.task import Task
 
-_NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "option"}
+_NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "agent", "option"}
 _NOT_KEYWORDS |= {"proposer_dir", "proposer_command"}  # they are fields of `External`
 
 
@@ -18,6 +18,7 @@ def add_task(parser: ArgumentParser, *, named: bool = True, measured: bool = Tru
         add("task", metavar="TASK", help="a bundled name, a Python file or folder, or a cases file")
     add("--instructions", metavar="TEXT", help="the instructions, as for a bare cases file")
     add("--option", type=option, action="append", metavar="NAME=VALUE", help="e.g. templates=3")
+    add("--agent", choices=["built-in", "openhands"], help="who runs the loop; default built-in")
     if not measured:
         parser.set_defaults(case_seed=None)
         return
@@ -87,7 +88,8 @@ def task_of(args: Namespace) -> "Task":
     from harness_search.inputs.tasks import load_task
 
     options = dict(args.option or ())
-    return load_task(args.task, instructions=args.instructions, case_seed=args.case_seed, **options)
+    given = {name: vars(args).get(name) for name in ("instructions", "case_seed", "agent")}
+    return load_task(args.task, **given | options)
 
 
 def keywords_of(args: Namespace) -> dict[str, Any]:

@@ -41,9 +41,4 @@ def _canonical(value: object) -> Any:
     """Stored runs hold these hashes, so this form stays as it is when `plain` changes."""
     if isinstance(value, set | frozenset):  # a set's order changes from one process to the next
         return sorted(map(digest, value))
-    return to_jsonable_python(value, fallback=_whole, bytes_mode="base64")
-
-
-def _whole(value: object) -> Any:
-    is_numpy_scalar = getattr(value, "ndim", None) == 0
-    return str(value) if is_numpy_scalar else plain(value)
+    return to_jsonable_python(value, fallback=str, bytes_mode="base64")

@@ -13,6 +13,8 @@ from harness_search.core.harness import NAME_PATTERN, PARTS, RESERVED_TOOLS
 from harness_search.core.score import Grader
 from harness_search.core.tool import Toolset, ToolSpec
 
+AGENTS = ("built-in", "openhands")
+
 
 class CallTool(Protocol):
     def __call__(self, name: str, /, **arguments: Any) -> Any:
@@ -49,6 +51,8 @@ class Task:
     """Logs of an agent that does the workflow well: a path, or OpenAI-style message lists."""
     locked: Sequence[str] = ()
     """Parts of the harness that no edit may touch."""
+    agent: str = "built-in"
+    """Who owns the loop and runs the tools: one of `AGENTS`."""
     max_steps: int = 100
     timeout_s: float = 300.0
     """For one call of a tool, `setup` or the grader."""
@@ -67,6 +71,8 @@ class Task:
                 raise BadInput(f"a task's {name} must be a function")
         if unknown := set(self.locked) - set(PARTS):
             raise BadInput(f"cannot lock {sorted(unknown)}; the parts are {', '.join(PARTS)}")
+        if self.agent not in AGENTS:
+            raise BadInput(f"there is no agent {self.agent!r}: choose from {', '.join(AGENTS)}")
         if self.max_steps < 1 or self.timeout_s <= 0:
             raise BadInput("a task's max_steps and timeout_s must be positive")
 

@@ -1,6 +1,7 @@
 """What a task's scores depend on. The hashes err towards changing: see `engine/recheck.py`."""
 
 import inspect
+import json
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from types import CodeType
 
 from harness_search.core.case import Case
-from harness_search.core.data import digest
+from harness_search.core.data import digest, plain
 from harness_search.core.errors import BadInput
 from harness_search.core.task import Task
 from harness_search.engine import task_files
@@ -27,10 +28,20 @@ def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
     specs = [(spec.as_function(), spec.side_effects) for spec in task.specs.values()]
     return {
         "instructions": digest(task.instructions, task.max_steps),
+        "agent": task.agent,
         "cases": digest([digest(case) for case in cases]),
+        # `digest` reads an array or a table as it prints, and that leaves out its middle.
+        "columns": digest([digest(_whole(case.data)) for case in cases if case.data]),
         "tools": digest(specs, tools.hash),
         "grader": digest(grader.hash, grader.grades, _judges(task, grader.texts)),
     }
+
+
+def _whole(data: Mapping[str, object]) -> object:
+    def written(value: object) -> object:
+        return digest(value) if isinstance(value, set | frozenset) else plain(value)
+
+    return json.loads(json.dumps(dict(data), default=written, skipkeys=True))
 
 
 def source_file(function: object) -> Path | None:
@@ -62,7 +73,7 @@ class _Code:
         data = {file for file in data - sources.keys() if file.name != MODELS_FILE}
         self.grades = sorted(source.grade for source in sources.values())
         codes = sorted(source.code for source in sources.values())
-        named = (name for name in self.texts & os.environ.keys() if not _SHELL.fullmatch(name))
+        named = (name for name in self.texts & set(os.environ) if not _SHELL.fullmatch(name))
         settings = {name: os.environ[name] for name in named if not _SECRET.search(name)}
         self.hash = digest(arguments, codes, settings, sorted(map(task_files.content_hash, data)))
 

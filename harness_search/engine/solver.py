@@ -22,6 +22,7 @@ from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.runtime.fallback import Fallback
 from harness_search.runtime.generated import check_code
+from harness_search.runtime.openhands_agent import load_sdk
 from harness_search.runtime.rollout import run_agent
 from harness_search.runtime.session import Session
 
@@ -105,6 +106,8 @@ def load_harness(harness: Place, task: Task) -> Harness:
         harness = Harness() if harness is None else Harness.load(harness)
     harness.check_tools(task.specs)
     check_code(harness.code)
+    if task.agent == "openhands":
+        load_sdk()
     return harness
 
 

@@ -35,6 +35,7 @@ def load_task(
     *,
     instructions: str | None = None,
     case_seed: int | None = None,
+    agent: str | None = None,
     **options: Any,
 ) -> Task:
     """Load a bundled name, a Python file or folder that defines `task`, or a cases file.
@@ -44,6 +45,8 @@ def load_task(
     task = source if isinstance(source, Task) else _load(str(source), options)
     if instructions is not None:
         task = replace(task, instructions=instructions)
+    if agent is not None:
+        task = replace(task, agent=agent)
     if case_seed is not None:
         if not callable(task.cases):
             raise BadInput(f"the cases of {task.name} are not generated; leave out --case-seed")

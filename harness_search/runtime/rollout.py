@@ -13,11 +13,12 @@ from harness_search.core.trajectory import Ending, Rollout, Trajectory
 from harness_search.models.door import Door
 from harness_search.models.exchange import Request
 from harness_search.models.model import Model, resolve_model
-from harness_search.runtime import builtin_agent
+from harness_search.runtime import builtin_agent, openhands_agent
 from harness_search.runtime.fallback import Ask, Fallback
 from harness_search.runtime.session import Session
 from harness_search.runtime.step import HarnessedModel
 
+AGENTS = {"built-in": builtin_agent.run, "openhands": openhands_agent.run}
 OTHER_MODELS = ("baseline", "fallback")
 """The roles of models that a harness was not searched for."""
 WITHOUT_ANSWER = 0.5
@@ -51,7 +52,7 @@ def run_agent(
         workspace=session.workspace,
     )
     with closing(model):
-        return builtin_agent.run(model, session)
+        return AGENTS[session.task.agent](model, session)
 
 
 def asking(door: Door, model: Model, role: str, harness: Harness, case: Case, trial: int) -> Ask:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 
@@ -17,7 +17,7 @@ import pytest
 from scripted import call, error, finish, in_turn, last, raw_call, say, together, tool_names
 
 import harness_search as hs
-from harness_search.runtime import builtin_agent, openhands_agent
+from harness_search.runtime import openhands_agent
 
 ROOT = Path(__file__).parents[2]
 FIND, SEND = call("find", sku="A7"), call("send", to="Al", summary="Hi", security_risk="none")
@@ -107,15 +107,7 @@ PARTS = {
 }
 
 
-@contextmanager
-def on(agent):
-    with pytest.MonkeyPatch.context() as patch:
-        if agent == "openhands":
-            patch.setattr(builtin_agent, "run", openhands_agent.run)
-        yield
-
-
-def shop(made):
+def shop(made, agent):
     def find(sku: str) -> dict:
         """Look up a price."""
         made.append(sku)
@@ -133,7 +125,7 @@ def shop(made):
         made.append(size)
         return "x" * size
 
-    return hs.Task("Help.", [], [find, send, file_editor], max_steps=1000)
+    return hs.Task("Help.", [], [find, send, file_editor], max_steps=1000, agent=agent)
 
 
 def play(server, agent, harness, replies, large=None):
@@ -142,11 +134,10 @@ def play(server, agent, harness, replies, large=None):
     if large:
         models |= {"fallback": server.model("large", in_turn(*large)), "threshold": 0}
     server.requests.clear()
-    with on(agent):
-        try:
-            outcome = hs.solve(shop(made), hs.Harness(**harness), "Price of A7?", **models)
-        except hs.HarnessSearchError as failure:
-            outcome = repr(failure)
+    try:
+        outcome = hs.solve(shop(made, agent), hs.Harness(**harness), "Price of A7?", **models)
+    except hs.HarnessSearchError as failure:
+        outcome = repr(failure)
     return outcome, made, without_ids(server.requests)
 
 
@@ -208,9 +199,10 @@ def test_rollouts_at_the_same_time_each_have_their_own_tools(server):
             all_running.wait()
             return name
 
-        return hs.solve(hs.Task("Help.", [], [who]), None, "Who?", model=model)
+        task = hs.Task("Help.", [], [who], agent="openhands")
+        return hs.solve(task, None, "Who?", model=model)
 
-    with on("openhands"), ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(solve, "abcd")) == list("abcd")
 
 
@@ -241,19 +233,18 @@ def test_a_missing_sdk_gives_the_install_command(monkeypatch):
 ROLLOUT = """
 import logging, os, sys
 import harness_search as hs
-from harness_search.runtime import builtin_agent, openhands_agent
 
 def find(sku: str) -> str:
     "Look up a price."
     return "5"
 
-def solve():
-    return hs.solve(hs.Task("Help.", [], [find]), None, "A7?", model="small", base_url=sys.argv[1])
+def solve(agent):
+    task = hs.Task("Help.", [], [find], agent=agent)
+    return hs.solve(task, None, "A7?", model="small", base_url=sys.argv[1])
 
 before = dict(os.environ)
-assert solve() == "done" and "openhands" not in sys.modules
-builtin_agent.run = openhands_agent.run
-assert solve() == "done" and "openhands" in sys.modules
+assert solve("built-in") == "done" and "openhands" not in sys.modules
+assert solve("openhands") == "done" and "openhands" in sys.modules
 assert not logging.getLogger().handlers
 assert {name: os.getenv(name) for name in before} == before
 assert not {"LOG_AUTO_CONFIG", "OTEL_ENDPOINT", "OPENHANDS_SUPPRESS_BANNER"} & set(os.environ)
