@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import fmean
 
 import harness_search as hs
-from harness_search.core.trajectory import Usage
-from harness_search.inputs.cases import load_cases
+from harness_search.agents.rollout import run_agent
 from harness_search.models.exchange import Reply, tool_call
-from harness_search.runtime.rollout import run_agent
-from harness_search.runtime.session import Session
+from harness_search.models.usage import Usage
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session
 
 HARNESSES = Path(__file__).parents[1] / "harnesses"
 TASKS = ["attendance", "budget", "stock_alert", "anomaly"]

@@ -16,11 +16,11 @@ from statistics import fmean
 
 import harness_search as hs
 from harness_search.api import wiring
-from harness_search.core.data import digest
-from harness_search.engine.records import from_json, to_json
-from harness_search.engine.results import measure_all
+from harness_search.common.data import digest
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply
+from harness_search.runs.records import from_json, to_json
+from harness_search.runs.results import measure_all
 
 
 def share_replies(folder):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from harness_search.core.trajectory import Event
-from harness_search.runtime import chromium
+from harness_search.harness.trajectory import Event
+from harness_search.tools.workspace import chromium
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from made_up_runs import write_run

@@ -9,8 +9,8 @@ import resource
 import statistics
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import Session
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session
 
 TASKS = ("attendance", "budget", "stock_alert", "anomaly")
 TARGET_MS = 100

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness_search.analysis import verdicts
-from harness_search.core import statistics
-from harness_search.core.search import Proposal, Result, Try
-from harness_search.strategies import make_strategy
+from harness_search.common import statistics
+from harness_search.reports import verdicts
+from harness_search.search.strategies import make_strategy
+from harness_search.search.strategies.protocol import Proposal, Result, Try
 
 COVERAGE, FALSE_CLAIMS = (0.93, 0.97), 0.05
 

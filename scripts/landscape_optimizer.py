@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from harness_search.core.search import Proposal, Propose, Result, Strategy, Try
-from harness_search.strategies import make_strategy
+from harness_search.search.strategies import make_strategy
+from harness_search.search.strategies.protocol import Proposal, Propose, Result, Strategy, Try
 
 if TYPE_CHECKING:
     from landscape import Harness, Landscape, Outcome

@@ -7,7 +7,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import harness_search as hs
-from harness_search.runtime import chromium
+from harness_search.tools.workspace import chromium
 
 PICTURE = Path(__file__).parents[1] / "docs" / "report.png"
 

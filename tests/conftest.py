@@ -22,7 +22,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_runtest_setup(item):
-    from harness_search.runtime import chromium, sandbox
+    from harness_search.tools.workspace import chromium, sandbox
 
     for marker, module in (("needs_sandbox", sandbox), ("needs_chromium", chromium)):
         if item.get_closest_marker(marker) and (reason := module.unavailable()):

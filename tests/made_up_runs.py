@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
-from harness_search.core.edit import ChangeRules, Edit
-from harness_search.core.harness import Harness
-from harness_search.core.score import Score
-from harness_search.core.trajectory import Event, Rollout, Trajectory, Usage
-from harness_search.engine import story
-from harness_search.engine.journal import Journal
+from harness_search.agents.rollout import Rollout
+from harness_search.harness.edit import ChangeRules, Edit
+from harness_search.harness.schema import Harness
+from harness_search.harness.trajectory import Event, Trajectory
+from harness_search.models.usage import Usage
+from harness_search.runs import entries
+from harness_search.runs.journal import Journal
+from harness_search.task.score import Score
 
 MODELS = {
-    "model": story.Rates("small", (1e-7, 4e-7)),
-    "baseline": story.Rates("frontier", (2e-6, 1e-5)),
+    "model": entries.Rates("small", (1e-7, 4e-7)),
+    "baseline": entries.Rates("frontier", (2e-6, 1e-5)),
 }
 USAGE = {
     "model": Usage(2, 1000, 0, 250, 0.0002, 1.8),
@@ -43,7 +45,7 @@ def write_run(
     """
     scores = {n: [s if isinstance(s, list) else [s] for s in each] for n, each in scores.items()}
     first = next(iter(scores.values()))
-    cases = tuple(story.CaseText(f"c{n}", f"{text} {n}", text) for n in range(len(first)))
+    cases = tuple(entries.CaseText(f"c{n}", f"{text} {n}", text) for n in range(len(first)))
     operations = (ChangeRules(add=(text,)),)
     edit = Edit(summary=text, failure_class="tool_use", prediction=text, operations=operations)
     start, best = Harness(), edit.apply(Harness())
@@ -55,12 +57,14 @@ def write_run(
         for name in scores
     }
     with Journal(folder) as journal:
-        journal.record(story.About(task, {role: models[role] for role, _ in subjects.values()}, 4))
+        journal.record(
+            entries.About(task, {role: models[role] for role, _ in subjects.values()}, 4)
+        )
         if "best" in scores:
-            journal.record(story.Search((), (0,), text))
-            journal.record(story.Proposed(0, (), edit, best.diff(start)))
-            journal.record(story.Step(1, (), 0.2, 20, 0.05))
-            journal.record(story.Step(9, (0,), validation, 200, 1.1))
+            journal.record(entries.Search((), (0,), text))
+            journal.record(entries.Proposed(0, (), edit, best.diff(start)))
+            journal.record(entries.Step(1, (), 0.2, 20, 0.05))
+            journal.record(entries.Step(9, (0,), validation, 200, 1.1))
             for role, usd in SEARCH_USD.items():
                 journal.close_call(journal.open_call(role, role, usd), usd, None)
         for name, (role, harness) in subjects.items():
@@ -72,6 +76,6 @@ def write_run(
                     journal.add_rollout((role, harness, case.id, trial), rollout)
         ids = [case.id for case in cases]
         units = tuple(tuple(ids[at : at + group_size]) for at in range(0, len(ids), group_size))
-        plan = story.Plan(subjects, cases, units, ("test",), len(first[0]))
+        plan = entries.Plan(subjects, cases, units, ("test",), len(first[0]))
         journal.record(replace(plan, finished=finished))
     return folder

@@ -9,7 +9,7 @@ from mcp.server.lowlevel import Server as McpServer
 from scripted import Raw, call, error, finish, in_turn, last, raw_call, say, text_of
 
 import harness_search as hs
-from harness_search.engine.journal import Journal
+from harness_search.runs.journal import Journal
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 CASES = [

@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    "cli deploy analysis starter api engine proposers runtime graders models inputs strategies core"
+    "cli deploy experiments reports starter api search runs agents graders task harness tools "
+    "models common"
 )
 
 

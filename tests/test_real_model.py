@@ -9,13 +9,13 @@ import pytest
 from pydantic import BaseModel
 
 import harness_search as hs
-from harness_search.engine.journal import FILE, Journal
-from harness_search.models.door import Door
+from harness_search.harness.step.fallback import LOGPROBS
+from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Request
 from harness_search.models.ledger import Ledger
-from harness_search.models.local import local_server
-from harness_search.models.local_files import find_gguf
-from harness_search.runtime.fallback import LOGPROBS
+from harness_search.models.local.files import find_gguf
+from harness_search.models.local.server import local_server
+from harness_search.runs.journal import FILE, Journal
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("in_tmp")]
 
@@ -87,7 +87,7 @@ def test_copied_text_has_true_probabilities_after_calls_that_were_drafted():
     turn = [{"role": "user", "content": "Again."}, {"role": "assistant", "content": said}]
     asked = [*turn, *turn, turn[0]]
     with Journal(None) as journal:
-        ask = partial(Door(Ledger(journal)).ask, hs.Model(TINY), role="model", scope=None)
+        ask = partial(ModelClient(Ledger(journal)).ask, hs.Model(TINY), role="model", scope=None)
         drafted, weighed = ask(Request(asked)), ask(Request(asked, settings=LOGPROBS))
     assert drafted.text == weighed.text == said
     assert all(logprob < 0 for logprob in weighed.logprobs)

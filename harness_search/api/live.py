@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness_search.api.wiring import Location
-from harness_search.core.case import Case
-from harness_search.core.errors import BadInput
-from harness_search.core.harness import Harness
-from harness_search.core.task import Task
-from harness_search.engine.solver import Solver, no_answer
-from harness_search.inputs.tasks import load_task
+from harness_search.common.errors import BadInput
+from harness_search.harness.schema import Harness
 from harness_search.models.model import Model
-from harness_search.runtime.session import Ungraded
+from harness_search.runs.solver import Solver, no_answer
+from harness_search.task.case import Case
+from harness_search.task.inputs.tasks import load_task
+from harness_search.task.session import Ungraded
+from harness_search.task.task import Task
 
 
 def solve(

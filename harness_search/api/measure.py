@@ -12,22 +12,22 @@ from harness_search.api.wiring import (
     resolve_models,
     select,
 )
-from harness_search.core.case import SPLITS, Case
-from harness_search.core.errors import BadInput, HarnessSearchError
-from harness_search.core.harness import Harness
-from harness_search.core.task import Task
-from harness_search.engine import outputs
-from harness_search.engine.fallback import Cascade
-from harness_search.engine.preflight import Findings, Preflight
-from harness_search.engine.progress import Watcher
-from harness_search.engine.results import Evaluation
-from harness_search.engine.roles import BASELINE, FALLBACK, META, MODEL
-from harness_search.engine.run import Limits, Run, Subject, open_run
-from harness_search.engine.solver import load_harness
-from harness_search.engine.threshold import Fitted
-from harness_search.inputs.cases import load_cases
-from harness_search.inputs.tasks import load_task
+from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.harness.schema import Harness
 from harness_search.models.model import Model
+from harness_search.runs import outputs
+from harness_search.runs.fallback_curve import Cascade
+from harness_search.runs.preflight import Findings, Preflight
+from harness_search.runs.progress import Watcher
+from harness_search.runs.results import Evaluation
+from harness_search.runs.roles import BASELINE, FALLBACK, META, MODEL
+from harness_search.runs.run import Limits, Run, Subject, open_run
+from harness_search.runs.solver import load_harness
+from harness_search.runs.threshold import Fitted
+from harness_search.task.case import SPLITS, Case
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.tasks import load_task
+from harness_search.task.task import Task
 
 
 def evaluate(

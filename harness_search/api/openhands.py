@@ -6,18 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness_search.agents.openhands import import_sdk
 from harness_search.api.wiring import Location
-from harness_search.core.harness import Harness
-from harness_search.core.task import Task
-from harness_search.engine.roles import FALLBACK, MODEL
-from harness_search.engine.solver import Solver
-from harness_search.engine.threshold import threshold_for
-from harness_search.models.door import Door
+from harness_search.harness.schema import Harness
+from harness_search.harness.step.fallback import Fallback
+from harness_search.harness.step.generated import check_code
+from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
-from harness_search.runtime.fallback import Fallback
-from harness_search.runtime.generated import check_code
-from harness_search.runtime.openhands_agent import import_sdk
+from harness_search.runs.roles import FALLBACK, MODEL
+from harness_search.runs.solver import Solver
+from harness_search.runs.threshold import threshold_for
+from harness_search.task.task import Task
 
 if TYPE_CHECKING:
     from openhands.sdk import LLM
@@ -40,7 +40,7 @@ def openhands_llm(
     `workspace` is the folder that the harness's generated code may use.
     """
     import_sdk()
-    from harness_search.runtime.openhands_agent.own_agent import OwnAgent
+    from harness_search.agents.openhands.own_agent import OwnAgent
 
     task = Task("", [], max_steps=max_steps, folder=Path.cwd())  # the agent has the real one
     solver = Solver(
@@ -49,11 +49,11 @@ def openhands_llm(
     loaded = harness if isinstance(harness, Harness) else Harness.load(harness)
     check_code(loaded.code)
     threshold = threshold_for(harness, loaded, solver.model, solver.fallback, threshold)
-    door = Door(solver.ledger)
+    client = ModelClient(solver.ledger)
 
     def ask(asked: Model, role: str, request: Request) -> Reply:
         """An outage ends this call only, as the LLM may serve many conversations."""
-        return door.halting_alone().ask(asked, request, role=role, scope=uuid.uuid4().hex)
+        return client.halting_alone().ask(asked, request, role=role, scope=uuid.uuid4().hex)
 
     return OwnAgent(
         loaded,

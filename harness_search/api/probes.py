@@ -10,14 +10,14 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from harness_search.core.case import Case
-from harness_search.core.data import as_text
-from harness_search.core.errors import BadInput, HarnessSearchError, ToolError, describe
-from harness_search.core.score import Call, Score
-from harness_search.core.task import CallTool, Task
-from harness_search.engine.workers import run_all
-from harness_search.proposers.rehearsal.replay import expected_script
-from harness_search.runtime.session import JudgeNeeded, Session, Ungraded, play
+from harness_search.common.data import as_text
+from harness_search.common.errors import BadInput, HarnessSearchError, ToolError, describe
+from harness_search.runs.workers import run_all
+from harness_search.search.proposers.rehearsal.replay import expected_script
+from harness_search.task.case import Case
+from harness_search.task.score import Call, Score
+from harness_search.task.session import JudgeNeeded, Session, Ungraded, play
+from harness_search.task.task import CallTool, Task
 
 THREADS = 4
 _MOST_ANSWERS = 50

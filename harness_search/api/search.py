@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from harness_search.agents.rollout import Rollout
 from harness_search.api.task_check import SAMPLE, check_task
 from harness_search.api.wiring import (
     Location,
@@ -13,34 +14,33 @@ from harness_search.api.wiring import (
     resolve_models,
     select,
 )
-from harness_search.core.case import Case
-from harness_search.core.errors import BadInput
-from harness_search.core.harness import Harness, parts_outside
-from harness_search.core.labels import labels_of
-from harness_search.core.pruning import pruned
-from harness_search.core.task import Task
-from harness_search.core.trajectory import Rollout
-from harness_search.engine import outputs
-from harness_search.engine.driver import Driver
-from harness_search.engine.progress import Watcher
-from harness_search.engine.reserve import cut_test_warning
-from harness_search.engine.results import SearchResult
-from harness_search.engine.roles import BASELINE, DIAGNOSIS, META, MODEL
-from harness_search.engine.run import Limits, Run, Subject, open_run
-from harness_search.engine.solver import load_harness
-from harness_search.inputs.cases import load_cases
-from harness_search.inputs.logs import load_teacher_traces
-from harness_search.inputs.tasks import load_task
+from harness_search.common.errors import BadInput
+from harness_search.harness.pruning import pruned
+from harness_search.harness.schema import Harness, parts_outside
 from harness_search.models.model import Model
-from harness_search.proposers.brief import Proposer
-from harness_search.proposers.external import External, ExternalProposer
-from harness_search.proposers.meta import MetaAgent
-from harness_search.proposers.miner import Miner
-from harness_search.proposers.settings import SettingsTuner
-from harness_search.strategies import make_strategy
+from harness_search.runs import outputs
+from harness_search.runs.progress import Watcher
+from harness_search.runs.results import SearchResult
+from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
+from harness_search.runs.run import Limits, Run, Subject, open_run
+from harness_search.runs.solver import load_harness
+from harness_search.search.driver import Driver
+from harness_search.search.final_test_budget import cut_test_warning
+from harness_search.search.proposers.brief import Proposer
+from harness_search.search.proposers.external import External, ExternalProposer
+from harness_search.search.proposers.meta import MetaAgent
+from harness_search.search.proposers.miner import Miner
+from harness_search.search.proposers.settings import SettingsTuner
+from harness_search.search.strategies import make_strategy
+from harness_search.task.case import Case
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.inputs.tasks import load_task
+from harness_search.task.labels import labels_of
+from harness_search.task.task import Task
 
 if TYPE_CHECKING:
-    from harness_search.proposers.diagnosis import Diagnostician
+    from harness_search.search.diagnosis import Diagnostician
 
 type Tester = Callable[[Subject], Iterable[Rollout]]
 
@@ -106,7 +106,7 @@ def optimize(
     notes = _checked(replace(task, cases=cases))
     with open_run(task, cases, models, settings, run_dir, limits, on_progress, executor) as run:
         proposers: dict[str, Callable[[], Proposer]] = {
-            "meta": lambda: MetaAgent(run.door, models[META], META, teacher),
+            "meta": lambda: MetaAgent(run.client, models[META], META, teacher),
             "miner": lambda: Miner(teacher, seed),
             "settings": lambda: SettingsTuner(start, seed),
             "external": lambda: ExternalProposer(external, run.folder, teacher, run.report),
@@ -151,9 +151,9 @@ def _checked(task: Task) -> Sequence[str]:
 def _diagnostician(run: Run) -> "Diagnostician | None":
     if DIAGNOSIS not in run.models:
         return None
-    from harness_search.proposers.diagnosis import Diagnostician  # dspy is slow to import
+    from harness_search.search.diagnosis import Diagnostician  # dspy is slow to import
 
-    ask = partial(run.door.ask, run.models[DIAGNOSIS], role=DIAGNOSIS, scope=None)
+    ask = partial(run.client.ask, run.models[DIAGNOSIS], role=DIAGNOSIS, scope=None)
     return Diagnostician(ask, run.task.instructions)
 
 

@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass, field
 from harness_search.api import probes, tool_check
 from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
 from harness_search.api.probes import Probe, run_probe
-from harness_search.core.case import SPLITS, Case
-from harness_search.core.data import Json, as_text
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.splits import identity
-from harness_search.core.task import Task
-from harness_search.inputs.cases import load_cases
-from harness_search.inputs.logs import load_teacher_traces
-from harness_search.inputs.record import listed
+from harness_search.common.data import Json, as_text
+from harness_search.common.errors import BadInput, one_line
+from harness_search.task.case import SPLITS, Case
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.inputs.record import listed
+from harness_search.task.splits import identity
+from harness_search.task.task import Task
 
 SAMPLE = 12
 """How many cases each wrong answer is tried on."""

@@ -6,21 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from harness_search.core.case import Case
-from harness_search.core.data import as_text
-from harness_search.core.errors import BadInput, Outage, one_line
-from harness_search.core.function_tool import FunctionTool
-from harness_search.core.harness import Example
-from harness_search.core.labels import labels_of
-from harness_search.core.score import Call
-from harness_search.core.task import Task
-from harness_search.core.tool import ToolSpec
-from harness_search.inputs.record import listed
-from harness_search.proposers.interruptible import interruptible
-from harness_search.proposers.rehearsal.guesses import guess_arguments
-from harness_search.proposers.rehearsal.replay import expected_script
-from harness_search.proposers.writes import Writes
-from harness_search.runtime.session import Session, Ungraded
+from harness_search.common.data import as_text
+from harness_search.common.errors import BadInput, Outage, one_line
+from harness_search.harness.schema import Example
+from harness_search.search.proposers.interruptible import interruptible
+from harness_search.search.proposers.rehearsal.guesses import guess_arguments
+from harness_search.search.proposers.rehearsal.replay import expected_script
+from harness_search.search.proposers.writes import Writes
+from harness_search.task.case import Case
+from harness_search.task.inputs.record import listed
+from harness_search.task.labels import labels_of
+from harness_search.task.score import Call
+from harness_search.task.session import Session, Ungraded
+from harness_search.task.task import Task
+from harness_search.tools.functions import FunctionTool
+from harness_search.tools.toolset import ToolSpec
 
 TRIED_CASES = 3
 WRITE_CASES = 12

@@ -6,22 +6,22 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 
-from harness_search.core.case import SPLITS, Case
-from harness_search.core.errors import BadInput
-from harness_search.core.harness import Harness
-from harness_search.core.task import Task
-from harness_search.engine import outputs
-from harness_search.engine.results import (
+from harness_search.common.errors import BadInput
+from harness_search.harness.schema import Harness
+from harness_search.models.model import Model, resolve_model
+from harness_search.runs import outputs
+from harness_search.runs.entries import Plan
+from harness_search.runs.results import (
     Evaluation,
     Incomplete,
     SearchResult,
     measure_all,
     reuse_warning,
 )
-from harness_search.engine.roles import BASELINE, MODEL
-from harness_search.engine.run import Run, Subject
-from harness_search.engine.story import Plan
-from harness_search.models.model import Model, resolve_model
+from harness_search.runs.roles import BASELINE, MODEL
+from harness_search.runs.run import Run, Subject
+from harness_search.task.case import SPLITS, Case
+from harness_search.task.task import Task
 
 type Location = str | PathLike[str]
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from harness_search.cli.output import Output
-    from harness_search.engine.preflight import Findings
+    from harness_search.runs.preflight import Findings
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> "Output":
     from harness_search.api.task_check import check_task
     from harness_search.cli.output import Output, line
-    from harness_search.core.errors import BadInput
+    from harness_search.common.errors import BadInput
 
     if not args.model and (alone := flags.keywords_of(args).keys() - {"limit"}):
         raise BadInput(f"--{min(alone).replace('_', '-')} goes with --model; name the model")

@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
-    from harness_search.inputs.tasks import bundled_tasks
+    from harness_search.task.inputs.tasks import bundled_tasks
 
     args.task = bundled_tasks()["support"]
     return search.run(args)

@@ -12,16 +12,16 @@ from rich.table import Table
 
 from harness_search.cli.flags import keywords_of
 from harness_search.cli.output import Output, console, line
-from harness_search.core.task import Task
-from harness_search.engine.progress import Progress, Watcher
-from harness_search.engine.results import (
+from harness_search.models.wire.server_hints import REMEDIES
+from harness_search.runs.progress import Progress, Watcher
+from harness_search.runs.results import (
     Evaluation,
     Fallback,
     Incomplete,
     Measurement,
     SearchResult,
 )
-from harness_search.models.remedies import REMEDIES
+from harness_search.task.task import Task
 
 LOG_EVERY_S = 15
 DIFF_LINES = 40

@@ -9,8 +9,8 @@ from harness_search.cli import flags
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from harness_search.analysis.experiment.table import Table
     from harness_search.cli.output import Output
+    from harness_search.experiments.table import Table
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,9 +24,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
-    from harness_search.analysis.experiment import experiment
     from harness_search.cli.display import dollars, watching
     from harness_search.cli.output import Output, line
+    from harness_search.experiments import experiment
 
     with watching() as watcher:
         result = experiment(on_progress=watcher, **flags.keywords_of(args))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from harness_search.core.task import Task
+    from harness_search.task.task import Task
 
 _NOT_KEYWORDS = {"verb", "json", "task", "instructions", "case_seed", "agent", "option"}
 _NOT_KEYWORDS |= {"proposer_dir", "proposer_command"}  # they are fields of `External`
@@ -85,7 +85,7 @@ def models_of(args: Namespace) -> dict[str, Any]:
 
 
 def task_of(args: Namespace) -> "Task":
-    from harness_search.inputs.tasks import load_task
+    from harness_search.task.inputs.tasks import load_task
 
     options = dict(args.option or ())
     given = {name: vars(args).get(name) for name in ("instructions", "case_seed", "agent")}

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from harness_search.core.data import Json
-from harness_search.core.errors import HarnessSearchError, Interrupted
+from harness_search.common.data import Json
+from harness_search.common.errors import HarnessSearchError, Interrupted
 
 
 @dataclass(frozen=True)

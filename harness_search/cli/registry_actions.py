@@ -12,13 +12,13 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from harness_search.cli.output import Output, line
-from harness_search.core.data import Json, as_text, plain
-from harness_search.core.errors import BadInput, HarnessSearchError, Interrupted, one_line
-from harness_search.core.harness import Harness
+from harness_search.common.data import Json, as_text, plain
+from harness_search.common.errors import BadInput, HarnessSearchError, Interrupted, one_line
 from harness_search.deploy.registry.gate import Gate
 from harness_search.deploy.registry.policy import shown
 from harness_search.deploy.registry.registry import Registry
 from harness_search.deploy.registry.store import Version
+from harness_search.harness.schema import Harness
 
 _RUN_FLAGS = ("budget_usd", "workers", "meta_model", "max_rollouts", "seed")
 _LISTS = ("locked", "guarded")

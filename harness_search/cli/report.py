@@ -19,8 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
-    from harness_search.analysis.report import report, tables, words
     from harness_search.cli.output import Output, line
+    from harness_search.reports import report, tables, words
 
     files = {name: getattr(args, name) for name in FORMATS if getattr(args, name)}
     found = report(*args.runs, margin=args.margin, baseline=args.baseline, **files)

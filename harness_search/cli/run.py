@@ -10,8 +10,8 @@ from harness_search.cli import flags
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
-    from harness_search.core.case import Case
-    from harness_search.core.task import Task
+    from harness_search.task.case import Case
+    from harness_search.task.task import Task
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,9 +27,9 @@ def run(args: Namespace) -> "Output":
     task = flags.task_of(args)
     case = _case(task, args)
     from harness_search.cli.output import Output, line
-    from harness_search.core.errors import BadInput, HarnessSearchError
-    from harness_search.engine.solver import Solver, no_answer
-    from harness_search.runtime.session import Ungraded
+    from harness_search.common.errors import BadInput, HarnessSearchError
+    from harness_search.runs.solver import Solver, no_answer
+    from harness_search.task.session import Ungraded
 
     solver = Solver(task, **flags.models_of(args))
     harness, threshold = solver.prepare(args.harness, args.threshold)
@@ -55,9 +55,9 @@ def run(args: Namespace) -> "Output":
 
 
 def _case(task: "Task", args: Namespace) -> "Case":
-    from harness_search.core.case import Case
-    from harness_search.core.errors import BadInput
-    from harness_search.inputs.cases import load_cases
+    from harness_search.common.errors import BadInput
+    from harness_search.task.case import Case
+    from harness_search.task.inputs.cases import load_cases
 
     request = sys.stdin.read() if args.request == "-" else args.request or ""
     if bool(request.strip()) == (args.case is not None):

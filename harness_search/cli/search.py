@@ -37,10 +37,10 @@ def run(args: Namespace) -> "Output":
 
 
 def _with_external(args: Namespace) -> Namespace:
-    from harness_search.core.data import plain
-    from harness_search.core.errors import BadInput
-    from harness_search.proposers.external import External
-    from harness_search.proposers.external.question import Invocation
+    from harness_search.common.data import plain
+    from harness_search.common.errors import BadInput
+    from harness_search.search.proposers.external import External
+    from harness_search.search.proposers.external.question import Invocation
 
     if args.proposer != "external" and not (args.proposer_dir or args.proposer_command):
         return args

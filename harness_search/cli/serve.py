@@ -10,7 +10,7 @@ from harness_search.cli import flags
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
     from harness_search.deploy.source import Source
-    from harness_search.engine.solver import Solver
+    from harness_search.runs.solver import Solver
 
 LIMITS = {
     "max_bytes": "in a request; default 1,000,000",
@@ -54,7 +54,7 @@ def run(args: Namespace) -> "Output":
 
 
 def _source(solver: "Solver", args: Namespace) -> "Source":
-    from harness_search.core.errors import BadInput
+    from harness_search.common.errors import BadInput
     from harness_search.deploy.source import Fixed, Version
 
     if args.harness if args.registry else args.scope or args.log:

@@ -14,7 +14,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output, line
-    from harness_search.inputs.tasks import bundled_tasks
+    from harness_search.task.inputs.tasks import bundled_tasks
 
     about = {
         name: (ast.get_docstring(ast.parse(file.read_bytes())) or "").partition("\n")[0]

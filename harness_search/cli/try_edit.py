@@ -11,9 +11,9 @@ from harness_search.cli import flags
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
-    from harness_search.proposers.external.orders import Order
-    from harness_search.proposers.external.question import Invocation
-    from harness_search.proposers.external.workspace import Workspace
+    from harness_search.search.proposers.external.question import Invocation
+    from harness_search.search.proposers.external.try_requests import Order
+    from harness_search.search.proposers.external.workspace import Workspace
 
 USAGE = {
     "call": "call CASE TOOL ['{\"argument\": 1}'] [TOOL ...]",
@@ -33,8 +33,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output, line
-    from harness_search.core.errors import BadInput
-    from harness_search.proposers.external.workspace import Workspace
+    from harness_search.common.errors import BadInput
+    from harness_search.search.proposers.external.workspace import Workspace
 
     workspace, order = Workspace(Path(args.workspace)), _order(args.action, args.words)
     if workspace.is_adrift:
@@ -47,9 +47,9 @@ def run(args: Namespace) -> "Output":
 
 
 def _answer(order: "Order", workspace: "Workspace", *, done: bool = False) -> str:
-    from harness_search.core.errors import BadInput
-    from harness_search.proposers.external.orders import Mailbox, carry_out
-    from harness_search.proposers.external.question import Question
+    from harness_search.common.errors import BadInput
+    from harness_search.search.proposers.external.question import Question
+    from harness_search.search.proposers.external.try_requests import Mailbox, carry_out
 
     question, mailbox = Question.load(workspace.run_folder), Mailbox(workspace)
     if question is None or (question.answered and order.action in ("model", "submit")):
@@ -79,8 +79,8 @@ def _answer(order: "Order", workspace: "Workspace", *, done: bool = False) -> st
 def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invocation") -> str:
     """Replaying the run is free, and puts the try under its limits."""
     from harness_search.api import optimize
-    from harness_search.proposers.external import External, WaitingForEdit
-    from harness_search.proposers.external.orders import carry_out
+    from harness_search.search.proposers.external import External, WaitingForEdit
+    from harness_search.search.proposers.external.try_requests import carry_out
 
     args, texts = Namespace(**origin.flags), list[str]()
     external = External(
@@ -94,8 +94,8 @@ def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invoca
 
 
 def _order(action: str, words: list[str]) -> "Order":
-    from harness_search.core.errors import BadInput, describe
-    from harness_search.proposers.external.orders import Order
+    from harness_search.common.errors import BadInput, describe
+    from harness_search.search.proposers.external.try_requests import Order
 
     try:
         match action, words:

@@ -8,11 +8,11 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness_search.core.data import Json
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.trajectory import Usage
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, one_line
 from harness_search.deploy.source import Served
-from harness_search.engine.solver import no_answer
+from harness_search.models.usage import Usage
+from harness_search.runs.solver import no_answer
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _SAMPLING = {"temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "verbosity"}

@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from harness_search.core.errors import BadInput
+from harness_search.common.errors import BadInput
 
 TOKEN_VARIABLE = "HARNESS_SEARCH_TOKEN"
 SHORTEST_TOKEN = 16

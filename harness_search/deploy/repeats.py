@@ -11,10 +11,10 @@ from typing import Self
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from harness_search.core.case import Case
-from harness_search.core.data import digest
+from harness_search.common.data import digest
 from harness_search.deploy.chat import Answer
 from harness_search.deploy.supervisors import Live
+from harness_search.task.case import Case
 
 KEY_LIFE_S = 86_400.0
 RETRY_LIFE_S = 900.0

@@ -18,16 +18,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from harness_search.core.case import Case
-from harness_search.core.data import Json
-from harness_search.core.errors import BadInput, describe
-from harness_search.core.task import Task
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, describe
 from harness_search.deploy import chat
 from harness_search.deploy.guard import Guard, ServerLimits
 from harness_search.deploy.repeats import Failure, RequestKey
 from harness_search.deploy.service import Service
 from harness_search.deploy.source import Feedback, Source
-from harness_search.engine.solver import Solver
+from harness_search.runs.solver import Solver
+from harness_search.task.case import Case
+from harness_search.task.task import Task
 
 _NO_RETRY = {"X-Should-Retry": "false"}
 """OpenAI's clients repeat a failed request unless told not to, and the case may have acted."""

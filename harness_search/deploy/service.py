@@ -10,16 +10,16 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from harness_search.core.case import Case
-from harness_search.core.errors import BudgetExhausted, Outage, describe
-from harness_search.core.score import Call
-from harness_search.core.secrets import redact, secrets_in_environment
+from harness_search.common.errors import BudgetExhausted, Outage, describe
+from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.chat import Answer
 from harness_search.deploy.guard import ServerLimits
 from harness_search.deploy.repeats import Cases, Failure, Outcome, RequestKey, Running
 from harness_search.deploy.source import Served, Source, Version
 from harness_search.deploy.supervisors import ClientGone, Live, Shadow, TooCostly
-from harness_search.engine.solver import Solver, Supervisor
+from harness_search.runs.solver import Solver, Supervisor
+from harness_search.task.case import Case
+from harness_search.task.score import Call
 
 MAX_WAITING_SHADOWS = 64
 _FAILURES = (

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from harness_search.core.data import Data
-from harness_search.core.harness import Harness
-from harness_search.core.trajectory import Trajectory
+from harness_search.common.data import Data
+from harness_search.harness.schema import Harness
+from harness_search.harness.trajectory import Trajectory
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from harness_search.core.data import Json
-from harness_search.core.errors import HarnessSearchError
-from harness_search.core.score import Call
-from harness_search.core.task import Task
-from harness_search.engine.solver import Supervisor
-from harness_search.models.door import Halted
+from harness_search.common.data import Json
+from harness_search.common.errors import HarnessSearchError
+from harness_search.models.client import Halted
 from harness_search.models.exchange import Reply
+from harness_search.runs.solver import Supervisor
+from harness_search.task.score import Call
+from harness_search.task.task import Task
 
 RETRY_WAIT_S = 15.0
 """How long a case waits for its client to retry. OpenAI's clients wait at most 8 s."""

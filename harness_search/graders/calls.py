@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness_search.core.case import Case
-from harness_search.core.data import Json, as_text, plain
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.exact import same
-from harness_search.core.score import Call, Outcome, Score
+from harness_search.common.data import Json, as_text, plain
+from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.values import expected_of, from_cell, names
-from harness_search.inputs.calls import parse_call
-from harness_search.inputs.cells import is_blank
+from harness_search.task.case import Case
+from harness_search.task.exact import same
+from harness_search.task.inputs.calls import parse_call
+from harness_search.task.inputs.cells import is_blank
+from harness_search.task.score import Call, Outcome, Score
 
 _EXAMPLE = '[{"name": "refund", "arguments": {"order_id": "A7"}}], or [] for no calls'
 

@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Mapping
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, field
 
-from harness_search.core.case import Case
-from harness_search.core.data import digest
-from harness_search.core.errors import BadInput
-from harness_search.core.exact import exact
-from harness_search.core.score import Grader, Outcome, Score, as_score
+from harness_search.common.data import digest
+from harness_search.common.errors import BadInput
 from harness_search.graders.values import expected_of
+from harness_search.task.case import Case
+from harness_search.task.exact import exact
+from harness_search.task.score import Grader, Outcome, Score, as_score
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,13 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 from unicodedata import normalize
 
-from harness_search.core.case import Case
-from harness_search.core.data import as_text
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.exact import members, same
-from harness_search.core.score import Outcome, Score
+from harness_search.common.data import as_text
+from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.values import check_tolerances, expected_of, from_cell, names
-from harness_search.inputs.text_files import STRICT_JSON
+from harness_search.task.case import Case
+from harness_search.task.exact import members, same
+from harness_search.task.inputs.text_files import STRICT_JSON
+from harness_search.task.score import Outcome, Score
 
 _ABSENT = object()
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from harness_search.core.case import Case
-from harness_search.core.data import as_text, digest, plain
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.score import Outcome, Score
+from harness_search.common.data import as_text, digest, plain
+from harness_search.common.errors import BadInput, one_line
+from harness_search.task.case import Case
+from harness_search.task.score import Outcome, Score
 
 _PROMPT = Template(Path(__file__).with_name("judge_prompt.txt").read_text(encoding="utf-8"))
 _REMINDER = "\nYour reply's last line must be VERDICT: PASS or VERDICT: FAIL, and nothing else."

@@ -15,11 +15,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from harness_search.core.case import Case
-from harness_search.core.data import plain
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.score import Outcome, Score, as_score
+from harness_search.common.data import plain
+from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.values import names
+from harness_search.task.case import Case
+from harness_search.task.score import Outcome, Score, as_score
 
 INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TMPDIR", "TZ", "VIRTUAL_ENV", "JAVA_HOME")
 """The only variables that the program is given unasked, so that no key reaches it."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from harness_search.core.case import Case
-from harness_search.core.errors import BadInput, one_line
-from harness_search.core.exact import as_number, is_close
-from harness_search.core.score import Outcome, Score
+from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.numbers import Number, numbers_in
 from harness_search.graders.values import check_tolerances, expected_of
+from harness_search.task.case import Case
+from harness_search.task.exact import as_number, is_close
+from harness_search.task.score import Outcome, Score
 
 _ANSWER_LINE = re.compile(
     r"^[ *#]*+(?:final )?answer\**:\**+\s*+(.+)$", re.IGNORECASE | re.MULTILINE

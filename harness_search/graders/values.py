@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from harness_search.core.case import Case
-from harness_search.core.data import plain
-from harness_search.core.errors import BadInput, one_line
-from harness_search.inputs.calls import as_mapping
-from harness_search.inputs.cells import as_builtin
-from harness_search.inputs.text_files import STRICT_JSON
+from harness_search.common.data import plain
+from harness_search.common.errors import BadInput, one_line
+from harness_search.task.case import Case
+from harness_search.task.inputs.calls import as_mapping
+from harness_search.task.inputs.cells import as_builtin
+from harness_search.task.inputs.text_files import STRICT_JSON
 
 
 def expected_of(case: Case) -> Any:

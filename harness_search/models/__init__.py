@@ -1,1 +1,1 @@
-"""The one door to every model."""
+"""The one client for every call to a model: its cache, budget, prices and retries."""

@@ -6,7 +6,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from harness_search.core.data import Json
+from harness_search.common.data import Json
 
 _FILE = "model_prices_and_context_window_backup.json"
 _API = re.compile(r"/(converse|converse_like|invoke|responses)(?=/)")

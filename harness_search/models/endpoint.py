@@ -6,21 +6,25 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
-from harness_search.core.data import Json
-from harness_search.core.trajectory import Usage
-from harness_search.models import compatible, hosted, providers, quirks
-from harness_search.models.chat_template import ChatTemplate
-from harness_search.models.completion import cache_write_tokens, estimated_usage, read_completion
+from harness_search.common.data import Json
 from harness_search.models.exchange import CallFailed, Refused, Reply, Request, tool_call
 from harness_search.models.failures import ServerError, read_failure
-from harness_search.models.local import local_server
+from harness_search.models.local.server import local_server
 from harness_search.models.model import LOCAL, Model
 from harness_search.models.pacing import Pace
 from harness_search.models.prices import price_of
-from harness_search.models.remedies import CONTEXT, Repair
-from harness_search.models.repairs import repair, runaway
 from harness_search.models.routes import Route, route_to
-from harness_search.models.truncation import TruncationWatch
+from harness_search.models.usage import Usage
+from harness_search.models.wire import compatible, hosted, providers, request_fixes
+from harness_search.models.wire.chat_template import ChatTemplate
+from harness_search.models.wire.completion import (
+    cache_write_tokens,
+    estimated_usage,
+    read_completion,
+)
+from harness_search.models.wire.reply_fixes import repair, runaway
+from harness_search.models.wire.server_hints import CONTEXT, Repair
+from harness_search.models.wire.truncation import TruncationWatch
 
 FEWEST_MAX_TOKENS = 256
 _NO_PARAMETERS = {"parameters": {"type": "object", "properties": {}}}
@@ -102,7 +106,7 @@ class Endpoint:
         """Send the request again, mended, for as long as a refusal says what is wrong with it."""
         tried, lowered = set(self._quirks), list[Repair]()
         while True:
-            mended, made = quirks.mend(request, tried)
+            mended, made = request_fixes.mend(request, tried)
             try:
                 reply = self._exchange(mended, request)
             except ServerError as error:
@@ -115,7 +119,7 @@ class Endpoint:
                         raise
                     request = replace(request, settings=request.settings | {"max_tokens": fewer})
                     lowered = [Repair.LOWER_MAX_TOKENS]
-                elif quirk := quirks.quirk_behind(error.text, mended, tried):
+                elif quirk := request_fixes.quirk_behind(error.text, mended, tried):
                     tried.add(quirk)
                 else:
                     raise

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
-from harness_search.core.data import Json
-from harness_search.core.trajectory import Usage
+from harness_search.common.data import Json
+from harness_search.models.usage import Usage
 
 REASONING_FIELDS = (
     *("reasoning_content", "reasoning"),  # the text, under either name
@@ -26,7 +26,7 @@ class Request:
     tools: Sequence[Json] = ()
     settings: Json = field(default_factory=dict)
     chosen: tuple[str, ...] = ()
-    """The settings that a harness chose, as against the model's own. The door fills it in."""
+    """The settings that a harness chose, as against the model's own. The client fills it in."""
 
     @cached_property
     def as_json(self) -> tuple[str, str]:

@@ -8,12 +8,12 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 from typing import Literal
 
-from harness_search.core.errors import one_line
-from harness_search.core.secrets import redact, secrets_in_environment
+from harness_search.common.errors import one_line
+from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.models.exchange import CallFailed
 from harness_search.models.model import Model
 from harness_search.models.pacing import LONGEST_RETRY_AFTER_S
-from harness_search.models.remedies import TEMPLATE, TOOL_PARSER
+from harness_search.models.wire.server_hints import TEMPLATE, TOOL_PARSER
 
 _UNPARSED_CALL = (
     r"error parsing tool call|XML syntax error"  # Ollama

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from harness_search.core.errors import BudgetExhausted
+from harness_search.common.errors import BudgetExhausted
 from harness_search.models.exchange import Reply
 
 type Bound = Callable[[], float | None]

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from pydantic import TypeAdapter, ValidationError
 
-from harness_search.core.data import Json
-from harness_search.core.errors import BadInput, describe
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, describe
 
 MODELS_FILE = "models.toml"
 LOCAL = "local/"

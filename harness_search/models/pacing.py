@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness_search.core.errors import HarnessSearchError, Outage
+from harness_search.common.errors import HarnessSearchError, Outage
 from harness_search.models.exchange import CallFailed
 
 FIRST_WAIT_S = 0.25

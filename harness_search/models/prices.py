@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from harness_search.core.data import Json
-from harness_search.core.trajectory import Usage
+from harness_search.common.data import Json
 from harness_search.models.catalog import listing
 from harness_search.models.model import Model
+from harness_search.models.usage import Usage
 
 MILLION = 1_000_000
 CLAUDE_CACHE_WRITE = 1.25

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from harness_search.core.data import Json
-from harness_search.core.errors import BadInput
-from harness_search.models.hosted import load_litellm
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput
 from harness_search.models.model import Model
+from harness_search.models.wire.hosted import load_litellm
 
 _SERVER_KINDS = {"openai", "hosted_vllm", "lm_studio", "llamafile", "litellm_proxy", "openai_like"}
 """Prefixes that stand for an OpenAI-compatible server, and are no part of the model's name."""

@@ -3,7 +3,7 @@
 from os import PathLike
 from pathlib import Path
 
-from harness_search.core.errors import BadInput
+from harness_search.common.errors import BadInput
 
 NAMES = ("task.py", "cases.csv", "models.toml")
 

@@ -16,7 +16,7 @@ from statistics import fmean, stdev
 from bench import FAMILIES, GEPA_BUDGETS, run_gepa
 from landscape import Family, Landscape
 
-from harness_search.strategies.pareto import Pareto
+from harness_search.search.strategies.pareto import Pareto
 
 DRIVER = runpy.run_path(str(Path(__file__).parents[1] / "landscape_optimizer.py"))
 SETTINGS = {"same settings": {"redraw": True, "patience": math.inf}, "paper's settings": {}}

@@ -107,8 +107,9 @@ def test_bad_input_gets_one_line_and_no_traceback(cli, small, server, in_tmp, ta
     hs.Harness(tools={"allow": ["teleport"]}).save("teleport")
     status, out, err = cli("search", task, *small, *flags, "--json")
     assert status == 1 and json.loads(out)["spent_usd"] == 0
-    (message,) = err.strip().splitlines()
+    *notes, message = err.strip().splitlines()
     assert message.startswith("error: ") and named in message
+    assert all("tools" in note for note in notes)
 
 
 def test_a_server_that_is_down_leaves_a_run_that_resumes(cli, small):

@@ -11,7 +11,7 @@ import harness_search as hs
 from harness_search.cli import main
 from harness_search.deploy.export import export
 from harness_search.deploy.export.task_code import without_measurement
-from harness_search.inputs.cases import load_cases
+from harness_search.task.inputs.cases import load_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 

@@ -15,8 +15,8 @@ import harness_search as hs
 from harness_search.deploy.guard import ServerLimits, token_for
 from harness_search.deploy.server import listen, make_app, web_server
 from harness_search.deploy.source import Fixed, Version, Versions
-from harness_search.inputs.cases import load_cases
 from harness_search.models.exchange import Reply
+from harness_search.task.inputs.cases import load_cases
 
 TOLD = Version(hs.Harness(rules=("Use find_order.",)), "v1")
 ECHO = hs.Task("Repeat it.", [])

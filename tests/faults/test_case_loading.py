@@ -8,8 +8,8 @@ import pytest
 from scripted import say, text_of
 
 import harness_search as hs
-from harness_search.core.score import Call
-from harness_search.inputs.cases import load_cases
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.score import Call
 
 ARGS = {"id": "A7"}
 ASK, REPLY = {"role": "user", "content": "Where?"}, {"role": "assistant", "content": "In Oslo."}

@@ -21,9 +21,9 @@ from pydantic_core import to_jsonable_python
 from scripted import call, in_turn, say
 
 import harness_search as hs
-from harness_search.core.score import Call
 from harness_search.graders import combine, exact, json_fields, numeric, tool_calls
-from harness_search.inputs.cases import load_cases
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.score import Call
 
 
 def score(grader, expected, answer="", calls=()):

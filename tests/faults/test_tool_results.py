@@ -21,7 +21,7 @@ from scripted import finish
 from tool_use import measure, use
 
 import harness_search as hs
-from harness_search.core.data import digest
+from harness_search.common.data import digest
 
 
 def returning(server, make, **options):

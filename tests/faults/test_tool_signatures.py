@@ -245,7 +245,7 @@ async def ping() -> str:
 
 toolset = hs.MCP(server=hs.MCP.build_server("s", [ping]))
 print(threading.active_count(), logging.getLogger("mcp.client").level, flush=True)
-from harness_search.runtime.session import play
+from harness_search.task.session import play
 
 task = hs.Task("", [], [toolset], timeout_s=5)
 run = lambda: play(task, hs.Case("a", "", "pong"), lambda _, call: call("ping")).value

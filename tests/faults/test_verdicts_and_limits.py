@@ -215,5 +215,10 @@ def test_an_evaluation_loads_nothing_that_only_a_search_needs(server, in_tmp):
     )
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "100.0%" in ran.stdout
-    heavy = {"numpy", "scipy", "harness_search.strategies", "harness_search.proposers"}
+    heavy = {
+        "numpy",
+        "scipy",
+        "harness_search.search.strategies",
+        "harness_search.search.proposers",
+    }
     assert heavy.isdisjoint(ran.stdout.split())

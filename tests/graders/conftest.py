@@ -1,9 +1,9 @@
 import pytest
 
 import harness_search as hs
-from harness_search.core.score import as_score
-from harness_search.runtime.event_loop import resolve
-from harness_search.runtime.session import no_judge
+from harness_search.common.event_loop import resolve
+from harness_search.task.score import as_score
+from harness_search.task.session import no_judge
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import harness_search as hs
-from harness_search.core.score import Call
 from harness_search.graders import tool_calls
+from harness_search.task.score import Call
 
 FIND, REFUND = Call("find", {"id": "A7"}), Call("refund", {"id": "A7", "amount": 5})
 WANTED = [{"name": call.name, "arguments": call.arguments} for call in (FIND, REFUND)]

@@ -7,8 +7,8 @@ import time
 import pytest
 
 import harness_search as hs
-from harness_search.core.score import Call
 from harness_search.graders import command, judge
+from harness_search.task.score import Call
 
 JUDGE = judge("frontier", "The answer is polite.")
 

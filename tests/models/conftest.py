@@ -1,27 +1,27 @@
 import pytest
 
-from harness_search.engine.journal import Journal
 from harness_search.models import pacing
-from harness_search.models.door import Door
+from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Request
 from harness_search.models.ledger import Ledger
+from harness_search.runs.journal import Journal
 
 
 @pytest.fixture
-def door():
+def client():
     with Journal(None) as journal:
-        yield Door(Ledger(journal))
+        yield ModelClient(Ledger(journal))
 
 
 @pytest.fixture
-def ask(door):
-    """One call through the door, never answered from its cache."""
+def ask(client):
+    """One call through the client, never answered from its cache."""
     scopes = iter(range(10**6))
 
     def once(model, messages="Price of A7?", tools=(), **settings):
         if isinstance(messages, str):
             messages = [{"role": "user", "content": messages}]
-        return door.ask(model, Request(messages, tools, settings), role="m", scope=next(scopes))
+        return client.ask(model, Request(messages, tools, settings), role="m", scope=next(scopes))
 
     return once
 

@@ -7,10 +7,10 @@ from grammars import accepts
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness_search.core.schema import violation
-from harness_search.core.trajectory import Usage
+from harness_search.common.json_schema import violation
 from harness_search.models.exchange import Reply, Request, tool_call
-from harness_search.models.text_tools import decode, encode
+from harness_search.models.usage import Usage
+from harness_search.models.wire.text_tools import decode, encode
 
 OPENING = [{"role": "system", "content": "Help."}, {"role": "user", "content": "A1?"}]
 TEXT, COUNT = {"type": "string"}, {"type": "integer", "minimum": 1}

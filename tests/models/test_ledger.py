@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scripted import Server, in_turn, say
 
 import harness_search as hs
-from harness_search.core.trajectory import Usage
-from harness_search.engine.journal import Journal
-from harness_search.models.door import Door
+from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import Ledger
+from harness_search.models.usage import Usage
+from harness_search.runs.journal import Journal
 
 # Whole dollars, so that sums are exact. A call is its reservation, its cost and its reply.
 calls = st.integers(0, 9).flatmap(
@@ -70,18 +70,18 @@ HELLO = Request([{"role": "user", "content": "Prix de A7 ? é"}])
 
 
 @pytest.mark.parametrize("role", ["model", "meta", "judge"])
-def test_a_reply_that_an_older_run_stored_without_a_role_is_found(server, door, role):
-    stored, journal = Reply({"content": "5"}, Usage(1)), door.ledger.store
+def test_a_reply_that_an_older_run_stored_without_a_role_is_found(server, client, role):
+    stored, journal = Reply({"content": "5"}, Usage(1)), client.ledger.store
     journal.close_call(journal.open_call("6b6dfc97f4ed047c18dbacd846bf1d42", role, 0), 0, stored)
-    assert door.ask(server.model("small", in_turn(say("6"))), HELLO, role=role, scope=0) == stored
+    assert client.ask(server.model("small", in_turn(say("6"))), HELLO, role=role, scope=0) == stored
 
 
 def test_what_a_server_bills_is_remembered_for_it_and_not_for_its_namesake(server):
     runaway = say("5", usage={"prompt_tokens": 10, "completion_tokens": 500_000})  # $1
     with Server() as other, Journal(None) as journal:
         small, large = server.model("m", in_turn(runaway)), other.model("m", in_turn(say("5")))
-        Door(Ledger(journal)).ask(small, HELLO, role="model", scope=0)
-        resumed = Door(Ledger(journal, 1.5))
+        ModelClient(Ledger(journal)).ask(small, HELLO, role="model", scope=0)
+        resumed = ModelClient(Ledger(journal, 1.5))
         resumed.admit(small)
         assert resumed.ask(large, HELLO, role="baseline", scope=1).text == "5"
         with pytest.raises(hs.BudgetExhausted):
@@ -93,11 +93,14 @@ def test_a_default_budget_limits_priced_models_and_lets_unpriced_ones_run(server
     priced = server.model("large", in_turn(say("5")), settings={"max_tokens": 20})
     with Journal(None) as journal:
         with pytest.raises(hs.BadInput, match="no known price"):
-            Door(Ledger(journal, 1)).admit(unpriced)
-        door = Door(Ledger(journal, 0.002, allow_unpriced=True))
+            ModelClient(Ledger(journal, 1)).admit(unpriced)
+        client = ModelClient(Ledger(journal, 0.002, allow_unpriced=True))
         with pytest.raises(hs.BudgetExhausted):
             for scope in range(100):
-                door.ask(priced, HELLO, role="meta", scope=scope)
+                client.ask(priced, HELLO, role="meta", scope=scope)
         billed_usd = server.billed_usd
-        assert door.ask(unpriced, HELLO, role="model", scope=0).text == "5"
-        assert (door.ledger.spent_usd, door.ledger.priced_usd) == (None, pytest.approx(billed_usd))
+        assert client.ask(unpriced, HELLO, role="model", scope=0).text == "5"
+        assert (client.ledger.spent_usd, client.ledger.priced_usd) == (
+            None,
+            pytest.approx(billed_usd),
+        )

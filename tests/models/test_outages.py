@@ -97,10 +97,10 @@ def test_retry_after_may_be_a_date_or_nonsense():
     assert wait_s('{"retryDelay": "26s"}') == 26
 
 
-def test_a_lasting_outage_ends_the_run_after_growing_waits(serve, server, ask, door):
+def test_a_lasting_outage_ends_the_run_after_growing_waits(serve, server, ask, client):
     with pytest.raises(hs.Outage, match="keeps failing"):
         ask(serve(in_turn(error(503))))
-    assert 2 <= len(server.requests) <= 9 and door.ledger.spent_usd == 0
+    assert 2 <= len(server.requests) <= 9 and client.ledger.spent_usd == 0
 
 
 def test_a_hung_server_gets_three_time_outs_at_most(serve, server, ask):
@@ -121,7 +121,7 @@ def test_a_server_that_was_never_up_is_given_up_sooner(ask, monkeypatch):
     assert time.monotonic() - started < 10 and KEY not in str(stop.value)
 
 
-def test_concurrency_falls_under_a_rate_limit_and_recovers(server, ask, door):
+def test_concurrency_falls_under_a_rate_limit_and_recovers(server, ask, client):
     room, refused = threading.Semaphore(3), []
 
     def narrow(request):
@@ -133,7 +133,7 @@ def test_concurrency_falls_under_a_rate_limit_and_recovers(server, ask, door):
         return say("5")
 
     model = server.model("small", narrow)
-    pace = door.admit(model).pace
+    pace = client.admit(model).pace
     with ThreadPoolExecutor(16) as pool:
         assert {reply.text for reply in pool.map(ask, [model] * 100)} == {"5"}
         assert refused and len(refused) < 50 and pace.limit < 16
@@ -158,20 +158,20 @@ def test_a_key_that_the_server_echoes_is_not_stored(server, ask, monkeypatch):
         ("openrouter/qwen/qwen3-8b", "OPENROUTER_API_KEY"),
     ],
 )
-def test_a_provider_without_a_key_is_refused_before_any_call(door, monkeypatch, name, variable):
+def test_a_provider_without_a_key_is_refused_before_any_call(client, monkeypatch, name, variable):
     monkeypatch.setattr(os, "environ", {})
     for _ in ("unset", "empty"):
         with pytest.raises(hs.BadInput, match=f"needs a key; set .*{variable}"):
-            door.admit(hs.Model(name))
+            client.admit(hs.Model(name))
         os.environ[variable] = ""
     os.environ[variable] = KEY
-    assert door.admit(hs.Model(name)).model.name == name
+    assert client.admit(hs.Model(name)).model.name == name
 
 
-def test_a_self_hosted_name_needs_an_address(door, monkeypatch):
+def test_a_self_hosted_name_needs_an_address(client, monkeypatch):
     monkeypatch.delenv("HOSTED_VLLM_API_BASE", raising=False)
     with pytest.raises(hs.BadInput, match="add --base-url"):
-        door.admit(hs.Model("hosted_vllm/small"))
+        client.admit(hs.Model("hosted_vllm/small"))
 
 
 class Bystander(Server):

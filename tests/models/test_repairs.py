@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import raw_call
 
-from harness_search.core.schema import violation
-from harness_search.inputs.limits import check_value
-from harness_search.models import text_tools
-from harness_search.models.completion import read_completion
+from harness_search.common.json_schema import violation
+from harness_search.common.limits import check_value
 from harness_search.models.exchange import Request, tool_call
 from harness_search.models.failures import ServerError
-from harness_search.models.remedies import REMEDIES, Repair
-from harness_search.models.repairs import repair
+from harness_search.models.wire import text_tools
+from harness_search.models.wire.completion import read_completion
+from harness_search.models.wire.reply_fixes import repair
+from harness_search.models.wire.server_hints import REMEDIES, Repair
 
 
 def schema(required, **properties):

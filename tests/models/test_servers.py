@@ -9,7 +9,7 @@ import shop
 from scripted import Raw, call, error, finish, in_turn, last, say, together
 
 import harness_search as hs
-from harness_search.models import compatible
+from harness_search.models.wire import compatible
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 EXAMPLE = {"input": "A1?", "calls": [{"name": "find_order", "arguments": {}}], "answer": "lost"}

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from harness_search.models.exchange import Request, tool_call
-from harness_search.models.truncation import TruncationWatch
+from harness_search.models.wire.truncation import TruncationWatch
 
 
 def tokens(messages):

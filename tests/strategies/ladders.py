@@ -7,8 +7,8 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from harness_search.core.search import Proposal, Propose, Result
-from harness_search.strategies import make_strategy
+from harness_search.search.strategies import make_strategy
+from harness_search.search.strategies.protocol import Proposal, Propose, Result
 
 
 def one_big_edit(on):

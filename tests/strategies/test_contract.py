@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from strategies.ladders import LADDERS, Ladder, drive, search
 
-from harness_search.core.errors import BadInput
-from harness_search.core.search import Proposal, Result
-from harness_search.strategies import STRATEGIES, make_strategy
+from harness_search.common.errors import BadInput
+from harness_search.search.strategies import STRATEGIES, make_strategy
+from harness_search.search.strategies.protocol import Proposal, Result
 
 each_strategy = pytest.mark.parametrize("name", STRATEGIES)
 

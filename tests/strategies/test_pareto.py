@@ -1,6 +1,6 @@
 from strategies.ladders import LADDERS, Ladder, search
 
-from harness_search.core.search import Propose
+from harness_search.search.strategies.protocol import Propose
 
 
 def test_it_follows_the_papers_steps():

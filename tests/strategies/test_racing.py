@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 from strategies.ladders import LADDERS, Ladder, search
 
-from harness_search.core.search import Propose
+from harness_search.search.strategies.protocol import Propose
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SEEDS = range(100, 112)

@@ -6,8 +6,8 @@ import pytest
 from openpyxl import load_workbook
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import Session, play
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session, play
 
 pytestmark = pytest.mark.needs_sandbox
 

@@ -12,8 +12,8 @@ import openpyxl
 import pytest
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import Session, play
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session, play
 
 TASK = hs.load_task("attendance", templates=20)
 CASES = load_cases(TASK)

@@ -7,8 +7,8 @@ from importlib import import_module
 import pytest
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import Session, play
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session, play
 
 TASK = hs.load_task("budget", templates=20)
 CHAT_ONLY = replace(TASK, tools=TASK.tools[1:])

@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import Session, play
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import Session, play
 
 pytestmark = pytest.mark.needs_sandbox
 

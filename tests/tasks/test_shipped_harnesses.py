@@ -4,7 +4,7 @@ import pytest
 from scripted import call, tool_names
 
 import harness_search as hs
-from harness_search.inputs.tasks import BUNDLED
+from harness_search.common.paths import BUNDLED
 
 pytestmark = [pytest.mark.needs_sandbox, pytest.mark.usefixtures("in_tmp")]
 

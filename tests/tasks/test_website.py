@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 import harness_search as hs
-from harness_search.inputs.cases import load_cases
-from harness_search.runtime.session import play
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.session import play
 
 TASK = hs.load_task("website")
 CASES = load_cases(TASK)

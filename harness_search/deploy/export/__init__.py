@@ -15,18 +15,18 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from harness_search.core.data import digest, plain
-from harness_search.core.errors import BadInput, describe
-from harness_search.core.secrets import redact, secrets_in_environment
-from harness_search.core.task import Task
+from harness_search.common.data import digest, plain
+from harness_search.common.errors import BadInput, describe
+from harness_search.common.paths import BUNDLED, PACKAGE
+from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.export.case_leaks import refuse_cases
 from harness_search.deploy.export.task_files import TaskFiles
-from harness_search.engine.solver import load_harness
-from harness_search.engine.threshold import Fitted, Place, threshold_for
-from harness_search.inputs.tasks import BUNDLED, bundled_tasks, load_task
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
+from harness_search.runs.solver import load_harness
+from harness_search.runs.threshold import Fitted, Place, threshold_for
+from harness_search.task.inputs.tasks import bundled_tasks, load_task
+from harness_search.task.task import Task
 
-_PACKAGE = Path(__file__).resolve().parents[2]
 _FOR_SEARCHING = re.compile(r"(gepa|dspy|optuna|datasets)\b|.*\bextra ==")
 _KEY = re.compile(
     r"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE", re.ASCII
@@ -34,9 +34,9 @@ _KEY = re.compile(
 _KEY_NAME = re.compile(r'(key|token|secret|password|authorization|sig)("\s*:|=)', re.I)
 _LOAD = """
 import json, sys
-from harness_search.core.data import digest
-from harness_search.core.errors import describe
-from harness_search.inputs.tasks import load_task
+from harness_search.common.data import digest
+from harness_search.common.errors import describe
+from harness_search.task.inputs.tasks import load_task
 
 file, keywords, expected = json.load(sys.stdin)
 try:
@@ -148,7 +148,7 @@ def _toml(value: Any) -> str:
 def _pyproject(name: str, libraries: set[str]) -> str:
     ours = [one for one in _own_requirements() if not _FOR_SEARCHING.match(one)]
     providers = metadata.packages_distributions()
-    names = {one for module in libraries - {_PACKAGE.name} for one in providers.get(module, ())}
+    names = {one for module in libraries - {PACKAGE.name} for one in providers.get(module, ())}
     # `>=` does not take a build's label, as in 2.4.0+cpu.
     theirs = [f"{one}>={metadata.version(one).partition('+')[0]}" for one in sorted(names)]
     listed = "".join(f"    {_toml(one)},\n" for one in ours + theirs)
@@ -161,7 +161,7 @@ def _pyproject(name: str, libraries: set[str]) -> str:
 
 
 def _own_requirements() -> list[str]:
-    if _PACKAGE.parent != BUNDLED:
+    if PACKAGE.parent != BUNDLED:
         return metadata.requires("harness-search") or []
     # In a checkout, the installed metadata is only as new as the last install.
     project = tomllib.loads((BUNDLED / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -199,7 +199,7 @@ def _publish(project: Path, out: Path) -> None:
     skipped = shutil.ignore_patterns("__pycache__", "_bundled")
     project.chmod(0o755)  # copytree would pass on the temporary folder's own mode
     try:
-        shutil.copytree(_PACKAGE, project / _PACKAGE.name, ignore=skipped)
+        shutil.copytree(PACKAGE, project / PACKAGE.name, ignore=skipped)
         shutil.copytree(project, out, ignore=skipped, dirs_exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot write {out} ({describe(error)}); give another --out") from error

@@ -4,10 +4,10 @@ import json
 import re
 import shlex
 
-from harness_search.core.errors import BadInput
-from harness_search.core.task import Task
+from harness_search.common.errors import BadInput
 from harness_search.deploy.export.task_files import TaskFiles
-from harness_search.inputs.cases import load_cases
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.task import Task
 
 _SHORTEST_INPUT = 12  # shorter ones occur by chance
 _WORD = re.compile(rb"\w+")

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 
-_HOMES_OF_TASK = ("harness_search", "harness_search.core.task")
+_HOMES_OF_TASK = ("harness_search", "harness_search.task.task")
 _ARGUMENTS = ("instructions", "cases", "tools", "grade")
 _FOR_MEASURING = ("cases", "grade", "reference", "teacher")
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness_search.core.errors import BadInput, describe
-from harness_search.core.task import Task
+from harness_search.common.errors import BadInput, describe
 from harness_search.deploy.export.task_code import without_measurement
 from harness_search.deploy.export.task_paths import from_working_folder, patterns
+from harness_search.task.task import Task
 
 MAX_BYTES = 200_000_000
 _NEVER = re.compile(

@@ -4,10 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness_search.core.case import Case
-from harness_search.core.code import CALL_TOOL
-from harness_search.core.data import plain
-from harness_search.core.edit import (
+from harness_search.common.data import plain
+from harness_search.deploy.registry.gate_runs import Bench
+from harness_search.deploy.registry.policy import CORE, branch, widening
+from harness_search.deploy.registry.store import Store, Version
+from harness_search.harness.code.source import CALL_TOOL
+from harness_search.harness.edit import (
     Edit,
     Operation,
     SetExamples,
@@ -15,13 +17,11 @@ from harness_search.core.edit import (
     SetSkill,
     SetSubagent,
 )
-from harness_search.core.harness import Harness
-from harness_search.core.splits import identity
-from harness_search.deploy.registry.bench import Bench
-from harness_search.deploy.registry.policy import CORE, branch, widening
-from harness_search.deploy.registry.store import Store, Version
-from harness_search.proposers.critic import Rejected, review
-from harness_search.proposers.leaks import Particulars, strings_in
+from harness_search.harness.schema import Harness
+from harness_search.search.critic import Rejected, review
+from harness_search.search.proposers.memorisation import Particulars, strings_in
+from harness_search.task.case import Case
+from harness_search.task.splits import identity
 
 type Operations = tuple[Operation, ...]
 

@@ -8,21 +8,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from harness_search.core import harness_folder
-from harness_search.core.case import Case
-from harness_search.core.data import as_text, digest
-from harness_search.core.edit import SetSkill
-from harness_search.core.errors import BadInput, HarnessSearchError
-from harness_search.core.harness import Harness, Skill
+from harness_search.common.data import as_text, digest
+from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.deploy.registry import checks
-from harness_search.deploy.registry.bench import Bench
 from harness_search.deploy.registry.checks import Check
+from harness_search.deploy.registry.gate_runs import Bench
 from harness_search.deploy.registry.policy import Policy
 from harness_search.deploy.registry.store import Version
+from harness_search.harness import folder as harness_folder
+from harness_search.harness.edit import SetSkill
+from harness_search.harness.schema import Harness, Skill
+from harness_search.task.case import Case
 
 if TYPE_CHECKING:
-    from harness_search.engine.results import Measurement
-    from harness_search.engine.run import Run
+    from harness_search.runs.results import Measurement
+    from harness_search.runs.run import Run
 
 type Measuring = Callable[[Path], AbstractContextManager["Run"]]
 _ROUNDING = 1e-9
@@ -111,8 +111,8 @@ def measure(
     bench: Bench, run: "Run", before: Harness, after: Harness
 ) -> tuple["Measurement", "Measurement"]:
     """In one run, so that a request which both send gets the same reply."""
-    from harness_search.engine.results import measure_all  # the SDK is slow to import
-    from harness_search.engine.run import Subject
+    from harness_search.runs.results import measure_all  # the SDK is slow to import
+    from harness_search.runs.run import Subject
 
     if not bench.held_out:
         raise BadInput(f"{bench.task.name} has no case in the test split; add cases")
@@ -130,7 +130,7 @@ def _is_in(case: Case, guard: str) -> bool:
 
 
 def _is_cued(run: "Run", harness: Harness, skill: Skill, case: Case) -> bool:
-    from harness_search.engine.run import Job, Subject
+    from harness_search.runs.run import Job, Subject
 
     rollout = run.rollout(Job(Subject(harness), case))
     results = [call.text for call in rollout.trajectory.calls] if rollout else []

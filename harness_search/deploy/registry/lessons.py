@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from harness_search.core.data import as_text
-from harness_search.core.edit import SetSkill
-from harness_search.core.harness import Harness
+from harness_search.common.data import as_text
 from harness_search.deploy.registry import checks
-from harness_search.deploy.registry.bench import REPORTED, Bench
 from harness_search.deploy.registry.checks import Check
 from harness_search.deploy.registry.gate import Gate, change, changed, measure, totals
+from harness_search.deploy.registry.gate_runs import REPORTED, Bench
 from harness_search.deploy.registry.store import Event, Store, Version
+from harness_search.harness.edit import SetSkill
+from harness_search.harness.schema import Harness
 
 if TYPE_CHECKING:
-    from harness_search.engine.run import Run
+    from harness_search.runs.run import Run
 
 DAY_S = 86_400
 NEW_REPORTS = 10

@@ -2,12 +2,12 @@
 
 from typing import Self
 
-from harness_search.core.data import Json
+from harness_search.common.data import Json
 from harness_search.deploy.registry.gate import Gate
 from harness_search.deploy.registry.lessons import Lesson, lessons_of
 from harness_search.deploy.registry.policy import CORE, Policy
 from harness_search.deploy.registry.store import Event, Report, Store, Version
-from harness_search.engine.records import from_json, to_json
+from harness_search.runs.records import from_json, to_json
 
 
 class Overview:

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, ValidationError
 
-from harness_search.core.data import Data, Json, plain
-from harness_search.core.errors import BadInput, describe, one_line
-from harness_search.core.harness import PARTS
-from harness_search.inputs.tasks import load_task
+from harness_search.common.data import Data, Json, plain
+from harness_search.common.errors import BadInput, describe, one_line
+from harness_search.harness.schema import PARTS
 from harness_search.models.model import Model, resolve_model
+from harness_search.task.inputs.tasks import load_task
 
 CORE = "core"
 LEVELS = (CORE, "tenant", "stack", "project", "user")

@@ -12,14 +12,11 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
-from harness_search.core.data import Json
-from harness_search.core.difference import operations_between
-from harness_search.core.edit import SetSkill, apply_operations
-from harness_search.core.errors import BadInput, describe
-from harness_search.core.harness import Harness, Skill
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, describe
 from harness_search.deploy.registry import checks, lessons
-from harness_search.deploy.registry.bench import Bench
 from harness_search.deploy.registry.gate import Gate, basis_of, changed, compare, run_gate
+from harness_search.deploy.registry.gate_runs import Bench
 from harness_search.deploy.registry.lessons import Recheck
 from harness_search.deploy.registry.overview import Overview
 from harness_search.deploy.registry.policy import (
@@ -36,8 +33,11 @@ from harness_search.deploy.registry.policy import (
     widening,
 )
 from harness_search.deploy.registry.store import Store, Version
-from harness_search.engine.records import to_json
+from harness_search.harness.difference import operations_between
+from harness_search.harness.edit import SetSkill, apply_operations
+from harness_search.harness.schema import Harness, Skill
 from harness_search.models.model import Model
+from harness_search.runs.records import to_json
 
 type Location = str | PathLike[str]
 

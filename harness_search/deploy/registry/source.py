@@ -6,17 +6,17 @@ from collections import OrderedDict
 from os import PathLike
 from pathlib import Path
 
-from harness_search.core.errors import BadInput, HarnessSearchError
-from harness_search.core.task import Task
-from harness_search.deploy.registry.bench import Bench
+from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.common.limits import check_value
 from harness_search.deploy.registry.gate import changed
+from harness_search.deploy.registry.gate_runs import Bench
 from harness_search.deploy.registry.policy import CORE
 from harness_search.deploy.registry.store import Store
 from harness_search.deploy.source import Feedback, Served, Version, Versions
-from harness_search.engine.fingerprint import fingerprint
-from harness_search.engine.records import to_json
-from harness_search.inputs.limits import check_value
 from harness_search.models.model import Model
+from harness_search.runs.fingerprint import fingerprint
+from harness_search.runs.records import to_json
+from harness_search.task.task import Task
 
 LOGGED_CASES = 100_000
 AWAITED_SHADOWS = 10_000

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness_search.core.data import Json, digest
-from harness_search.core.difference import operations_between
-from harness_search.core.edit import Operation
-from harness_search.core.errors import BadInput, HarnessSearchError
-from harness_search.core.harness import Harness
+from harness_search.common.data import Json, digest
+from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.deploy.registry.policy import Policy, widening
-from harness_search.engine.records import from_json, to_json
+from harness_search.harness.difference import operations_between
+from harness_search.harness.edit import Operation
+from harness_search.harness.schema import Harness
+from harness_search.runs.records import from_json, to_json
 
 VERSION = 1
 APPLICATION = int.from_bytes(b"hsrg")

@@ -1,0 +1,56 @@
+"""The OpenHands agent. Its modules import the SDK, which is optional and slow to load."""
+
+import os
+import threading
+from functools import cache
+from importlib import import_module
+
+from harness_search.common.errors import BadInput
+from harness_search.harness.step.harnessed_model import HarnessedModel
+from harness_search.harness.trajectory import Trajectory
+from harness_search.models.wire.hosted import load_litellm
+from harness_search.task.session import Session
+
+_IMPORT_SETTINGS = {
+    "OPENHANDS_SUPPRESS_BANNER": "1",
+    "LOG_AUTO_CONFIG": "false",  # or it takes over the root logger
+    "DEBUG_LLM": "false",  # or it waits for input
+    # Tracing starts at import if one of these has a value, and sends each conversation away.
+    "LMNR_PROJECT_API_KEY": "",
+    "OTEL_ENDPOINT": "",
+    "OTEL_EXPORTER_OTLP_ENDPOINT": "",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "",
+}
+_importing = threading.Lock()
+
+
+def run(model: HarnessedModel, session: Session) -> Trajectory:
+    load_sdk()
+    from harness_search.agents.openhands.task_agent import TaskAgent
+
+    return TaskAgent(model, session).run()
+
+
+@cache
+def load_sdk() -> None:
+    """Import the SDK without its banner, its logging and its tracing."""
+    with _importing:
+        load_litellm()
+        before = {name: os.environ[name] for name in _IMPORT_SETTINGS if name in os.environ}
+        os.environ.update(_IMPORT_SETTINGS)
+        try:
+            import_sdk()
+        finally:
+            for name in _IMPORT_SETTINGS.keys() - before.keys():
+                del os.environ[name]
+            os.environ.update(before)
+
+
+def import_sdk() -> None:
+    """Import the SDK as a user's own program would."""
+    try:
+        import_module("openhands.sdk")
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"OpenHands is not installed ({error}); run: pip install 'harness-search[openhands]'"
+        ) from error

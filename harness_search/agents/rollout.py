@@ -1,0 +1,129 @@
+"""One case under one harness."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+
+from harness_search.agents import builtin as builtin_agent
+from harness_search.agents import openhands as openhands_agent
+from harness_search.common.errors import BadInput
+from harness_search.harness.schema import Harness
+from harness_search.harness.step.fallback import Ask, Fallback
+from harness_search.harness.step.harnessed_model import HarnessedModel
+from harness_search.harness.trajectory import Ending, Trajectory
+from harness_search.models.client import ModelClient
+from harness_search.models.exchange import Request
+from harness_search.models.model import Model, resolve_model
+from harness_search.task.case import Case
+from harness_search.task.score import Score
+from harness_search.task.session import Session
+from harness_search.task.task import Task
+
+AGENTS = {"built-in": builtin_agent.run, "openhands": openhands_agent.run}
+OTHER_MODELS = ("baseline", "fallback")
+"""The roles of models that a harness was not searched for."""
+WITHOUT_ANSWER = 0.5
+"""The share of its grade that a rollout keeps if it ends without an answer."""
+
+
+@dataclass(frozen=True)
+class Rollout:
+    case: str
+    trial: int
+    trajectory: Trajectory
+    score: Score
+    judge_usd: float = 0.0
+
+    @property
+    def passed(self) -> bool:
+        return self.score.value >= 1
+
+    @property
+    def mode(self) -> str | None:
+        """A label for the failure: how it ended, else a failed check, else a faulty call."""
+        if self.passed:
+            return None
+        if self.trajectory.ending != "answered":
+            return self.trajectory.ending
+        if self.score.failed_checks:
+            return f"check: {self.score.failed_checks[0]}"
+        faulty = (call for call in self.trajectory.calls if call.status != "ok")
+        return next((f"call: {call.status}" for call in faulty), "wrong answer")
+
+
+def run_rollout(
+    task: Task,
+    harness: Harness,
+    case: Case,
+    trial: int,
+    *,
+    client: ModelClient,
+    model: Model,
+    role: str,
+) -> Rollout:
+    """Run and grade a case. Raises Ungraded if the task's own code fails."""
+    with Session(task, case) as session:
+        ask = asking(client, model, role, harness, case, trial)
+        trajectory = run_agent(harness, session, ask, use_decoding=role not in OTHER_MODELS)
+        return graded(session, trajectory, trial, client, model)
+
+
+def run_agent(
+    harness: Harness,
+    session: Session,
+    ask: Ask,
+    fallback: Fallback | None = None,
+    *,
+    use_decoding: bool = True,
+) -> Trajectory:
+    model = HarnessedModel(
+        harness,
+        ask,
+        max_steps=session.task.max_steps,
+        fallback=fallback,
+        use_decoding=use_decoding,
+        workspace=session.workspace,
+    )
+    with closing(model):
+        return AGENTS[session.task.agent](model, session)
+
+
+def asking(
+    client: ModelClient, model: Model, role: str, harness: Harness, case: Case, trial: int
+) -> Ask:
+    """Cases that put the same request to a greedy model share its reply."""
+    wider = trial if model.is_greedy(harness.decoding.temperature) else None
+    return partial(client.ask, model, role=role, scope=(case.id, trial), wider=wider)
+
+
+def graded(
+    session: Session, done: Trajectory, trial: int, client: ModelClient, tested: Model
+) -> Rollout:
+    case, costs = session.case.id, list[float]()
+
+    def ask_judge(name: str, prompt: str) -> str:
+        judge, request = _judge(session.task, name, tested), [{"role": "user", "content": prompt}]
+        verdict = client.ask(judge, Request(request), role="judge", scope=(case, trial))
+        costs.append(verdict.usage.cost_usd or 0.0)
+        if verdict.cut_off or verdict.overflow:
+            raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
+        return verdict.text
+
+    score = _as_deployed(session.grade(done.answer, ask_judge), done.ending)
+    return Rollout(case, trial, done, score, sum(costs))
+
+
+def _as_deployed(score: Score, ending: Ending) -> Score:
+    """Deployed, a turn without an answer is an error, whatever the grader makes of its calls."""
+    if ending == "answered" or not score.value:
+        return score
+    kept = 0.0 if ending == "hook_crashed" else WITHOUT_ANSWER
+    feedback = f"{score.feedback} The rollout ended without an answer ({ending}).".strip()
+    return replace(score, value=score.value * kept, feedback=feedback)
+
+
+def _judge(task: Task, name: str, tested: Model) -> Model:
+    judge = resolve_model(name, folder=task.folder)
+    if judge.name.rpartition("/")[2] == tested.name.rpartition("/")[2]:
+        raise BadInput(f"{judge.name} cannot judge its own answers; name another judge")
+    return judge

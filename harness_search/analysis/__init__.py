@@ -1,1 +1,0 @@
-"""Checks, experiments and reports."""

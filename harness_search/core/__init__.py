@@ -1,1 +1,0 @@
-"""Frozen data and pure functions."""

@@ -1,1 +1,0 @@
-"""The one driver: concurrency, the journal and resuming."""

@@ -1,0 +1,99 @@
+"""A dry run: the tables ask for what they need, and it is counted in place of being run."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness_search.experiments.grid import (
+    EVAL,
+    START,
+    Cell,
+    Grid,
+    Measured,
+    Searched,
+    Workflow,
+)
+from harness_search.experiments.plan import Variant, folder_name
+from harness_search.experiments.table import Row, Table
+from harness_search.harness.edit import ChangeRules, Edit, apply_all
+from harness_search.harness.schema import Harness
+from harness_search.models.prices import price_of
+from harness_search.models.usage import Usage
+from harness_search.task.case import Split
+
+ASSUMED_EDITS = 3
+
+
+class Estimator:
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._plan = grid, grid.plan
+        self._rollouts: dict[object, tuple[str, int]] = {}
+        self._searches: dict[Path, tuple[str, Variant]] = {}
+
+    def measure(self, cell: Cell, harness: Harness, split: Split, folder: Path) -> Measured:
+        cases = len(cell.workflow.split(split))
+        self._rollouts[folder, harness.hash, split] = cell.model, cases * self._plan.trials
+        return Measured([[0.0]] * cases)
+
+    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> Searched:
+        self._searches[folder] = cell.model, self._plan.settings(variant)
+        edits = [_stand_in(f"{folder} {number}") for number in range(ASSUMED_EDITS)]
+        best, baseline = self.build(cell, edits), Cell(cell.workflow, self._plan.baseline)
+        for tested, harness in ((cell, START), (cell, best), (baseline, START)):
+            self.measure(tested, harness, "test", tested.folder(EVAL))
+        return Searched(folder, best, edits)
+
+    def routes(self, cell: Cell) -> list[list[str]]:
+        return []
+
+    def reference_routes(self, workflow: Workflow) -> list[list[str]]:
+        return []
+
+    def build(self, cell: Cell, edits: Sequence[Edit]) -> Harness:
+        return apply_all(START, edits)
+
+    def table(self) -> Table:
+        rollouts: Counter[str] = Counter()
+        for model, count in self._rollouts.values():
+            rollouts[model] += count
+        rows: list[Row] = []
+        for model in (*self._plan.models, self._plan.baseline):
+            searches = [settings for own, settings in self._searches.values() if own == model]
+            limits = [one.max_rollouts for one in searches if one.max_rollouts]
+            rows.append(
+                {
+                    "model": folder_name(model),
+                    "searches": len(searches),
+                    "their rollouts, at most": sum(limits)
+                    if len(limits) == len(searches)
+                    else None,
+                    "their $, at most": sum(one.budget_usd for one in searches),
+                    "measured rollouts": rollouts[model],
+                    "their $, about": self._cost(model, rollouts[model]),
+                }
+            )
+        tokens = self._plan.tokens_per_rollout
+        size = "{:,} input and {:,} output tokens".format(*tokens) if tokens else "unknown size"
+        note = (
+            f"No model was called. It assumes an empty folder, rollouts of {size}, no caching and "
+            f"no judge, and that each search keeps {ASSUMED_EDITS} edits of its own."
+        )
+        return Table.of("Estimate", note, rows)
+
+    @property
+    def total_usd(self) -> float | None:
+        costs = [self._cost(model, count) for model, count in self._rollouts.values()]
+        costs += [settings.budget_usd for _, settings in self._searches.values()]
+        return None if None in costs else sum(filter(None, costs))
+
+    def _cost(self, model: str, rollouts: int) -> float | None:
+        price, tokens = price_of(self._grid.models[model]), self._plan.tokens_per_rollout
+        if price is None or (tokens is None and price.at_most(1, 1) > 0):
+            return None
+        read, written = tokens or (0, 0)
+        return round(rollouts * price.cost(Usage(input_tokens=read, output_tokens=written)), 4)
+
+
+def _stand_in(name: str) -> Edit:
+    operations = (ChangeRules(add=(name,)),)
+    return Edit(summary=name, failure_class="planning", prediction=name, operations=operations)

@@ -1,0 +1,178 @@
+"""The tables of the paper's four research questions."""
+
+from collections.abc import Iterator, Sequence
+from statistics import StatisticsError, correlation, fmean
+from typing import get_args
+
+from harness_search.common import statistics
+from harness_search.experiments.diversity import diversity
+from harness_search.experiments.grid import Cell, Lab
+from harness_search.experiments.plan import folder_name
+from harness_search.experiments.table import Row, Table, difference, named, percent
+from harness_search.harness.edit import FailureClass
+from harness_search.reports import verdicts
+
+KINDS = {
+    "context": {"prompt", "rules", "plan", "examples", "skills", "condenser"},
+    "tools": {"tools"},
+    "orchestration": {"hooks", "subagents", "decoding"},
+}
+"""The parts of a harness by the paper's kinds of edit. Code counts as tools or as hooks."""
+
+
+def main(lab: Lab) -> Iterator[Table]:
+    cells = lab.grid.cells
+    yield _claims(lab)
+    note = "Adapted is the search chosen on validation; the mean and range are over all searches."
+    yield Table.of("Test scores", note, [_scores(lab, cell) for cell in cells])
+    note = "In deployment, as billed, for one case."
+    yield Table.of("Cost", note, [_cost(lab, cell) for cell in cells])
+
+
+def _claims(lab: Lab) -> Table:
+    cells, margin = lab.grid.cells, lab.plan.margin
+    runs = [(lab.test(c), lab.adapted(c), lab.test(lab.baseline(c.workflow))) for c in cells]
+    complete = statistics.Comparison.complete  # a rollout with no grade stops an experiment
+    gains = verdicts.gains([complete(adapted.minus(start)) for start, adapted, _ in runs])
+    gaps = verdicts.gaps(
+        [complete(adapted.minus(baseline)) for _, adapted, baseline in runs], margin
+    )
+    rows = [
+        named(cell)
+        | {
+            "gain": difference(adapted, start),
+            "improved": _shown(gain is not None and gain.improved),
+            "against baseline": difference(adapted, baseline),
+            "gap closed": _shown(gap is not None and gap.closed),
+        }
+        for cell, (start, adapted, baseline), gain, gap in zip(
+            cells, runs, gains, gaps, strict=True
+        )
+    ]
+    note = (
+        "Points, paired by case, with 95% intervals. The gap is closed if the harness is shown to "
+        f"be at most {100 * margin:g} points below the baseline. Both claims have Holm's "
+        "correction across the rows; the intervals do not."
+    )
+    return Table.of("Gain and remaining gap", note, rows)
+
+
+def _shown(holds: bool) -> str:
+    return "yes" if holds else "not shown"
+
+
+def _scores(lab: Lab, cell: Cell) -> Row:
+    each = statistics.spread([lab.test(cell, search.best).score for search in lab.searches(cell)])
+    return named(cell) | {
+        "cases": lab.test(cell).cases,
+        "start": percent(lab.test(cell).score),
+        "adapted": percent(lab.adapted(cell).score),
+        "mean": percent(each.mean),
+        "range": f"{percent(each.least)} to {percent(each.most)}" if each.count > 1 else None,
+        "baseline": percent(lab.test(lab.baseline(cell.workflow)).score),
+    }
+
+
+def _cost(lab: Lab, cell: Cell) -> Row:
+    adapted, baseline = lab.adapted(cell), lab.test(lab.baseline(cell.workflow))
+    own, theirs = adapted.usd_per_case, baseline.usd_per_case
+    return named(cell) | {
+        "adapted, $": own and round(own, 6),
+        "baseline, $": theirs and round(theirs, 6),
+        "% of baseline": percent(own / theirs) if own is not None and theirs else None,
+        "adapted, tokens": round(adapted.tokens_per_case),
+        "baseline, tokens": round(baseline.tokens_per_case),
+    }
+
+
+def diversity_and_score(lab: Lab) -> Iterator[Table]:
+    rows: list[Row] = []
+    observed, designed, scores = [], [], []
+    for workflow in lab.grid.workflows:
+        cells, baseline = [Cell(workflow, m) for m in lab.plan.models], lab.baseline(workflow)
+        observed.append(_rounded(diversity(lab.runner.routes(baseline))))
+        designed.append(_rounded(diversity(lab.runner.reference_routes(workflow))))
+        scores.append(fmean(lab.adapted(cell).score for cell in cells))
+        start = fmean(lab.test(cell).score for cell in cells)
+        rows.append(
+            {
+                "task": workflow.name,
+                "baseline's diversity": observed[-1],
+                "reference's diversity": designed[-1],
+                "baseline": percent(lab.test(baseline).score),
+                "start": percent(start),
+                "adapted": percent(scores[-1]),
+                "gain": percent(scores[-1] - start),
+            }
+        )
+    note = (
+        "Scores are means over the models. Spearman's correlation with the adapted score: "
+        f"{_spearman(observed, scores)} for the baseline's diversity, and "
+        f"{_spearman(designed, scores)} for that of the tasks' reference solutions."
+    )
+    yield Table.of("Diversity of tool sequences", note, rows)
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and round(value, 3)
+
+
+def _spearman(figures: Sequence[float | None], scores: Sequence[float]) -> str:
+    pairs = [(x, round(y, 9)) for x, y in zip(figures, scores, strict=True) if x is not None]
+    try:
+        rho = correlation([x for x, _ in pairs], [y for _, y in pairs], method="ranked")
+    except StatisticsError:  # one task, or a figure that is the same for all
+        return "undefined"
+    return f"{rho:+.2f} over {len(pairs)} tasks"
+
+
+def ability(lab: Lab) -> Iterator[Table]:
+    rows: list[Row] = []
+    for model in lab.plan.models:
+        cells = [Cell(workflow, model) for workflow in lab.grid.workflows]
+        start = fmean(lab.test(cell).score for cell in cells)
+        adapted = fmean(lab.adapted(cell).score for cell in cells)
+        every = fmean(lab.test(c, one.best).score for c in cells for one in lab.searches(c))
+        rows.append(
+            {
+                "model": folder_name(model),
+                "index": lab.plan.ability.get(model),
+                "start": percent(start),
+                "adapted": percent(adapted),
+                "gain": percent(adapted - start),
+                "mean search's gain": percent(every - start),
+            }
+        )
+    note = "Means over the tasks. The index is the file's; the starting score is measured."
+    yield Table.of("Base ability and gain", note, rows)
+
+
+def edits(lab: Lab) -> Iterator[Table]:
+    kept = [edit for cell in lab.grid.cells for edit in lab.chosen(cell).edits]
+    rows: list[Row] = []
+    for failure in get_args(FailureClass):
+        own = [edit for edit in kept if edit.failure_class == failure]
+        kinds = {kind: sum(bool(e.parts & parts) for e in own) for kind, parts in KINDS.items()}
+        rows.append({"failure class": failure.replace("_", " "), "edits": len(own), **kinds})
+    note = (
+        "The edits in the chosen harnesses. The class is the one that the proposer gave; an edit "
+        "counts under each kind that it touches."
+    )
+    yield Table.of("Failure classes and kinds of edit", note, rows)
+
+
+def ablation(lab: Lab) -> Iterator[Table]:
+    rows = []
+    for cell in lab.grid.cells:
+        kept = list(lab.chosen(cell).edits)
+        for at, edit in enumerate(kept):
+            without = lab.test(cell, lab.runner.build(cell, kept[:at] + kept[at + 1 :]))
+            figures: Row = {
+                "edit": edit.summary,
+                "class": edit.failure_class.replace("_", " "),
+                "without it": percent(without.score),
+                "it adds": difference(lab.adapted(cell), without),
+            }
+            rows.append(named(cell) | figures)
+    note = "Each kept edit is left out in turn, on the test cases. Nothing is chosen by this."
+    yield Table.of("Ablation", note, rows)

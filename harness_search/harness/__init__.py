@@ -1,0 +1,1 @@
+"""What a harness holds, how it is stored and edited, and the step that applies it."""

@@ -1,0 +1,1 @@
+"""Generated code: read as text, and run in a sandbox."""

@@ -1,0 +1,165 @@
+"""A stored harness: `harness.yaml`, `prompt.md`, `skills/*.md`, `tools/*.py` and `hooks/*.py`."""
+
+import copy
+import difflib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, describe
+
+VERSION = 1
+INDEX = "harness.yaml"
+PROMPT = "prompt.md"
+CODE = ("tools", "hooks")
+MAX_FILE_BYTES = 2_000_000
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses aliases, which can expand without limit, and repeated keys, which lose content."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if (name := str(key.value)) in seen:
+                line = key.start_mark.line + 1
+                raise yaml.YAMLError(f"line {line} repeats the key {name!r}; merge the two")
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        if self.check_event(yaml.AliasEvent):
+            raise yaml.YAMLError("aliases (*name) are not allowed; write the value out")
+        return super().compose_node(parent, index)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def render(content: Json) -> dict[str, str]:
+    """The text of each file, by its path in the folder."""
+    index, files = copy.deepcopy(content), {}
+    if "prompt" in index:
+        files[PROMPT] = index.pop("prompt") + "\n"
+    for name, skill in index.get("skills", {}).items():
+        files[f"skills/{name}.md"] = skill.pop("text") + "\n"
+    for kind, sources in index.pop("code", {}).items():
+        files |= {f"{kind}/{name}.py": source + "\n" for name, source in sources.items()}
+    text = yaml.dump(
+        {"version": VERSION} | index, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
+    )
+    return {INDEX: text} | files
+
+
+def write(folder: Path, content: Json) -> None:
+    files = render(content)
+    if (folder / INDEX).exists():  # an earlier harness's texts would be read as this one's
+        code = [file for kind in CODE for file in folder.glob(f"{kind}/*.py")]
+        for stale in [folder / PROMPT, *folder.glob("skills/*.md"), *code]:
+            stale.unlink(missing_ok=True)
+    elif not is_empty(folder):
+        raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+
+
+def is_empty(folder: Path) -> bool:
+    return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+
+
+def stored(folder: Path) -> dict[str, str]:
+    """The files that `write` would replace, in the form that `render` gives."""
+    patterns = INDEX, PROMPT, "skills/*.md", *(f"{kind}/*.py" for kind in CODE)
+    files = (file for pattern in patterns for file in folder.glob(pattern))
+    return {
+        f.relative_to(folder).as_posix(): f.read_bytes().decode(errors="replace") for f in files
+    }
+
+
+def read_yaml(file: Path) -> Any:
+    try:
+        return yaml.load(_text(file, file.parent), _Loader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadInput(f"fix the YAML in {file}: {describe(error)}") from error
+
+
+def read(path: Path) -> Json:
+    index_path = path if path.is_file() else path / INDEX
+    folder = index_path.parent
+    if not index_path.is_file():
+        remedy = (
+            f"try {path / 'best'}" if (path / "best").is_dir() else f"name a folder with a {INDEX}"
+        )
+        raise BadInput(f"no harness at {path}; {remedy}")
+    index = read_yaml(index_path)
+    if not isinstance(index, dict) or "version" not in index:
+        raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")
+    if (version := index.pop("version")) not in (VERSION, str(VERSION)):
+        raise BadInput(
+            f"{index_path} has format version {version!r} and this harness-search reads "
+            f"{VERSION}; upgrade harness-search"
+        )
+    _refuse_misnamed(folder)
+    if (folder / PROMPT).exists():
+        if "prompt" in index:
+            raise BadInput(f"{folder} has a prompt in both {INDEX} and {PROMPT}; remove one")
+        index["prompt"] = _text(folder / PROMPT, folder)
+    for file in sorted(folder.glob("skills/*.md")):
+        try:
+            skills = index["skills"] = index.get("skills") or {}
+            skills[file.stem] = {"text": _text(file, folder)} | (skills.get(file.stem) or {})
+        except (TypeError, AttributeError) as error:
+            raise BadInput(f"in {index_path}, make `skills` a mapping of mappings") from error
+    if "code" in index:
+        raise BadInput(f"move the code out of {index_path}, to tools/NAME.py or hooks/NAME.py")
+    index["code"] = {
+        kind: {file.stem: _text(file, folder) for file in sorted(folder.glob(f"{kind}/*.py"))}
+        for kind in CODE
+    }
+    return index
+
+
+def _refuse_misnamed(folder: Path) -> None:
+    """A part under a near miss of its name would be left out without a word."""
+    for entry in sorted(folder.iterdir()):
+        name = entry.name.casefold()
+        if entry.is_dir():
+            meant = next((k for k in ("skills", *CODE) if name in (k, k[:-1])), None)
+        else:
+            meant = PROMPT if name in (PROMPT, "prompt", "prompt.txt", "prompt.md.txt") else None
+        if meant and not ((folder / meant).exists() and entry.samefile(folder / meant)):
+            raise BadInput(f"{entry} would not be read; name it {meant}, or move it elsewhere")
+    if file := next(folder.glob("skills/*.txt"), None):
+        raise BadInput(f"{file} would not be read; end its name with .md")
+
+
+def diff(before: Json, after: Json) -> str:
+    old, new = render(before), render(after)
+    return "\n".join(
+        line
+        for name in old | new
+        for line in difflib.unified_diff(
+            old.get(name, "").splitlines(),
+            new.get(name, "").splitlines(),
+            f"a/{name}",
+            f"b/{name}",
+            lineterm="",
+        )
+    )
+
+
+def _text(file: Path, folder: Path) -> str:
+    # Someone else's harness must not send a file of ours to a model through a link.
+    if not file.resolve().is_relative_to(folder.resolve()):
+        raise BadInput(f"{file} links to a file outside the harness; copy the text in")
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(f"{file} is over {MAX_FILE_BYTES:,} bytes; shorten it")
+        return file.read_bytes().decode("utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise BadInput(f"cannot read {file} as UTF-8 text: {describe(error)}") from error

@@ -1,0 +1,1 @@
+"""Applies a harness between an agent and its model. Start at `harnessed_model.py`."""

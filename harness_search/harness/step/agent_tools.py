@@ -1,0 +1,127 @@
+"""The agent's tools, as the harness reaches them.
+
+The agent runs its own tools. So code that needs one is a generator: it yields the calls, the step
+hands them to the agent, and a later step sends the results back in.
+"""
+
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from harness_search.common.data import Json
+from harness_search.tools.toolset import ToolSpec
+
+ERROR = "Error: "
+_ALREADY_MADE = (
+    "This call was made earlier, and was not made again. "
+    "Send it once more only if it has to run a second time. It gave: "
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Json
+    is_internal: bool = False
+    """Generated code or a sub-agent made it, so it is not in the model's history."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    is_json: bool = False
+    """The tool returned data, of which `text` is the JSON."""
+
+    @classmethod
+    def error(cls, reason: object) -> Self:
+        return cls(f"{ERROR}{reason}", is_error=True)
+
+    @property
+    def reason(self) -> str:
+        return self.text.removeprefix(ERROR)
+
+
+type Calling[T] = Generator[Sequence[ToolCall], Sequence[ToolResult], T]
+"""Work that may call the agent's tools before it gives a T."""
+type Made = tuple[ToolCall, ToolResult]
+
+
+def complete[T](work: Calling[T], run_tool: Callable[[ToolCall], ToolResult]) -> T:
+    """Do the work in one go, where the tools are at hand."""
+    try:
+        calls = next(work)
+        while True:
+            calls = work.send([run_tool(call) for call in calls])
+    except StopIteration as done:
+        value: T = done.value
+        return value
+    finally:
+        work.close()
+
+
+class AgentTools:
+    def __init__(self, specs: Mapping[str, ToolSpec]) -> None:
+        self.specs = specs
+        self.made: list[Made] = []
+        self.seconds = 0.0
+        """Spent waiting for the agent."""
+        self._ready: list[Made] = []
+        self._is_handed_over = False
+        self._before_handover: list[Made] = []
+
+    def call(self, call: ToolCall) -> Calling[ToolResult]:
+        if call.name not in self.specs:
+            return ToolResult.error(f"There is no tool called {call.name}.")
+        if earlier := self._repeat_after_handover(call):
+            return earlier
+        if ready := next(_same(call, self._ready), None):
+            self._ready.remove(ready)
+            result = ready[1]
+        else:
+            (result,) = yield from self._ask_agent([call])
+        self.made.append((call, result))
+        return result
+
+    def call_ahead(self, calls: Sequence[ToolCall]) -> Calling[None]:
+        """Hand the agent several calls at once. `call` then finds each result ready."""
+        if not self._ready and not self._is_handed_over:
+            self._ready = list(zip(calls, (yield from self._ask_agent(calls)), strict=True))
+
+    def recall(self, made: Iterable[Made]) -> None:
+        """These calls have been made. Whoever next asks for one is given its result.
+
+        Look-ups that were recalled before are dropped, as their results may be out of date.
+        """
+        harmless = {name for name, spec in self.specs.items() if spec.is_harmless}
+        self._ready = [*(one for one in self._ready if one[0].name not in harmless), *made]
+
+    def forget(self) -> None:
+        """A new turn begins, in which the same call is a new one."""
+        self.made, self._ready = [], []
+
+    def hand_over(self) -> None:
+        """The fallback model goes on from here, and must not repeat what has been done."""
+        if not self._is_handed_over:
+            self._is_handed_over, self._before_handover = True, self.made[:]
+
+    def _ask_agent(self, calls: Sequence[ToolCall]) -> Calling[Sequence[ToolResult]]:
+        started = time.monotonic()
+        results = yield calls
+        self.seconds += time.monotonic() - started
+        return results
+
+    def _repeat_after_handover(self, call: ToolCall) -> ToolResult | None:
+        if not (same := list(_same(call, self._before_handover))):
+            return None
+        _, result = same[-1]
+        if self.specs[call.name].side_effects:  # even a call that timed out may have acted
+            return result
+        # It may be a look-up whose result has changed, so the model can insist.
+        self._before_handover = [made for made in self._before_handover if made not in same]
+        return ToolResult.error(f"{_ALREADY_MADE}{result.reason}")
+
+
+def _same(call: ToolCall, made: Sequence[Made]) -> Iterator[Made]:
+    return (one for one in made if (one[0].name, one[0].arguments) == (call.name, call.arguments))

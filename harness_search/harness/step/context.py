@@ -1,0 +1,19 @@
+"""What a turn shares with its sub-agents and its generated code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness_search.harness.step.agent_tools import AgentTools
+from harness_search.harness.step.fallback import CurrentModel
+from harness_search.harness.step.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class TurnContext:
+    request: str
+    """The user's message, as generated code is given it."""
+    model: CurrentModel
+    agent_tools: AgentTools
+    transcript: Transcript
+    workspace: Path | None
+    """The folder that generated code may use."""

@@ -1,0 +1,71 @@
+"""Which model is asked: the small one, or a larger one that takes the turn over where it stands.
+
+A reply is judged before any of its calls is made, and nothing is started again.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from harness_search.harness.step.transcript import Transcript
+from harness_search.models.exchange import Reply, Request
+
+type Ask = Callable[[Request], Reply]
+
+LOGPROBS = {"logprobs": True, "top_logprobs": 2}  # llama.cpp would list 20 for each token
+PER_FAULT = 0.5
+LONG_REPLY_TOKENS = 1000
+
+
+@dataclass(frozen=True)
+class Fallback:
+    ask: Ask | None
+    """None only measures the small model's confidence."""
+    threshold: float = 0.0
+    """It takes over at this confidence or less."""
+
+
+def confidence(reply: Reply, faults: int) -> float:
+    """Above 0 and at most 1. It ranks replies, and is no probability of being right."""
+    # The last token ends the turn. Where a grammar forces it, its probability means nothing.
+    least_likely = min(reply.logprobs[:-1] or reply.logprobs, default=0.0)
+    length = reply.usage.output_tokens / LONG_REPLY_TOKENS
+    return max(math.exp(least_likely - length) * PER_FAULT**faults, sys.float_info.min)
+
+
+class CurrentModel:
+    """The model that has the turn."""
+
+    def __init__(
+        self, ask: Ask, fallback: Fallback | None, transcript: Transcript, *, use_decoding: bool
+    ) -> None:
+        self.use_decoding = use_decoding
+        """A harness's sampling and forced calls suit only the model that it was searched for."""
+        self.confidence: list[float] = []
+        self.handover: str | None = None
+        """Why the fallback took over, once it has."""
+        self._ask, self._fallback, self._transcript = ask, fallback, transcript
+
+    def ask(self, request: Request) -> Reply:
+        return self._transcript.count(self._ask(request))
+
+    def ask_and_judge(self, request: Request, faults: int) -> Reply | None:
+        """None if the reply was dropped, and the fallback has taken over.
+
+        `faults` counts the calls that have failed or were refused.
+        """
+        if self._fallback is None or self.handover:
+            return self.ask(request)
+        reply = self.ask(replace(request, settings=request.settings | LOGPROBS))
+        if reply.overflow or reply.refusal or reply.cut_off:
+            self.doubt("no whole reply")
+        else:
+            self.doubt("unsure", confidence(reply, faults))
+        return None if self.handover else reply
+
+    def doubt(self, reason: str, level: float = 0.0) -> None:
+        if self._fallback and not self.handover:
+            self.confidence.append(level)
+            if self._fallback.ask and level <= self._fallback.threshold:
+                self.handover, self._ask, self.use_decoding = reason, self._fallback.ask, False

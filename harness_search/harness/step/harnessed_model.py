@@ -1,0 +1,127 @@
+"""A model with a harness around it: messages and tools in, one assistant message out."""
+
+import threading
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness_search.common.data import Json
+from harness_search.harness.schema import Harness
+from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolResult
+from harness_search.harness.step.context import TurnContext
+from harness_search.harness.step.fallback import Ask, CurrentModel, Fallback
+from harness_search.harness.step.messages import calls_message, calls_with_results, text_of
+from harness_search.harness.step.transcript import Transcript
+from harness_search.harness.step.turn import Turn
+from harness_search.harness.trajectory import Trajectory
+from harness_search.models.usage import Usage
+from harness_search.tools.toolset import ToolSpec
+
+MAX_WAITING_TURNS = 1024
+MAX_WAIT_S = 3600.0
+_SYSTEM_ROLES = ("system", "developer")
+
+
+@dataclass(frozen=True)
+class Step:
+    message: Json
+    """Calls of the agent's own tools, or the answer. Empty if the turn ended without one."""
+    trajectory: Trajectory | None = None
+    """Set at a turn's last step: all that happened in it, and how it ended."""
+
+
+@dataclass(frozen=True)
+class _Waiting:
+    work: Calling[Trajectory]
+    call_ids: list[str]
+    since: float = field(default_factory=time.monotonic)
+
+
+class HarnessedModel:
+    """Any number of conversations may share one.
+
+    A turn that waits for the agent's tools is kept, with what the agent never saw of it, such as
+    refused calls. If it is lost, the next step starts again from the agent's messages.
+    """
+
+    def __init__(
+        self,
+        harness: Harness,
+        ask: Ask,
+        *,
+        max_steps: int,
+        fallback: Fallback | None = None,
+        use_decoding: bool = True,
+        workspace: Path | None = None,
+    ) -> None:
+        """`max_steps` limits the model's replies in one turn."""
+        self._harness, self._ask, self._fallback = harness, ask, fallback
+        self._max_steps, self._use_decoding, self._workspace = max_steps, use_decoding, workspace
+        self._waiting: dict[str, _Waiting] = {}
+        self._lock = threading.Lock()
+
+    def step(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Step:
+        work, results = self._resume(messages) or (self._turn(list(messages), tools), None)
+        try:
+            calls = next(work) if results is None else work.send(results)
+        except StopIteration as done:
+            return Step({"role": "assistant", "content": done.value.answer}, done.value)
+        message = calls_message(calls)
+        self._keep(_Waiting(work, [call["id"] for call in message["tool_calls"]]))
+        return Step(message)
+
+    def close(self) -> None:
+        """Drop the turns that wait. Generated code that is paused in one holds a process."""
+        self._drop(list(self._waiting))
+
+    def _turn(self, messages: list[Json], tools: Mapping[str, ToolSpec]) -> Calling[Trajectory]:
+        instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in _SYSTEM_ROLES)
+        conversation = [m for m in messages if m["role"] not in _SYSTEM_ROLES]
+        request = next((text_of(m) for m in reversed(conversation) if m["role"] == "user"), "")
+        transcript, agent_tools = Transcript(), AgentTools(tools)
+        model = CurrentModel(self._ask, self._fallback, transcript, use_decoding=self._use_decoding)
+        context = TurnContext(request, model, agent_tools, transcript, self._workspace)
+        turn = Turn(self._harness, context, self._max_steps)
+        turn.start(instructions, request, conversation)
+        yield from turn.run()
+        assert turn.ending is not None
+        return Trajectory(
+            tuple(transcript.events),
+            turn.answer,
+            turn.ending,
+            transcript.usage + Usage(seconds=agent_tools.seconds),
+            dict(transcript.repairs),
+            tuple(model.confidence),
+            model.handover,
+        )
+
+    def _resume(
+        self, messages: Sequence[Json]
+    ) -> tuple[Calling[Trajectory], list[ToolResult]] | None:
+        """The turn that waits for the results with which the messages end, and those results."""
+        at = len(messages) - 1
+        while at > 0 and messages[at]["role"] == "tool":
+            at -= 1
+        results = {call["id"]: made[1] for call, made in calls_with_results(messages, at)}
+        with self._lock:
+            waiting = self._waiting.get(next(iter(results), ""))
+            if waiting and waiting.call_ids == list(results):
+                return self._waiting.pop(waiting.call_ids[0]).work, list(results.values())
+        # The conversation has left its turn behind, as when the user breaks in.
+        self._drop(call["id"] for message in messages for call in message.get("tool_calls") or ())
+        return None
+
+    def _drop(self, call_ids: Iterable[str]) -> None:
+        with self._lock:
+            dropped = [self._waiting.pop(key) for key in call_ids if key in self._waiting]
+        for waiting in dropped:
+            waiting.work.close()
+
+    def _keep(self, waiting: _Waiting) -> None:
+        with self._lock:
+            self._waiting[waiting.call_ids[0]] = waiting
+            oldest_id, oldest = next(iter(self._waiting.items()))
+            is_full = len(self._waiting) > MAX_WAITING_TURNS
+        if is_full or waiting.since - oldest.since > MAX_WAIT_S:
+            self._drop([oldest_id])

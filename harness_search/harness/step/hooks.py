@@ -1,0 +1,115 @@
+"""Enforces a harness's hooks and stages on one agent."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from harness_search.common.data import Json, as_text, digest
+from harness_search.harness import hooks as kinds
+from harness_search.harness.schema import Harness, Stage
+
+
+def trim(text: str, max_chars: int) -> str:
+    """The start and the end of the text, and a marker for what is left out."""
+    if len(text) <= max_chars:
+        return text
+    tail = max_chars // 4
+    left_out = len(text) - max_chars
+    return f"{text[: max_chars - tail]}\n[{left_out:,} characters left out]\n{text[-tail:]}"
+
+
+class Hooks:
+    def __init__(self, harness: Harness) -> None:
+        self._hooks = [hook for _, hook in sorted(harness.hooks.items())]
+        self._stages = list(harness.tools.stages)
+        self._waiting_skills = [s for _, s in sorted(harness.skills.items()) if s.keywords]
+        self._seen: list[str] = []
+        self._made: Counter[str] = Counter()
+        self._counts_repeats = any(isinstance(hook, kinds.NoRepeat) for hook in self._hooks)
+        self._results: Counter[int] = Counter()
+        self._succeeded: set[str] = set()
+
+    @property
+    def stage(self) -> Stage | None:
+        return self._stages[0] if self._stages else None
+
+    @property
+    def decides_by_results(self) -> bool:
+        """Whether one call's result can decide if the next may run."""
+        deciding = kinds.NoRepeat | kinds.CallOrder | kinds.StopAfter
+        return bool(self._stages) or any(isinstance(hook, deciding) for hook in self._hooks)
+
+    def read_request(self, text: str) -> list[str]:
+        """Note a message of the user's, and return the skills to add to it."""
+        self._seen.append(text)
+        return self._triggered_skills(text)
+
+    def refusal(self, name: str, arguments: Json) -> str | None:
+        """Why the call may not run."""
+        for hook in self._hooks:
+            match hook:
+                case kinds.NoRepeat() if _watches(hook.tools, name):
+                    if self._made[digest(name, arguments)] >= hook.times:
+                        return "You already made this call. Use its result and take the next step."
+                case kinds.CallOrder() if hook.tool == name:
+                    if missing := self._missing(hook.after):
+                        return f"Call {missing} before {name}."
+                case kinds.CheckArgument() if hook.tool == name and hook.argument in arguments:
+                    if problem := self._bad_argument(hook, as_text(arguments[hook.argument])):
+                        return hook.message or problem
+        return None
+
+    def observe(self, name: str, arguments: Json, result: str, *, ok: bool) -> str:
+        """Note a call that ran, and return its result as the model is to see it."""
+        if self._counts_repeats:
+            self._made[digest(name, arguments)] += 1
+        if ok:  # an error may echo a made-up argument, which must not ground it
+            self._seen.append(result)
+            self._succeeded.add(name)
+            if self.stage and name in self.stage.until:
+                del self._stages[0]
+        shown, added = result, []
+        for position, hook in enumerate(self._hooks):
+            match hook:
+                case kinds.TrimResult() if _watches(hook.tools, name):
+                    shown = trim(shown, hook.max_chars)
+                case kinds.Reminder() if _watches(hook.tools, name):
+                    self._results[position] += 1
+                    if self._results[position] % hook.every == 0:
+                        added.append(hook.text)
+        return "\n\n".join([shown, *added, *self._triggered_skills(result)])
+
+    def _triggered_skills(self, text: str) -> list[str]:
+        """The skills whose keyword is in the text. Each is given once."""
+        fired = [skill for skill in self._waiting_skills if skill.fires_on(text)]
+        self._waiting_skills = [skill for skill in self._waiting_skills if skill not in fired]
+        return [skill.text for skill in fired]
+
+    def stops_after(self, name: str) -> bool:
+        return any(isinstance(hook, kinds.StopAfter) and name in hook.tools for hook in self._hooks)
+
+    def objection(self, answer: str) -> str | None:
+        """Why the rollout may not end with this answer."""
+        for hook in self._hooks:
+            if not isinstance(hook, kinds.StopCheck):
+                continue
+            if missing := self._missing(hook.called_all):
+                return hook.message or f"You are not done: call {missing} first."
+            if hook.called_any and self._succeeded.isdisjoint(hook.called_any):
+                return hook.message or f"You are not done: call {' or '.join(hook.called_any)}."
+            if hook.pattern and not kinds.matches(hook.pattern, answer):
+                return hook.message or f"Your answer must match {hook.pattern}"
+        return None
+
+    def _missing(self, names: Iterable[str]) -> str:
+        return " and ".join(name for name in names if name not in self._succeeded)
+
+    def _bad_argument(self, hook: kinds.CheckArgument, value: str) -> str | None:
+        if hook.pattern and not kinds.matches(hook.pattern, value):
+            return f"{hook.argument} must match {hook.pattern}"
+        if hook.grounded and not (value and any(value in text for text in self._seen)):
+            return f"Copy {hook.argument} exactly from the request or from a result."
+        return None
+
+
+def _watches(tools: tuple[str, ...], name: str) -> bool:
+    return not tools or name in tools

@@ -1,0 +1,56 @@
+"""What the model is sent before the request. What all cases share comes first, to be cached."""
+
+import json
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from harness_search.common.data import Json, digest
+from harness_search.common.tool_names import FINISH, READ_SKILL
+from harness_search.harness.schema import Example, Harness
+from harness_search.harness.step.answers import AnswerFormat
+from harness_search.harness.step.hooks import Hooks
+from harness_search.harness.step.similarity import SimilarityIndex
+from harness_search.models.exchange import tool_call
+
+_index = lru_cache(maxsize=16)(SimilarityIndex)
+
+
+def system_prompt(instructions: str, harness: Harness) -> str:
+    skills = sorted(harness.skills.items())
+    on_demand = [f"- {name}: {s.description}" for name, s in skills if s.when == "on_demand"]
+    sections = [
+        harness.prompt or instructions,
+        "\n".join(f"- {rule}" for rule in harness.rules),
+        _titled("Plan:", [f"{number}. {step}" for number, step in enumerate(harness.plan, 1)]),
+        *(skill.text for _, skill in skills if skill.when == "always"),
+        _titled(f"Skills that {READ_SKILL} gives you:", on_demand),
+    ]
+    return "\n\n".join(filter(None, sections))
+
+
+def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iterator[Json]:
+    for number, example in enumerate(_chosen(harness, request)):
+        skills = Hooks(harness).read_request(example.input)
+        yield {"role": "user", "content": "\n\n".join([example.input, *skills])}
+        calls = [(call.name, call.arguments, call.result) for call in example.calls]
+        if example.answer is not None and answers.by_tool:
+            calls.append((FINISH, {"message": answers.as_value(example.answer)}, ""))
+        for step, (name, arguments, result) in enumerate(calls):
+            call_id = digest("example", number, step)[:9]  # Mistral wants nine letters or digits
+            call = tool_call(call_id, name, json.dumps(arguments, ensure_ascii=False))
+            yield {"role": "assistant", "tool_calls": [call]}
+            yield {"role": "tool", "tool_call_id": call_id, "content": result or "Done."}
+        if example.answer is not None and not answers.by_tool:
+            yield {"role": "assistant", "content": answers.as_reply(example.answer)}
+
+
+def _chosen(harness: Harness, request: str) -> Sequence[Example]:
+    if harness.nearest_examples is None:
+        return harness.examples
+    ranked = _index(tuple(example.input for example in harness.examples)).ranked(request)
+    # The most similar comes last, where a small model heeds it most.
+    return [harness.examples[at] for at in reversed(ranked[: harness.nearest_examples])]
+
+
+def _titled(title: str, lines: list[str]) -> str:
+    return "\n".join([title, *lines]) if lines else ""

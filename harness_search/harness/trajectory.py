@@ -1,0 +1,52 @@
+"""The record of one turn. Each event is in it once."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness_search.common.data import Json
+from harness_search.models.usage import Usage
+
+type Ending = Literal[
+    "answered",
+    "step_limit",
+    "stuck",
+    "cut_off",
+    "no_reply",
+    "stop_refused",
+    "context_overflow",
+    "hook_crashed",
+]
+type Status = Literal["ok", "error", "invalid", "unknown_tool", "refused"]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: Literal["say", "call", "note"]
+    """The model's text, a tool call, or something that the runtime told the model."""
+    text: str
+    """For a call, the result as the model saw it."""
+    name: str = ""
+    arguments: Json | str = ""
+    """Text only where the model's arguments were not a JSON object."""
+    status: Status = "ok"
+    agent: str = ""
+    """The sub-agent that it happened in."""
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    events: tuple[Event, ...]
+    answer: str
+    ending: Ending
+    usage: Usage
+    """What the rollout would cost in deployment: replies from the run's cache count in full."""
+    repairs: dict[str, int] = field(default_factory=dict)
+    """How often each fault of the server's wire format was mended."""
+    confidence: tuple[float, ...] = ()
+    """With a fallback: of each of the small model's steps, and 0 where it gave up."""
+    handover: str | None = None
+    """Why the fallback model took the case over, if it did."""
+
+    @property
+    def calls(self) -> list[Event]:
+        return [event for event in self.events if event.kind == "call"]

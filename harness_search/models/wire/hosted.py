@@ -1,0 +1,87 @@
+"""One call to a hosted provider, through litellm, which is imported on first use."""
+
+import json
+import logging
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from harness_search.common.data import Json
+from harness_search.models.exchange import Request
+from harness_search.models.failures import ServerError
+
+_IMPORT_SETTINGS = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it downloads its prices
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",  # or it loads a .env file
+}
+_importing = threading.Lock()
+
+
+@cache
+def load_litellm() -> Any:
+    """Import litellm, which takes seconds, without its downloads and its logging."""
+    with _importing:
+        added = _IMPORT_SETTINGS.keys() - os.environ.keys()
+        os.environ.update({name: _IMPORT_SETTINGS[name] for name in added})
+        try:
+            import litellm
+            from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
+
+            reload_beta_headers_config()  # or the first call to Claude would download them
+        finally:
+            for name in added:
+                del os.environ[name]
+    warnings.filterwarnings("ignore", r".*`ReadOnly` qualifier")  # pydantic, on litellm's types
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # failures become our own errors
+    return litellm
+
+
+def complete(request: Request, route: Json) -> tuple[Json, float | None]:
+    """The completion, and its cost according to litellm. Raises ServerError."""
+    content = {"messages": request.messages} | ({"tools": request.tools} if request.tools else {})
+    # A copy, since litellm edits what it is given.
+    arguments = json.loads(json.dumps(request.settings | content, default=str))
+    try:
+        response = load_litellm().completion(**{"max_retries": 0} | route | arguments)
+    except Exception as error:
+        raise _server_error(error) from error
+    body = response.model_dump(exclude_none=True, warnings=False)
+    return body, response._hidden_params.get("response_cost")
+
+
+def _server_error(error: Exception) -> ServerError:
+    import httpx
+
+    kinds, text = load_litellm().exceptions, str(error)
+    # litellm knows each provider's wording of these two.
+    if isinstance(error, kinds.ContextWindowExceededError):
+        return ServerError(f"{text} (context_length_exceeded)", 400)
+    if isinstance(error, kinds.ContentPolicyViolationError):
+        return ServerError(f"{text} (content_filter)", 400)
+    causes = list(_causes(error))
+    for cause in causes:
+        # litellm's own exceptions carry a made-up response; the clients' carry the real one.
+        if isinstance(cause, httpx.HTTPStatusError):
+            return ServerError(text, cause.response.status_code, cause.response.headers)
+    if any(isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout) for cause in causes):
+        return ServerError(text, fault="unreachable")
+    if any(isinstance(cause, httpx.TimeoutException) for cause in causes):
+        return ServerError(text, fault="timeout")
+    if any(isinstance(cause, httpx.TransportError | ValueError) for cause in causes):
+        return ServerError(text)
+    status = getattr(error, "status_code", None)
+    return ServerError(text, status if isinstance(status, int) else None)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,261 @@
+"""Every figure of a report. The page, Markdown, CSV and JSON all show these."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from statistics import fmean
+
+from harness_search.common import statistics
+from harness_search.common.data import Json
+from harness_search.common.statistics import Comparison, Estimate, Spread
+from harness_search.reports import costs, verdicts
+from harness_search.reports.lineage import EditRecord, lineage
+from harness_search.reports.runs import Fallback, RunRecord, Sample
+from harness_search.reports.sources import Pair, Sources, Table
+from harness_search.runs.entries import Step
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Measured:
+    task: str
+    run: str
+    name: str
+    model: str
+    harness_hash: str
+    splits: tuple[str, ...]
+    cases: int
+    trials: int
+    missing: int
+    """Rollouts that have not run yet, or could not be graded."""
+    accuracy: Estimate
+    pass_k: float | None
+    """The chance that all of a case's trials get full marks."""
+    cost: costs.Cost
+    failures: Mapping[str, float]
+    """By mode, the share of rollouts."""
+
+
+@dataclass(frozen=True)
+class Searched:
+    run: str
+    chosen: bool
+    finished: bool
+    validation: float | None
+    test: float | None
+    spent_usd: float | None
+    stop_reason: str | None
+    progress: Sequence[Step]
+    """The steps at which the best harness or its estimate changed, and the last."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether one task can move to one model."""
+
+    task: str
+    model: str
+    run: str
+    verdict: verdicts.Verdict
+    start: Measured | None
+    small: Measured | None
+    baseline: Measured | None
+    gain: verdicts.Gain | None
+    gap: verdicts.Gap | None
+    list_cost_ratio: float | None
+    cost_ratio: float | None
+    searches: Sequence[Searched]
+    spread: Spread | None
+    """Of the finished searches' test accuracy."""
+    spent_by_role: Mapping[str, float | None]
+    spent_usd: float | None
+    cases_to_repay: int | None
+    edits: Sequence[EditRecord]
+    fallback: Fallback | None
+    test_uses: int
+    """How many choices of harness have met the test split in the run's folder."""
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Average:
+    """One model's unweighted means over tasks."""
+
+    model: str
+    tasks: int
+    start: float | None
+    chosen: float | None
+    mean_search: float | None
+    baseline: float | None
+    worst_gap: float | None
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    margin: float
+    decisions: Sequence[Decision]
+    averages: Sequence[Average]
+    tables: Sequence[Table]
+    measurements: Sequence[Measured]
+    rollouts: int
+    skipped: Sequence[str]
+
+    @property
+    def verdict(self) -> str:
+        """The verdict that all pairs share, else `mixed`."""
+        found = {decision.verdict for decision in self.decisions}
+        return found.pop() if len(found) == 1 else "mixed"
+
+    def as_json(self) -> Json:
+        return {"version": VERSION, "verdict": self.verdict} | asdict(self)
+
+
+def compute(sources: Sources, margin: float) -> Report:
+    pairs, measure = sources.pairs, cache(_measure)
+    gains = verdicts.gains([_differences(pair, pair.start) for pair in pairs])
+    gaps = verdicts.gaps([_differences(pair, pair.baseline) for pair in pairs], margin)
+    decisions = []
+    for pair, gain, gap in zip(pairs, gains, gaps, strict=True):
+        start, small, baseline = (
+            measure(one) if one else None for one in (pair.start, pair.small, pair.baseline)
+        )
+        decisions.append(_decide(pair, start, small, baseline, gain, gap))
+    return Report(
+        title=sources.title,
+        margin=margin,
+        decisions=decisions,
+        averages=_averages(decisions),
+        tables=sources.tables,
+        measurements=[measure(one) for run in sources.runs for one in run.samples.values()],
+        rollouts=sum(len(run.graded) for run in sources.runs),
+        skipped=sources.skipped,
+    )
+
+
+def score_of(measured: Measured | None) -> float | None:
+    return measured.accuracy.value if measured else None
+
+
+def _differences(pair: Pair, other: Sample | None) -> Comparison:
+    """Nothing until the run has finished: a test that is looked at again and again misleads."""
+    plan = pair.chosen.plan
+    if not (plan and plan.finished and pair.small and other):
+        return Comparison.complete([])
+    return pair.small.bounded_scores.minus(other.bounded_scores, plan.units)
+
+
+def _measure(sample: Sample) -> Measured:
+    plan, count = sample.run.plan, len(sample.graded)
+    assert plan is not None
+    failures = Counter(one.mode for one in sample.graded if one.mode)
+    return Measured(
+        task=sample.run.about.task,
+        run=sample.run.label,
+        name=sample.name,
+        model=sample.rates.name,
+        harness_hash=sample.harness,
+        splits=plan.splits,
+        cases=len(sample.scores),
+        trials=plan.trials,
+        missing=len(plan.cases) * plan.trials - count,
+        accuracy=statistics.accuracy(statistics.by_unit(sample.scores, plan.units)),
+        pass_k=statistics.pass_hat_k(
+            [[*one.values()] for one in sample.trials.values()], plan.trials
+        ),
+        cost=costs.cost_of(sample),
+        failures={mode: times / count for mode, times in failures.most_common()},
+    )
+
+
+def _decide(
+    pair: Pair,
+    start: Measured | None,
+    small: Measured | None,
+    baseline: Measured | None,
+    gain: verdicts.Gain | None,
+    gap: verdicts.Gap | None,
+) -> Decision:
+    run = pair.chosen
+    searches = [_searched(one, one is run) for one in pair.runs if one.search]
+    tests = [one.test for one in searches if one.test is not None]
+    by_role = costs.spent_by_role(pair.runs)
+    spent_usd = costs.total(by_role.values())
+    verdict: verdicts.Verdict = "no baseline" if run.finished and small else "unfinished"
+    list_ratio = ratio = repay = None
+    if gap and small and baseline:
+        ours, theirs = small.cost, baseline.cost
+        verdict = verdicts.verdict_of(gap, ours.per_case, theirs.per_case)
+        list_ratio = costs.ratio(ours.list_per_case, theirs.list_per_case)
+        ratio = costs.ratio(ours.per_case, theirs.per_case)
+        repay = costs.cases_to_repay(spent_usd, ours, theirs) if searches else None
+    return Decision(
+        task=run.about.task,
+        model=small.model if small else run.model,
+        run=run.label,
+        verdict=verdict,
+        start=start,
+        small=small,
+        baseline=baseline,
+        gain=gain,
+        gap=gap,
+        list_cost_ratio=list_ratio,
+        cost_ratio=ratio,
+        searches=searches,
+        spread=statistics.spread(tests) if tests else None,
+        spent_by_role=by_role,
+        spent_usd=spent_usd,
+        cases_to_repay=repay,
+        edits=lineage(run),
+        fallback=run.fallback,
+        test_uses=run.plan.test_uses if run.plan else 0,
+        warnings=run.plan.warnings if run.plan else (),
+    )
+
+
+def _searched(run: RunRecord, chosen: bool) -> Searched:
+    best, steps = run.samples.get("best"), run.steps
+    tested = run.finished and run.plan and run.plan.splits == ("test",)  # a registry's is not
+    return Searched(
+        run=run.label,
+        chosen=chosen,
+        finished=run.finished,
+        validation=run.validation,
+        test=fmean(best.scores.values()) if best and tested else None,
+        spent_usd=costs.total(costs.spent_by_role([run]).values()),
+        stop_reason=run.search.stop_reason if run.search else None,
+        progress=[
+            step
+            for at, step in enumerate(steps)
+            if at in (0, len(steps) - 1)
+            or (step.best, step.score) != (steps[at - 1].best, steps[at - 1].score)
+        ],
+    )
+
+
+def _averages(decisions: Sequence[Decision]) -> list[Average]:
+    by_model: dict[str, list[Decision]] = {}
+    for decision in decisions:
+        if decision.verdict != "unfinished":
+            by_model.setdefault(decision.model, []).append(decision)
+    return [
+        Average(
+            model=model,
+            tasks=len(own),
+            start=_mean([score_of(d.start) for d in own]),
+            chosen=_mean([score_of(d.small) for d in own]),
+            mean_search=_mean([d.spread.mean if d.spread else None for d in own]),
+            baseline=_mean([score_of(d.baseline) for d in own]),
+            worst_gap=min((d.gap.difference.value for d in own if d.gap), default=None),
+        )
+        for model, own in by_model.items()
+        # Several conditions of one task are not several tasks.
+        if 1 < len(own) == len({d.task for d in own})
+    ]
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    """None unless every task has the figure, so that columns are over the same tasks."""
+    return costs.ratio(costs.total(values), len(values))

@@ -1,0 +1,190 @@
+"""Finds runs and reads them. Nothing of a task is loaded, and no run is changed or waited for."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from harness_search.common.errors import BadInput, describe
+from harness_search.common.statistics import Scores
+from harness_search.harness.edit import Candidate
+from harness_search.runs import entries
+from harness_search.runs.journal import FILE, Journal, RolloutKey
+from harness_search.runs.records import Graded
+from harness_search.runs.roles import MODEL
+
+TASK_PARTS = ("instructions", "cases", "tools", "grader")
+MAX_JSON_MB = 32
+
+
+@dataclass(frozen=True)
+class FallbackPoint:
+    share: float
+    accuracy: float
+    usd_per_case: float | None = None
+    random_accuracy: float | None = None
+
+
+@dataclass(frozen=True)
+class Fallback:
+    model: str
+    threshold: float | None
+    curve: tuple[FallbackPoint, ...]
+
+
+@dataclass(frozen=True)
+class _Result:
+    fallback: Fallback | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RunRecord:
+    folder: Path
+    label: str
+    about: entries.About
+    task_key: tuple[str | None, ...]
+    """Equal for runs whose scores on a case can be compared."""
+    plan: entries.Plan | None
+    search: entries.Search | None
+    proposed: Sequence[entries.Proposed]
+    harnesses: Mapping[Candidate, str]
+    verdicts: Mapping[int, str]
+    steps: Sequence[entries.Step]
+    graded: Mapping[RolloutKey, Graded]
+    spending: Mapping[str, float | None]
+    fallback: Fallback | None
+
+    @property
+    def model(self) -> str:
+        return self.about.models[MODEL].name
+
+    @property
+    def finished(self) -> bool:
+        return self.plan is not None and self.plan.finished
+
+    @property
+    def best(self) -> Candidate:
+        """The edits that the search chose or, if it has not stopped, now prefers."""
+        if self.search and self.search.best is not None:
+            return self.search.best
+        return self.steps[-1].best if self.steps else ()
+
+    @property
+    def validation(self) -> float | None:
+        """The search's own last estimate of its best harness."""
+        return next((step.score for step in reversed(self.steps) if step.best == self.best), None)
+
+    @cached_property
+    def samples(self) -> dict[str, "Sample"]:
+        """The final measurements that have any rollouts yet, by name."""
+        if (plan := self.plan) is None:
+            return {}
+        samples = (
+            self.sample(name, role, harness, plan.cases, plan.trials)
+            for name, (role, harness) in plan.subjects.items()
+        )
+        return {sample.name: sample for sample in samples if sample.graded}
+
+    def sample(
+        self, name: str, role: str, harness: str, cases: Sequence[entries.CaseText], trials: int
+    ) -> "Sample":
+        keys = ((role, harness, case.id, trial) for case in cases for trial in range(trials))
+        graded = [self.graded[key] for key in keys if key in self.graded]
+        return Sample(name, self, role, harness, graded)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rollouts of one harness on one model."""
+
+    name: str
+    run: RunRecord
+    role: str
+    harness: str
+    graded: Sequence[Graded]
+
+    @property
+    def rates(self) -> entries.Rates:
+        """A role of no single model is the small one with a fallback, which has no list price."""
+        both = entries.Rates(f"{self.run.model} with a fallback", None)
+        return self.run.about.models.get(self.role, both)
+
+    @cached_property
+    def trials(self) -> dict[str, dict[int, float]]:
+        """Scores by case and trial."""
+        by_case: defaultdict[str, dict[int, float]] = defaultdict(dict)
+        for one in self.graded:
+            by_case[one.case][one.trial] = one.score or 0.0
+        return dict(by_case)
+
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        return {case: fmean(scores.values()) for case, scores in self.trials.items()}
+
+    @cached_property
+    def bounded_scores(self) -> Scores:
+        """Of all the cases of its run's final measurement, those without a grade included."""
+        plan = self.run.plan
+        assert plan is not None
+        by_case = {case.id: self.trials.get(case.id, {}).values() for case in plan.cases}
+        return Scores.of(by_case, plan.trials)
+
+
+def find_runs(path: Path) -> Iterator[Path]:
+    """The folder itself if it is a run, else the runs below it."""
+    if not path.is_dir():
+        raise BadInput(f"{path} is not a folder; name a run's folder, or one with runs below it")
+    for folder, subfolders, files in path.resolve().walk():
+        subfolders.sort(key=lambda name: (len(name), name))  # search-2 before search-10
+        if FILE in files:
+            subfolders.clear()
+            yield folder
+
+
+def read_run(folder: Path, label: str) -> RunRecord | None:
+    """None if the run has recorded nothing about itself yet."""
+    try:
+        with Journal.reading(folder) as journal:
+            if not (about := journal.entries(entries.About)):
+                return None
+            fingerprint = journal.note("fingerprint") or {}
+            plan = next(iter(journal.entries(entries.Plan)), None)
+            result = read_json(folder / "result.json", _Result) if plan and plan.finished else None
+            return RunRecord(
+                folder=folder,
+                label=label,
+                about=about[0],
+                task_key=(about[0].task, *map(fingerprint.get, TASK_PARTS)),
+                plan=plan,
+                search=next(iter(journal.entries(entries.Search)), None),
+                proposed=journal.entries(entries.Proposed),
+                harnesses={one.candidate: one.harness for one in journal.entries(entries.Tried)},
+                verdicts={
+                    n: v for one in journal.entries(entries.Verdicts) for n, v in one.by_edit
+                },
+                steps=journal.entries(entries.Step),
+                graded=journal.all_graded(),
+                spending=journal.spending(),
+                fallback=result.fallback if result else None,
+            )
+    except ValueError as error:
+        raise BadInput(f"{folder / FILE} is damaged ({describe(error)}); leave it out") from error
+
+
+def read_json[T](file: Path, kind: type[T]) -> T | None:
+    """None if there is no such file."""
+    if not file.is_file():
+        return None
+    try:
+        if file.stat().st_size > MAX_JSON_MB * 2**20:
+            raise BadInput(f"{file} is over the limit of {MAX_JSON_MB} MB; remove it")
+        content: Any = json.loads(file.read_bytes(), parse_constant=lambda _: None)
+        return TypeAdapter(kind).validate_python(content)
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(f"cannot read {file} ({describe(error)}); mend or remove it") from error

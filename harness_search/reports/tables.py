@@ -1,0 +1,189 @@
+"""The tables that the page, Markdown and the terminal share."""
+
+from collections import Counter
+from itertools import takewhile
+
+from harness_search.reports import words
+from harness_search.reports.figures import Decision, Measured, Report, score_of
+from harness_search.reports.lineage import EditRecord
+from harness_search.reports.sources import Cell, Table
+from harness_search.reports.words import NONE, dollars, percent
+
+MAX_MODES = 8
+
+
+def text(cell: Cell) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if abs(cell) >= 1000 else f"{cell:.4g}"
+    return NONE if cell is None else str(cell)
+
+
+def text_columns(table: Table) -> int:
+    """How many columns at the left hold names, not figures."""
+    columns = zip(*table.rows, strict=False)
+    return len(list(takewhile(lambda cells: any(text(c)[:1].isalpha() for c in cells), columns)))
+
+
+def name_of(decision: Decision, report: Report) -> str:
+    """The task, with the run where that alone tells two decisions apart."""
+    names = [(d.task, words.short(d.model)) for d in report.decisions]
+    alike = names.count((decision.task, words.short(decision.model)))
+    return f"{decision.task} ({decision.run})" if alike > 1 else decision.task
+
+
+def verdicts(report: Report) -> Table:
+    columns = ["Task", "Model", "Verdict", "Start", "Result", "Baseline", "Gap (95% CI)", "Cost"]
+    rows = [
+        [
+            name_of(d, report),
+            d.model,
+            words.verdict(d),
+            *(percent(score_of(one)) for one in (d.start, d.small, d.baseline)),
+            words.difference(d.gap.difference) if d.gap else NONE,
+            percent(d.cost_ratio),
+        ]
+        for d in report.decisions
+    ]
+    note = "The gap is in points, paired by case. Cost is a share of the baseline's, as paid."
+    return Table("Each task's remaining gap", columns, rows, note)
+
+
+def averages(report: Report) -> Table:
+    columns = ["Model", "Tasks", "Start", "Chosen", "Mean search", "Baseline", "Worst gap"]
+    rows: list[list[Cell]] = [
+        [
+            one.model,
+            one.tasks,
+            *map(percent, (one.start, one.chosen, one.mean_search, one.baseline)),
+            words.points(one.worst_gap),
+        ]
+        for one in report.averages
+    ]
+    return Table("Averages", columns, rows, "Each task counts once. An average can hide a gap.")
+
+
+def accuracy_and_cost(decision: Decision) -> Table:
+    measured = named(decision).values()
+    hosted = any(one.cost.hosted_per_case is not None for one in measured)
+    repeated = any(one.trials > 1 for one in measured)
+    columns = ["", "Accuracy (95% CI)", *["pass^k"] * repeated, "List price", "As billed"]
+    columns += [*["By the hour"] * hosted, "Per success", "Tokens", "Latency"]
+    rows = [
+        [
+            f"{words.label(name)}: {one.model}" if name == "baseline" else words.label(name),
+            words.accuracy(one.accuracy),
+            *[f"{percent(one.pass_k)} (k={one.trials})"] * repeated,
+            dollars(one.cost.list_per_case),
+            dollars(one.cost.billed_per_case),
+            *[_dollars_if_any(one.cost.hosted_per_case)] * hosted,
+            _dollars_if_any(one.cost.per_success),
+            f"{one.cost.tokens_per_case:,.0f}",
+            f"{one.cost.seconds_per_case:.2f} s",
+        ]
+        for name, one in named(decision).items()
+    ]
+    note = "For one case. The list price ignores the server's caching; the bill does not."
+    return Table("Accuracy and cost", columns, rows, note)
+
+
+def searches(decision: Decision) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            f"{one.run} (chosen)" if one.chosen and len(decision.searches) > 1 else one.run,
+            percent(one.validation),
+            percent(one.test),
+            dollars(one.spent_usd),
+            one.stop_reason or "not yet",
+        ]
+        for one in decision.searches
+    ]
+    if (spread := decision.spread) and spread.deviation is not None:
+        mean = f"{percent(spread.mean)} \N{PLUS-MINUS SIGN} {100 * spread.deviation:.1f}"
+        rows.append(["Mean and standard deviation", "", mean, "", ""])
+    return Table("Searches", ["Run", "Own estimate", "Test", "Spent", "Stopped"], rows)
+
+
+def spending(decision: Decision) -> Table:
+    rows = [[role, dollars(usd)] for role, usd in decision.spent_by_role.items()]
+    note = "Every call that these runs paid for."
+    if decision.cases_to_repay is not None:
+        note += f" A switch repays it after {words.count(decision.cases_to_repay, 'case')}."
+    total = ["Total", dollars(decision.spent_usd)]
+    return Table("Spent, by role", ["Role", "Spent"], [*rows, total], note)
+
+
+def failure_shares(decision: Decision) -> dict[str, list[float]]:
+    """The commonest modes, each with its share of every measurement's rollouts."""
+    measured = named(decision).values()
+    weight = sum((Counter(one.failures) for one in measured), Counter[str]())
+    ranked = [mode for mode, _ in weight.most_common()]
+    shares = {mode: [one.failures.get(mode, 0.0) for one in measured] for mode in ranked}
+    if rest := [shares.pop(mode) for mode in ranked[MAX_MODES:]]:
+        shares[words.count(len(rest), "other mode")] = list(map(sum, zip(*rest, strict=True)))
+    return shares
+
+
+def failures(decision: Decision) -> Table:
+    rows = [[mode, *map(percent, shares)] for mode, shares in failure_shares(decision).items()]
+    columns = ["Mode", *map(words.label, named(decision))]
+    return Table("Failure modes", columns, rows, "Shares of rollouts.")
+
+
+def edits(decision: Decision) -> Table:
+    rows: list[list[Cell]] = [
+        [one.number, parent(one), one.summary, one.prediction, outcome(one), one.kept]
+        for one in decision.edits
+    ]
+    return Table("Edits", ["Edit", "Built on", "Change", "Prediction", "Outcome", "Kept"], rows)
+
+
+def parent(edit: EditRecord) -> str:
+    return f"edit {'+'.join(map(str, edit.parent))}" if edit.parent else "the starting harness"
+
+
+def outcome(edit: EditRecord) -> str:
+    tally = edit.outcome
+    if not tally.compared:
+        return "not compared"
+    return (
+        f"{tally.better} better, {tally.worse} worse, of {words.count(tally.compared, 'rollout')}"
+    )
+
+
+def fallback(decision: Decision) -> Table:
+    curve = decision.fallback.curve if decision.fallback else ()
+    rows = [
+        [percent(p.share), percent(p.accuracy), percent(p.random_accuracy), dollars(p.usd_per_case)]
+        for p in curve
+    ]
+    return Table("Fallback", ["Handed over", "Accuracy", "If at random", "Cost per case"], rows)
+
+
+def measurements(report: Report) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            one.run,
+            words.label(one.name),
+            one.model,
+            f"{one.cases:,} ({'+'.join(one.splits)})",
+            one.trials,
+            words.accuracy(one.accuracy),
+            dollars(one.cost.per_case),
+        ]
+        for one in report.measurements
+    ]
+    columns = ["Run", "Measured", "Model", "Cases", "Trials", "Accuracy (95% CI)", "Per case"]
+    return Table("All measurements", columns, rows)
+
+
+def named(decision: Decision) -> dict[str, Measured]:
+    """By the part that each plays here: another run's own harness may be the baseline."""
+    small = "best" if decision.searches else "harness"
+    parts = {"start": decision.start, small: decision.small, "baseline": decision.baseline}
+    return {name: one for name, one in parts.items() if one}
+
+
+def _dollars_if_any(amount: float | None) -> str:
+    return NONE if amount is None else dollars(amount)

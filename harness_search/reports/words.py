@@ -1,0 +1,178 @@
+"""Figures and verdicts in words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from harness_search.common.statistics import MOST_CASES, Estimate
+from harness_search.reports.figures import Decision, Report
+from harness_search.reports.verdicts import saves_nothing
+
+NONE = "\N{EN DASH}"
+LABELS = {
+    "start": "Starting harness",
+    "best": "Best harness",
+    "harness": "Harness",
+    "baseline": "Baseline",
+}
+WEAK_BASELINE = 0.5
+
+
+def label(name: str) -> str:
+    return LABELS.get(name, name.capitalize())
+
+
+def short(model: str) -> str:
+    """Without its provider or folder. Tables of measurements have the whole name."""
+    return model.rstrip("/").rpartition("/")[2]
+
+
+def percent(share: float | None) -> str:
+    return NONE if share is None else f"{share:.1%}"
+
+
+def points(difference: float | None) -> str:
+    if difference is None:
+        return NONE
+    return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+def dollars(amount: float | None) -> str:
+    """With cents or, below a dollar, three significant digits."""
+    if amount is None:
+        return "unknown"
+    if amount == 0:
+        return "$0"
+    return f"${amount:,.{2 if amount >= 1 else 2 - math.floor(math.log10(amount))}f}"
+
+
+def count(number: int, noun: str) -> str:
+    plural = "es" if noun.endswith("ch") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def accuracy(estimate: Estimate) -> str:
+    return f"{estimate.value:.1%} ({100 * estimate.low:.0f} to {100 * estimate.high:.0f})"
+
+
+def difference(estimate: Estimate) -> str:
+    return f"{points(estimate.value)} ({points(estimate.low)} to {points(estimate.high)})"
+
+
+def verdict(decision: Decision) -> str:
+    if decision.verdict == "not enough cases" and decision.gap and decision.gap.more_cases:
+        return f"Not enough cases: {_about(decision.gap.more_cases)} more"
+    return decision.verdict.capitalize()
+
+
+def headline(report: Report) -> str:
+    if len(report.decisions) > 1:
+        counts = Counter[str](decision.verdict for decision in report.decisions)
+        order = ("switch", "stay", "not enough cases", "no baseline", "unfinished")
+        return "; ".join(f"{name} on {counts[name]}" for name in order if counts[name]).capitalize()
+    (only,) = report.decisions
+    match only.verdict:
+        case "switch":
+            return f"Switch to {short(only.model)}"
+        case "stay" if only.baseline:
+            return f"Stay with {short(only.baseline.model)}"
+        case "no baseline" if only.gain:
+            shown = "Improved" if only.gain.improved else "No gain shown"
+            return f"{shown}, with no baseline to compare"
+        case "unfinished":
+            return "No verdict yet: the run has not finished"
+    return verdict(only)
+
+
+def lead(report: Report) -> str:
+    if len(report.decisions) == 1:
+        return reason(report.decisions[0], report.margin)
+    return (
+        f"Verdicts for {len(report.decisions)} pairs of a task and a model. A switch needs "
+        f"accuracy shown to be within {100 * report.margin:g} points of the baseline, after "
+        "correcting for the number of pairs."
+    )
+
+
+def reason(decision: Decision, margin: float) -> str:
+    return " ".join(filter(None, [_on_gap(decision, margin), _on_gain(decision)]))
+
+
+def _on_gap(decision: Decision, margin: float) -> str:
+    small, baseline, gap = decision.small, decision.baseline, decision.gap
+    if decision.verdict == "unfinished" or not small:
+        return "The run is in progress, or was stopped. Its figures so far are below."
+    scores = f"{short(decision.model)} scores {percent(small.accuracy.value)}"
+    if not (baseline and gap):
+        return (
+            f"{scores} on {count(small.cases, 'case')}. To learn whether to switch, repeat the "
+            "command with --baseline and the model that you use today."
+        )
+    scores += f", against {percent(baseline.accuracy.value)} for {short(baseline.model)}."
+    allowed, cases = f"the margin of {100 * margin:g} points", count(gap.cases, "case")
+    if gap.wider:
+        return f"{scores} On {cases}, the gap is shown to be wider than {allowed}."
+    if saves_nothing(small.cost.per_case, baseline.cost.per_case):
+        return f"{scores} It costs no less per case, so a switch would save nothing."
+    if gap.closed:
+        return f"{scores} On {cases}, any loss is shown to be within {allowed}."
+    if gap.needs_grades:
+        return (
+            f"{scores} That is on the {cases} with a grade, and the others could reverse it. "
+            "Fix the task, and repeat the command."
+        )
+    unsettled = f"{scores} With {cases}, the gap may lie on either side of {allowed}."
+    if not gap.difference.low <= -margin <= gap.difference.high:
+        unsettled = f"{scores} With {cases}, the test at {allowed} is not conclusive:"
+        unsettled += " it is stricter than the interval."
+    if gap.more_cases is None:
+        return f"{unsettled} It is so near the margin that {MOST_CASES:,} more would not tell."
+    side = "a switch" if gap.difference.value > -margin else "staying"
+    more = _about(gap.more_cases)
+    return f"{unsettled} If the gap is as measured, {more} more should settle it for {side}."
+
+
+def _about(number: int) -> str:
+    """Rounded up to two digits, as the third would claim too much."""
+    step = 10 ** max(len(str(number)) - 2, 0)
+    return f"about {math.ceil(number / step) * step:,}"
+
+
+def _on_gain(decision: Decision) -> str:
+    if not (gain := decision.gain):
+        return ""
+    if not any(edit.kept for edit in decision.edits) and gain.difference.value == 0:
+        return "No edit held up, so the best harness is the starting one."
+    shown = "a gain that the paired test confirms" if gain.improved else "which is no proven gain"
+    moved = points(gain.difference.value)
+    return f"The search moved accuracy by {moved} points, {shown}."
+
+
+def caveats(decision: Decision) -> Iterator[str]:
+    small, baseline = decision.small, decision.baseline
+    if decision.verdict == "unfinished" or not small:
+        return
+    if (spread := decision.spread) and spread.count > 1:
+        yield (
+            f"This is one of {spread.count} searches, chosen on validation. On test their mean is "
+            f"{percent(spread.mean)}, from {percent(spread.least)} to {percent(spread.most)}."
+        )
+    if waiting := sum(not search.finished for search in decision.searches):
+        yield f"With {count(waiting, 'search')} unfinished, the choice may still change."
+    yield from (f"{text[0].upper()}{text[1:]}." for text in decision.warnings)
+    if small.splits != ("test",):
+        yield "These are not only test cases: a search may have fitted the harness to them."
+    if missing := sum(one.missing for one in (decision.start, small, baseline) if one):
+        yield f"Left out for want of a grade: {count(missing, 'rollout')}."
+    if baseline and (gap := decision.gap) and gap.cases < max(small.cases, baseline.cases):
+        yield (
+            f"The gap counts only the {count(gap.cases, 'case')} that both ran. Each accuracy and "
+            "cost is over that model's own cases."
+        )
+    if baseline and baseline.accuracy.value < WEAK_BASELINE:
+        yield "The baseline itself fails most of this task, so matching it says little."
+    if baseline and not (small.cost.per_case and baseline.cost.per_case):
+        yield (
+            "A model here has no bill or no known price, so this rests on accuracy alone. "
+            "A price or usd_per_hour in models.toml adds the cost."
+        )

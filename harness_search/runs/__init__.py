@@ -1,0 +1,1 @@
+"""One search or evaluation: its journal, limits, workers and results."""

@@ -1,0 +1,169 @@
+"""Measures a small model that falls back to a larger one, at every threshold.
+
+A case can be handed over only at a step whose confidence is the lowest so far. It is run once for
+each such step, and the run's cache gives the small model's part again for nothing.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, pairwise
+from statistics import fmean
+
+from harness_search.agents.rollout import Rollout, asking, graded, run_agent, run_rollout
+from harness_search.common.errors import BadInput
+from harness_search.harness.schema import Harness
+from harness_search.harness.step.fallback import Fallback as FallbackModel
+from harness_search.models.client import ModelClient
+from harness_search.models.model import Model
+from harness_search.models.usage import Usage
+from harness_search.runs.progress import Watcher
+from harness_search.runs.records import Graded
+from harness_search.runs.results import Fallback, Point
+from harness_search.runs.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FALLBACK
+from harness_search.runs.run import Job, Run, Subject
+from harness_search.task.case import Case
+from harness_search.task.session import Session
+
+GAP_TO_CLOSE = 0.75
+"""Without a target: this much of the way from the small model's accuracy to the large one's."""
+MAX_POINTS = 100
+
+
+@dataclass(frozen=True)
+class _Paths:
+    """What becomes of one case and trial at each threshold."""
+
+    alone: Graded
+    handed_over: Mapping[float, Graded]
+    """By the confidence at that step, which falls from one to the next."""
+
+    @property
+    def lowest(self) -> float:
+        return min(self.handed_over)
+
+    def at(self, threshold: float) -> Graded:
+        reached = (one for level, one in self.handed_over.items() if level <= threshold)
+        return next(reached, self.alone)
+
+
+class Cascade:
+    def __init__(self, run: Run, harness: Harness, trials: int, watcher: Watcher | None) -> None:
+        self._harness, self._trials = harness, trials
+        self._models = dict(run.models)
+        self._thresholds: dict[str, float] = {}  # by role, so that the journal keeps them apart
+        self.run = Run(
+            run.task, self._models, run.folder, run.journal, run.limits, watcher, self._execute
+        )
+        self.run.ledger, self.run.client = run.ledger, run.client
+
+    def fit(
+        self, val: Sequence[Case], cases: Sequence[Case], target: float | None
+    ) -> tuple[dict[str, Subject], Fallback]:
+        """Fit the threshold on `val`, and draw the curve on `cases`."""
+        fitting = self._paths(val)
+        if target is None:
+            small, large = _accuracy(fitting, -1), _accuracy(fitting, 1)
+            target = small + GAP_TO_CLOSE * max(large - small, 0)
+        threshold = _fit(fitting, target)
+        paths = self._paths(cases)
+        subjects = {
+            "harness": Subject(self._harness),
+            WITH_FALLBACK: self._subject(threshold),
+            FALLBACK_ALONE: Subject(self._harness, FALLBACK),
+        }
+        direct = self.run.measure(self._jobs(subjects[FALLBACK_ALONE], cases))
+        curve, name = list(_curve(paths, direct, threshold)), self._models[FALLBACK].name
+        return subjects, Fallback(name, threshold, target, _accuracy(fitting, threshold), curve)
+
+    def _jobs(self, subject: Subject, cases: Sequence[Case]) -> list[Job]:
+        return [Job(subject, case, trial) for trial in range(self._trials) for case in cases]
+
+    def _paths(self, cases: Sequence[Case]) -> list[_Paths]:
+        self.run.report(activity=f"measuring the small model on {len(cases)} cases")
+        jobs = self._jobs(Subject(self._harness), cases)
+        graded = self.run.measure(jobs)
+        handovers = [self._handovers(job) for job in jobs]
+        self.run.report(activity=f"measuring the fallback on {len(cases)} cases")
+        results = iter(self.run.measure([job for each in handovers for job in each.values()]))
+        return [
+            _Paths(one, {level: next(results) for level in each} or {1.0: one})
+            for one, each in zip(graded, handovers, strict=True)
+        ]
+
+    def _handovers(self, job: Job) -> dict[float, Job]:
+        if (rollout := self.run.rollout(job)) is None:  # it could not be graded
+            return {}
+        if not rollout.trajectory.confidence:
+            raise BadInput(f"{self.run.folder} was run without --fallback; use a new --run-dir")
+        levels = accumulate(rollout.trajectory.confidence, min)
+        return {level: Job(self._subject(level), job.case, job.trial) for level in levels}
+
+    def _subject(self, threshold: float) -> Subject:
+        role = f"{FALLBACK} at {threshold!r}"
+        self._models[role], self._thresholds[role] = self._models[MODEL], threshold
+        return Subject(self._harness, role)
+
+    def _execute(
+        self,
+        harness: Harness,
+        case: Case,
+        trial: int,
+        *,
+        client: ModelClient,
+        model: Model,
+        role: str,
+    ) -> Rollout:
+        task, threshold = self.run.task, self._thresholds.get(role)
+        if threshold is None and role != MODEL:
+            return run_rollout(task, harness, case, trial, client=client, model=model, role=role)
+        ask = partial(asking, client, harness=harness, case=case, trial=trial)
+        small = ask(model, MODEL)
+        large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
+        with Session(task, case) as session:
+            trajectory = run_agent(harness, session, small, FallbackModel(large, threshold or 0.0))
+            return graded(session, trajectory, trial, client, model)
+
+
+def _levels(paths: Sequence[_Paths]) -> list[float]:
+    """A threshold for each number of cases sent on, halfway between two cases."""
+    lowest = sorted({one.lowest for one in paths} - {0.0})
+    return [0.0, *((low + high) / 2 for low, high in pairwise(lowest)), 1.0]
+
+
+def _fit(paths: Sequence[_Paths], target: float) -> float:
+    """The lowest threshold that reaches the target or, failing that, comes nearest."""
+    reached = {level: _accuracy(paths, level) for level in _levels(paths)}
+    needed = min(target, max(reached.values())) - 1e-9
+    return next(level for level, accuracy in reached.items() if accuracy >= needed)
+
+
+def _at(paths: Sequence[_Paths], threshold: float) -> list[Graded]:
+    return [one.at(threshold) for one in paths]
+
+
+def _means(results: Sequence[Graded]) -> tuple[float, float | None]:
+    """Accuracy and cost, of the rollouts that could be graded."""
+    graded = [one for one in results if one.score is not None]
+    if not graded:
+        raise BadInput(f"{results[0].mode}; no rollout could be graded, so fix the task")
+    usd = sum((one.usage for one in graded), Usage()).cost_usd
+    return fmean(one.score or 0.0 for one in graded), usd and usd / len(graded)
+
+
+def _accuracy(paths: Sequence[_Paths], threshold: float) -> float:
+    return _means(_at(paths, threshold))[0]
+
+
+def _curve(paths: Sequence[_Paths], large: Sequence[Graded], threshold: float) -> Iterator[Point]:
+    (worse, cheap), (better, dear) = _means([one.alone for one in paths]), _means(large)
+    levels = _levels(paths)
+    shown = {*levels[:: math.ceil(len(levels) / MAX_POINTS)], threshold, 1.0}
+    for level in sorted(shown):
+        accuracy, usd = _means(_at(paths, level))
+        share = at_random = fmean(one.lowest <= level for one in paths)
+        if usd is not None and cheap is not None and dear is not None and dear > cheap:
+            # Random routing asks one model only, so the same money sends more cases on.
+            at_random = min(max((usd - cheap) / (dear - cheap), 0), 1)
+        yield Point(level, share, accuracy, usd, worse + at_random * (better - worse))

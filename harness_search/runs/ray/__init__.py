@@ -1,0 +1,1 @@
+"""Runs rollouts on a Ray cluster."""

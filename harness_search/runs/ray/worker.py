@@ -1,0 +1,132 @@
+"""A warm worker on a cluster's node. It runs rollouts and sends their calls, but decides nothing.
+
+A rollout stops at each question to a model. The driver's client then answers from the cache, or
+reserves the money and has the worker `send` it.
+"""
+
+import queue
+import threading
+from concurrent.futures import Future
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from harness_search.agents.rollout import Rollout, run_rollout
+from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.harness.schema import Harness
+from harness_search.models.client import ModelClient
+from harness_search.models.exchange import CallFailed, Refused, Reply, Request
+from harness_search.models.ledger import Ledger
+from harness_search.models.model import Model
+from harness_search.runs.journal import Journal
+from harness_search.runs.ray.task_bundle import TaskBundle
+from harness_search.task.case import Case
+from harness_search.task.session import Ungraded
+
+PACKAGE = "harness-search"
+_OURS = (HarnessSearchError, CallFailed, Refused, Ungraded)
+
+
+@dataclass(frozen=True)
+class Question:
+    """The arguments of `ModelClient.ask`."""
+
+    model: Model
+    request: Request
+    options: dict[str, Any]
+
+
+class Raised:
+    """One of our errors as a value, so that it arrives with its own type and message."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._kind, self._args, self._fields = type(error), error.args, vars(error)
+
+    def error(self) -> BaseException:
+        error = self._kind.__new__(self._kind, *self._args)
+        vars(error).update(self._fields)
+        return error
+
+
+def value_of[T](outcome: T | Raised) -> T:
+    if isinstance(outcome, Raised):
+        raise outcome.error()
+    return outcome
+
+
+type _News = Question | Rollout | BaseException
+
+
+class _Relay(ModelClient):
+    """Stands in for the driver's client during one rollout."""
+
+    def __init__(self) -> None:
+        self._news: queue.SimpleQueue[tuple[_News, Future[Reply | Raised]]] = queue.SimpleQueue()
+
+    def ask(self, model: Model, request: Request, **options: Any) -> Reply:
+        return value_of(self.tell(Question(model, request, options)).result())
+
+    def tell(self, news: _News) -> Future[Reply | Raised]:
+        answer: Future[Reply | Raised] = Future()
+        self._news.put((news, answer))
+        return answer
+
+    def wait(self) -> _News:
+        news, self.answer = self._news.get()
+        return news
+
+
+class Worker:
+    def start(self, bundle: TaskBundle, driver_version: str) -> Raised | None:
+        self._relays: dict[int, _Relay] = {}
+        self._client = ModelClient(Ledger(Journal(None).__enter__()))  # for its endpoints alone
+        try:
+            if version(PACKAGE) != driver_version:
+                raise BadInput(f"it has {PACKAGE} {version(PACKAGE)}; install {driver_version}")
+            self._task = bundle.open()
+            _ = self._task.specs  # a missing sandbox or MCP server shows now
+        except HarnessSearchError as error:
+            return Raised(error)
+        return None
+
+    def begin(
+        self, number: int, harness: Harness, case: Case, trial: int, model: Model, role: str
+    ) -> Question | Rollout | Raised:
+        """Start a rollout, and run it to its first question."""
+        relay = self._relays[number] = _Relay()
+
+        def run() -> None:
+            try:
+                task = self._task
+                relay.tell(
+                    run_rollout(task, harness, case, trial, client=relay, model=model, role=role)
+                )
+            except BaseException as error:
+                relay.tell(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        return self._next(number)
+
+    def resume(self, number: int, answer: Reply | Raised) -> Question | Rollout | Raised:
+        """Answer a rollout's question, and run it to the next one or to its end."""
+        self._relays[number].answer.set_result(answer)
+        return self._next(number)
+
+    def send(self, model: Model, request: Request, is_proven: bool) -> Reply | Raised:
+        """`is_proven` says that it has answered some node, which bears on what an error means."""
+        try:
+            endpoint = self._client.admit(model)
+            endpoint.is_proven |= is_proven
+            return endpoint.send(request)
+        except _OURS as error:
+            return Raised(error)
+
+    def _next(self, number: int) -> Question | Rollout | Raised:
+        news = self._relays[number].wait()
+        if not isinstance(news, Question):
+            del self._relays[number]
+        if isinstance(news, _OURS):
+            return Raised(news)
+        if isinstance(news, BaseException):
+            raise news  # a bug: Ray shows its traceback
+        return news

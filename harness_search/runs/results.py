@@ -1,0 +1,244 @@
+"""What a run measured."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, replace
+from pathlib import Path
+
+from harness_search.common import statistics
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.common.statistics import Estimate, Scores
+from harness_search.harness.edit import Edit
+from harness_search.harness.schema import Harness
+from harness_search.models.usage import Usage
+from harness_search.runs.entries import CaseText, Plan
+from harness_search.runs.records import Graded
+from harness_search.runs.roles import WITH_FALLBACK
+from harness_search.runs.run import Job, Run, Subject
+from harness_search.task.case import Case
+from harness_search.task.splits import tied_cases
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One harness on one model. Means are over the rollouts that could be graded."""
+
+    model: str
+    harness_hash: str
+    accuracy: Estimate
+    gain: Estimate | None
+    """Over the first measurement of the run, paired by case. Its interval and the p-value hold
+    whatever the scores of ungraded rollouts would have been."""
+    p_value: float | None
+    cases: int
+    usd_per_case: float | None
+    tokens_per_case: float
+    seconds_per_case: float
+    failures: Mapping[str, int]
+    repairs: Mapping[str, int]
+    ungraded: Sequence[str]
+    """For each rollout that has no score, why."""
+    scores: Mapping[str, float] = field(repr=False)
+    """By case, the mean over trials."""
+
+    def as_json(self) -> Json:
+        return {name: value for name, value in asdict(self).items() if name != "scores"}
+
+
+@dataclass(frozen=True)
+class _Result:
+    task: str
+    run_dir: Path
+    rollouts: int
+    spent_usd: float | None
+    """None if a price is unknown. A call whose reply was lost counts at its greatest cost."""
+    spent_by_role: Mapping[str, float | None]
+    measurements: Mapping[str, Measurement]
+    _: KW_ONLY
+    warnings: Sequence[str] = ()
+    """Doubts about the server, the tools, the limits or the test split."""
+    test_uses: int = 1
+    """How many choices of harness have met the test split in this folder, this one included."""
+
+    @property
+    def baseline(self) -> Measurement | None:
+        return self.measurements.get("baseline")
+
+    def as_json(self) -> Json:
+        return {
+            "version": VERSION,
+            "task": self.task,
+            "run_dir": str(self.run_dir),
+            "rollouts": self.rollouts,
+            "spent_usd": self.spent_usd,
+            "spent_by_role": self.spent_by_role,
+            "measurements": {name: one.as_json() for name, one in self.measurements.items()},
+            "warnings": list(self.warnings),
+            "test_uses": self.test_uses,
+        }
+
+
+@dataclass(frozen=True)
+class Point:
+    threshold: float
+    share: float
+    """Of the cases, those that went to the fallback model."""
+    accuracy: float
+    usd_per_case: float | None
+    random_accuracy: float
+    """Of routing at random at the same cost or, where prices cannot tell, the same share."""
+
+
+@dataclass(frozen=True)
+class Fallback:
+    model: str
+    threshold: float
+    target_accuracy: float
+    val_accuracy: float
+    curve: Sequence[Point]
+
+
+@dataclass(frozen=True)
+class Evaluation(_Result):
+    split: str
+    fallback: Fallback | None = None
+
+    @property
+    def accuracy(self) -> float:
+        return self.measurements[WITH_FALLBACK if self.fallback else "harness"].accuracy.value
+
+    @property
+    def cases(self) -> int:
+        return self.measurements["harness"].cases
+
+    def as_json(self) -> Json:
+        return {
+            "accuracy": self.accuracy,
+            "cases": self.cases,
+            "split": self.split,
+            **({"fallback": asdict(self.fallback)} if self.fallback else {}),
+        } | super().as_json()
+
+
+@dataclass(frozen=True)
+class SearchResult(_Result):
+    start: Harness = field(repr=False)
+    best: Harness = field(repr=False)
+    best_dir: Path
+    edits: Sequence[Edit] = field(repr=False)
+    stop_reason: str
+
+    @property
+    def before(self) -> float:
+        return self.measurements["start"].accuracy.value
+
+    @property
+    def after(self) -> float:
+        return self.measurements["best"].accuracy.value
+
+    @property
+    def improved(self) -> bool:
+        """The paired test shows a gain, and so does the interval beside it."""
+        best = self.measurements["best"]
+        if best.gain is None or best.p_value is None:
+            return False
+        return statistics.is_improved(best.gain, best.p_value)
+
+    def as_json(self) -> Json:
+        return {
+            "before": self.before,
+            "after": self.after,
+            "improved": self.improved,
+            "best": str(self.best_dir),
+            "stop_reason": self.stop_reason,
+            "edits": [edit.summary for edit in self.edits],
+        } | super().as_json()
+
+
+def reuse_warning(test_uses: int) -> str:
+    return (
+        f"the test split has been used {test_uses} times in this folder, for different harnesses; "
+        "if its scores guided the choice, they are too high, so confirm them on new cases"
+    )
+
+
+class Incomplete(HarnessSearchError):
+    """Some rollouts could not be graded. `result` holds the figures for the others."""
+
+    def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
+        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task")
+        self.result = result
+
+
+def measure_all(
+    run: Run, subjects: Mapping[str, Subject], cases: Sequence[Case], trials: int
+) -> dict[str, Measurement]:
+    """Run each subject on the cases, and compare each with the first."""
+    units = tied_cases(cases, stateful=run.task.setup is not None)
+    plan = Plan(
+        subjects={name: (subject.role, subject.hash) for name, subject in subjects.items()},
+        cases=CaseText.of(cases),
+        units=tuple(map(tuple, units)),
+        splits=tuple(sorted({str(case.split) for case in cases})),
+        trials=trials,
+    )
+    plan = replace(plan, test_uses=run.count_test_use(plan))
+    run.journal.record(plan)
+    measured: dict[str, Measurement] = {}
+    first = None
+    for name, subject in subjects.items():
+        run.report(activity=f"measuring {name} on {len(cases)} cases")
+        graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
+        scores = _scores(graded, trials)
+        model = run.models[subject.role].name
+        measured[name] = _summary(model, subject, graded, scores, first, units)
+        first = first or scores
+    run.journal.record(replace(plan, finished=True))
+    return measured
+
+
+def _scores(graded: Sequence[Graded], trials: int) -> Scores:
+    by_case: dict[str, list[float]] = {one.case: [] for one in graded}
+    for one in graded:
+        if one.score is not None:
+            by_case[one.case].append(one.score)
+    return Scores.of(by_case, trials)
+
+
+def _summary(
+    model: str,
+    subject: Subject,
+    graded: Sequence[Graded],
+    scores: Scores,
+    first: Scores | None,
+    units: Sequence[Sequence[str]],
+) -> Measurement:
+    usage, failures, repairs = Usage(), Counter[str](), Counter[str]()
+    for one in graded:
+        if one.score is not None:
+            usage += one.usage
+            failures.update([one.mode] if one.mode else [])
+            repairs.update(one.repairs)
+    ungraded = [str(one.mode) for one in graded if one.score is None]
+    if not scores.graded:
+        raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
+    gains = scores.minus(first, units) if first else None
+    count = len(graded) - len(ungraded)
+    return Measurement(
+        model=model,
+        harness_hash=subject.hash,
+        accuracy=statistics.accuracy(statistics.by_unit(scores.graded, units)),
+        gain=gains.gain if gains else None,
+        p_value=statistics.p_of_gain(gains.worst) if gains else None,
+        cases=len(scores.graded),
+        usd_per_case=None if usage.cost_usd is None else usage.cost_usd / count,
+        tokens_per_case=(usage.input_tokens + usage.output_tokens) / count,
+        seconds_per_case=usage.seconds / count,
+        failures=dict(failures.most_common()),
+        repairs=dict(repairs),
+        ungraded=ungraded,
+        scores=scores.graded,
+    )

@@ -1,0 +1,341 @@
+"""One search or evaluation: its folder, limits and rollouts."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harness_search.agents.rollout import Rollout
+from harness_search.common.data import digest
+from harness_search.common.errors import (
+    BadInput,
+    HarnessSearchError,
+    Interrupted,
+    Outage,
+    OutOfRollouts,
+)
+from harness_search.harness.schema import Harness
+from harness_search.models.client import ModelClient
+from harness_search.models.ledger import Ledger
+from harness_search.models.local.server import REPLICAS
+from harness_search.models.model import Model
+from harness_search.models.prices import price_of
+from harness_search.models.wire.server_hints import REMEDIES
+from harness_search.runs import outputs
+from harness_search.runs.entries import About, Plan, Rates
+from harness_search.runs.executors import Executor, executor_named
+from harness_search.runs.fingerprint import CODE, fingerprint
+from harness_search.runs.journal import FILE, Journal, RolloutKey
+from harness_search.runs.progress import Progress, Watcher
+from harness_search.runs.recheck import score_holds
+from harness_search.runs.records import Graded
+from harness_search.runs.roles import JUDGE, MODEL
+from harness_search.runs.tool_crashes import ToolCrashes
+from harness_search.runs.workers import run_all
+from harness_search.task.case import Case
+from harness_search.task.session import Ungraded
+from harness_search.task.task import Task
+from harness_search.tools.workspace.sandbox_view import hide
+
+WORKERS = 8
+DEFAULT_BUDGET_USD = 20.0
+"""The limit on calls to models with a known price, where the user gives none."""
+RESCORED = "rescored"
+"""A note that a stored score, on which a search may have relied, has changed."""
+
+
+class Spoilt(Outage):
+    """A fault of the server has spoilt the run's results, so the run is not to be resumed."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    budget_usd: float | None = None
+    """None stands for `DEFAULT_BUDGET_USD`."""
+    max_rollouts: int | None = None
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.budget_usd is not None and not (
+            isinstance(self.budget_usd, int | float) and self.budget_usd >= 0
+        ):
+            raise BadInput("--budget-usd must be a number, 0 or more")
+        for name in ("max_rollouts", "workers"):
+            if getattr(self, name) is not None and getattr(self, name) < 1:
+                raise BadInput(f"--{name.replace('_', '-')} must be 1 or more")
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is measured: a harness, on the model that has this role."""
+
+    harness: Harness
+    role: str = MODEL
+
+    @cached_property
+    def hash(self) -> str:
+        return self.harness.hash
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    subject: Subject
+    case: Case
+    trial: int = 0
+
+    @property
+    def key(self) -> RolloutKey:
+        return self.subject.role, self.subject.hash, self.case.id, self.trial
+
+
+class Run:
+    def __init__(
+        self,
+        task: Task,
+        models: Mapping[str, Model],
+        folder: Path,
+        journal: Journal,
+        limits: Limits,
+        watcher: Watcher | None,
+        executor: Executor,
+    ) -> None:
+        self.task, self.models, self.folder = task, models, folder
+        self.journal, self.limits = journal, limits
+        is_default = limits.budget_usd is None
+        cap_usd = DEFAULT_BUDGET_USD if limits.budget_usd is None else limits.budget_usd
+        self.ledger = Ledger(journal, cap_usd, allow_unpriced=is_default)
+        self.budget_usd = (
+            None if is_default and not any(map(is_billed, models.values())) else cap_usd
+        )
+        """As a user is shown it: None where the default can only concern a judge."""
+        self.client = ModelClient(self.ledger)
+        self.rollouts = journal.count_rollouts()
+        self.held_back_rollouts = 0
+        self._repairs_seen: set[str] = set()
+        self.ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
+        self.tool_crashes = ToolCrashes()
+        self._named_tools: set[str] = set()
+        self._current: set[RolloutKey] = set()  # run or checked by this command
+        self._watcher, self._executor = watcher, executor
+        self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=self.budget_usd)
+        self._lock = threading.Lock()
+
+    def measure(self, jobs: Sequence[Job]) -> list[Graded]:
+        """Run the jobs that have no result yet. If they would pass the limit, run none."""
+        results = {job.key: self._known(job) for job in jobs}
+        missing = list({job.key: job for job in jobs if results[job.key] is None}.values())
+        allowed = (self.limits.max_rollouts or math.inf) - self.held_back_rollouts
+        if missing and self.rollouts + len(missing) > allowed:
+            needed = self.rollouts + len(missing) + self.held_back_rollouts
+            raise OutOfRollouts(f"this needs {needed} rollouts; raise --max-rollouts")
+        for subject in {job.subject.hash: job.subject for job in missing}.values():
+            self.journal.add_harness(subject.harness)
+
+        def work(job: Job) -> None:
+            if stored := results[job.key]:
+                results[job.key] = self._refresh(job, stored)
+            else:
+                results[job.key] = self._execute(job)
+
+        pending = list({job.key: job for job in jobs if job.key not in self._current}.values())
+        run_all(work, pending, _workers(self.limits, self.models), self.client.halt)
+        stored = (key for key in results if key not in self.ungraded)
+        if repeats := self.journal.mark_repeats(stored):
+            self.rollouts -= repeats
+            self.report()
+        return [graded for job in jobs if (graded := results[job.key])]
+
+    def adopt(self, subject: Subject, rollouts: Iterable[Rollout]) -> None:
+        """Take in rollouts that another run has just measured."""
+        self.journal.add_harness(subject.harness)
+        for rollout in rollouts:
+            key = subject.role, subject.hash, rollout.case, rollout.trial
+            self.journal.add_rollout(key, rollout)
+            self._current.add(key)
+        self.rollouts = self.journal.count_rollouts()
+
+    def count_test_use(self, plan: Plan) -> int:
+        """How many choices of harness have met the test split here, with this plan's."""
+        if "test" not in plan.splits:
+            return 1
+        choice = digest({harness for role, harness in plan.subjects.values() if role == MODEL})
+        uses = sorted({choice, *(self.journal.note("test uses") or ())})
+        self.journal.set_note("test uses", uses)
+        return len(uses)
+
+    def rollout(self, job: Job) -> Rollout | None:
+        """The whole record of a job that has run. None if it could not be graded."""
+        return self.journal.rollout(job.key)
+
+    def report(self, news: str | None = None, **changes: Any) -> None:
+        with self._lock:
+            spent = self.ledger.spent_usd
+            self._progress = replace(
+                self._progress, rollouts=self.rollouts, spent_usd=spent, **changes
+            )
+            if self._watcher:
+                self._watcher(replace(self._progress, news=news))
+
+    def require_same(self, settings: Mapping[str, object]) -> None:
+        """Refuse to go on with results that were measured on something else."""
+        now = {name: digest(value) for name, value in settings.items()}
+        before = self.journal.note("fingerprint") or {}
+        if not self.journal.has_results():
+            before = {}  # a run that failed at once may be mended in any way
+        if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+            raise BadInput(
+                f"{self.folder} holds a run with other {' and '.join(changed)}; "
+                "undo the change, or use a new --run-dir"
+            )
+        self.journal.set_note("fingerprint", before | now)
+
+    def note_code(self, hashes: Mapping[str, str]) -> None:
+        """If the tools or the grader may have changed, every rollout is to be run again."""
+        if self.journal.note("code") not in (None, hashes):
+            self.journal.mark_all_stale()
+            if self.journal.has_results():
+                self.report("The task's files have changed: grading again from the cached replies.")
+        self.journal.set_note("code", hashes)
+        shown = {name: digest(value) for name, value in hashes.items()}  # reports pair runs by it
+        self.journal.set_note("fingerprint", self.journal.note("fingerprint") | shown)
+
+    def _known(self, job: Job) -> Graded | None:
+        return self.ungraded.get(job.key) or self.journal.graded(job.key)
+
+    def _refresh(self, job: Job, stored: Graded) -> Graded:
+        """An earlier command's rollout: kept if it still holds, else run again from the cache."""
+        rollout, model = self.rollout(job), self.models[job.subject.role]
+        assert rollout is not None
+        if (
+            self.journal.is_stale(job.key)
+            or ToolCrashes(rollout.trajectory).warnings()
+            or not score_holds(self.task, job.case, rollout, self.client, model)
+        ):
+            return self._execute(job, replacing=stored)
+        self._take_in(job, rollout)
+        return stored
+
+    def _execute(self, job: Job, replacing: Graded | None = None) -> Graded:
+        harness, role = job.subject.harness, job.subject.role
+        requests: list[str] = []
+        try:
+            rollout = self._executor(
+                harness,
+                job.case,
+                job.trial,
+                client=self.client.noting_keys(requests),
+                model=self.models[role],
+                role=role,
+            )
+            graded, news = Graded.of(rollout), None
+        except Ungraded as error:
+            # A judge's reply may be what could not be read, so it is asked again next time.
+            self.journal.forget_replies(requests, JUDGE)
+            graded = self.ungraded[job.key] = Graded(job.case.id, job.trial, None, str(error))
+            rollout, news = None, f"Not scored: {error}" if len(self.ungraded) <= 3 else None
+        differs = replacing and (replacing.score, replacing.mode) != (graded.score, graded.mode)
+        if differs and job.case.split != "test":
+            self.journal.set_note(RESCORED, True)
+        if rollout:
+            self.journal.add_rollout(job.key, rollout, requests)
+        else:
+            self.journal.remove_rollout(job.key)
+        self._take_in(job, rollout)
+        with self._lock:
+            self.rollouts += replacing is None
+            unseen = sorted(graded.repairs.keys() - self._repairs_seen)
+            self._repairs_seen.update(unseen)
+        for name in unseen:
+            self.report(f"Server fault, {name}: {REMEDIES[name]}")
+        self.report(news)
+        return graded
+
+    def _take_in(self, job: Job, rollout: Rollout | None) -> None:
+        with self._lock:
+            self._current.add(job.key)
+            if rollout:
+                self.tool_crashes.add(rollout.trajectory)
+            broken = self.tool_crashes.warnings(least_calls=3)
+            unnamed = sorted(broken.keys() - self._named_tools)
+            self._named_tools.update(unnamed)
+        for name in unnamed:
+            self.report(f"warning: {broken[name]}")
+
+
+def is_billed(model: Model) -> bool:
+    price = price_of(model)
+    return price is not None and price.at_most(1, 1) > 0
+
+
+@contextmanager
+def open_run(
+    task: Task,
+    cases: Sequence[Case],
+    models: Mapping[str, Model],
+    settings: Mapping[str, object],
+    run_dir: str | PathLike[str] | None,
+    limits: Limits,
+    watcher: Watcher | None,
+    executor: str = "local",
+) -> Iterator[Run]:
+    """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
+    identity: dict[str, object] = {**fingerprint(task, cases)}
+    identity |= {f"{r} settings": m.identity for r, m in models.items()}
+    code = {name: str(identity.pop(name)) for name in CODE}
+    open_executor = executor_named(executor)
+    folder = Path(run_dir) if run_dir else _new_folder(task.name)
+    if not (folder / FILE).exists():
+        outputs.refuse_foreign(folder, outputs.RESULT, outputs.DIFF)
+    hide(folder)  # first, so that a cluster's workers hide it too
+    with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
+        run = Run(task, models, folder, journal, limits, watcher, execute)
+        run.require_same(identity | dict(settings))
+        run.note_code(code)
+        for plan in journal.entries(Plan):  # the first version of the journal noted neither
+            run.count_test_use(plan)
+            if outputs.BEST in plan.subjects and not journal.note(outputs.BEST):
+                journal.set_note(outputs.BEST, {outputs.BEST: plan.subjects[outputs.BEST][1]})
+        try:
+            rates = {}
+            for role, model in models.items():
+                run.report(activity=f"loading {model.name}")
+                price = run.client.admit(model).price
+                per_token = (price.input, price.output) if price else None
+                rates[role] = Rates(model.name, per_token, model.usd_per_hour)
+            journal.record(About(task.name, rates, _workers(limits, models)))
+            yield run
+        except KeyboardInterrupt:
+            interrupted = Interrupted()
+            interrupted.spent_usd, interrupted.run_dir = run.ledger.spent_usd, str(folder)
+            raise interrupted from None
+        except HarnessSearchError as error:
+            error.spent_usd = run.ledger.spent_usd
+            error.run_dir = None if isinstance(error, Spoilt) else str(folder)
+            raise
+        finally:
+            run.client.halt.set()
+
+
+def _workers(limits: Limits, models: Mapping[str, Model]) -> int:
+    return limits.workers or (REPLICAS if models[MODEL].is_local else WORKERS)
+
+
+def _new_folder(name: str) -> Path:
+    stem = f"{name}-{time.strftime('%Y%m%d-%H%M%S')}"
+    for attempt in itertools.count(1):
+        folder = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise BadInput(f"cannot make {folder} ({error.strerror}); give a --run-dir") from error
+        break
+    return folder

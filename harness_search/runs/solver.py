@@ -1,0 +1,146 @@
+"""Does cases for real, on the runtime that was measured, and keeps nothing of them."""
+
+import itertools
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from harness_search.agents.openhands import load_sdk
+from harness_search.agents.rollout import run_agent
+from harness_search.common.data import Json
+from harness_search.common.errors import HarnessSearchError
+from harness_search.harness.schema import Harness
+from harness_search.harness.step.fallback import Fallback
+from harness_search.harness.step.generated import check_code
+from harness_search.harness.trajectory import Trajectory
+from harness_search.models.client import ModelClient
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.ledger import Ledger
+from harness_search.models.model import Model, resolve_model
+from harness_search.runs.roles import FALLBACK, MODEL
+from harness_search.runs.run import DEFAULT_BUDGET_USD
+from harness_search.runs.threshold import Place, threshold_for
+from harness_search.task.case import Case
+from harness_search.task.score import Call
+from harness_search.task.session import Session
+from harness_search.task.task import Task
+
+
+class Supervisor:
+    """Stands between a case and its calls of models and tools. This one lets them all through."""
+
+    def __init__(self) -> None:
+        self.halt = threading.Event()
+        """While it is set, a call to a model raises Halted in place of its next attempt."""
+
+    def call_model(self, send: Callable[[], Reply]) -> Reply:
+        return send()
+
+    def call_tool(self, make: Callable[[str, Json], Call], name: str, arguments: Json) -> Call:
+        return make(name, arguments)
+
+
+class Solver:
+    def __init__(
+        self,
+        task: Task,
+        *,
+        model: str | Model,
+        fallback: str | Model | None = None,
+        base_url: str | None = None,
+        price: Sequence[float] | None = None,
+        budget_usd: float | None = None,
+    ) -> None:
+        """Without `budget_usd`, the default budget limits the models that have a price."""
+        self.task = task
+        self.model = resolve_model(model, folder=task.folder, base_url=base_url, price=price)
+        self.fallback = resolve_model(fallback, folder=task.folder) if fallback else None
+        limit_usd = DEFAULT_BUDGET_USD if budget_usd is None else budget_usd
+        self.ledger = Ledger(_Unrecorded(), limit_usd, allow_unpriced=budget_usd is None)
+        # Shadows have their own client, so that their rate limits do not slow the live calls.
+        self._clients = {live: ModelClient(self.ledger) for live in (True, False)}
+        for one in filter(None, (self.model, self.fallback)):
+            self._clients[True].admit(one)
+
+    def prepare(self, place: Place, threshold: float | None = None) -> tuple[Harness, float]:
+        """The harness, and the threshold that is given or else the one saved beside it."""
+        harness = load_harness(place, self.task)
+        return harness, threshold_for(place, harness, self.model, self.fallback, threshold)
+
+    def solve(
+        self,
+        harness: Harness,
+        case: Case,
+        threshold: float = 0.0,
+        *,
+        live: bool = True,
+        supervisor: Supervisor | None = None,
+    ) -> Trajectory:
+        """Unless `live`, side effects are only recorded. Raises Ungraded if `setup` fails."""
+        client, scope = self._clients[live].halting_alone(), uuid.uuid4().hex
+        supervisor = supervisor or Supervisor()
+        client.halt = supervisor.halt
+
+        def ask(model: Model, request: Request, *, role: str) -> Reply:
+            return supervisor.call_model(
+                partial(client.ask, model, request, role=role, scope=scope)
+            )
+
+        small = partial(ask, self.model, role=MODEL)
+        large = None
+        if self.fallback:
+            large = Fallback(partial(ask, self.fallback, role=FALLBACK), threshold)
+        with _SupervisedSession(self.task, case, supervisor, live=live) as session:
+            return run_agent(harness, session, small, large)
+
+
+class _SupervisedSession(Session):
+    def __init__(self, task: Task, case: Case, supervisor: Supervisor, *, live: bool) -> None:
+        super().__init__(task, case, live=live)
+        self._supervisor = supervisor
+
+    def call(self, name: str, arguments: Json) -> Call:
+        return self._supervisor.call_tool(super().call, name, arguments)
+
+
+def load_harness(harness: Place, task: Task) -> Harness:
+    """Raises BadInput unless it can run on this task."""
+    if not isinstance(harness, Harness):
+        harness = Harness() if harness is None else Harness.load(harness)
+    harness.check_tools(task.specs)
+    check_code(harness.code)
+    if task.agent == "openhands":
+        load_sdk()
+    return harness
+
+
+def no_answer(done: Trajectory) -> HarnessSearchError | None:
+    if done.ending == "answered":
+        return None
+    return HarnessSearchError(f"the model gave no answer ({done.ending})")
+
+
+class _Unrecorded:
+    """A store of calls that has no cache, and does not grow."""
+
+    def __init__(self) -> None:
+        self._tickets = itertools.count()
+
+    def cached_reply(self, key: str) -> None:
+        return None
+
+    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
+        return next(self._tickets)
+
+    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None:
+        pass
+
+    def note(self, key: str) -> None:
+        return None
+
+    def set_note(self, key: str, value: object) -> None:
+        pass
+
+    def spending(self) -> dict[str, float | None]:
+        return {}

@@ -1,1 +1,0 @@
-"""Runs a harness on a case. The only importer of the OpenHands SDK."""

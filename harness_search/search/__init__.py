@@ -1,0 +1,1 @@
+"""The driver, which connects a strategy with a proposer and a run."""

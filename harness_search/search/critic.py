@@ -1,0 +1,134 @@
+"""Checks an edit before any rollout is paid for."""
+
+import re
+from collections import Counter
+from functools import cache
+
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput
+from harness_search.harness import folder as harness_folder
+from harness_search.harness.edit import Edit, Operation, SetExamples
+from harness_search.harness.schema import Example, Harness
+from harness_search.harness.step.generated import check_code
+from harness_search.search.proposers.brief import Brief
+from harness_search.search.proposers.hiding import newly_hidden
+from harness_search.search.proposers.memorisation import Particulars, strings_in
+from harness_search.search.proposers.narrowing import newly_ruled_out
+from harness_search.search.proposers.writes import Writes
+
+MAX_HARNESS_CHARS = 500_000
+
+
+class Rejected(Exception):
+    """The message tells the proposer what to change."""
+
+
+def review(edit: Edit, brief: Brief) -> Edit:
+    """The edit, with its examples traced to their cases. Raises Rejected."""
+    if locked := edit.parts & set(brief.task.locked):
+        raise Rejected(f"the task or --only locks {min(locked)}; edit another part")
+    edit = edit.model_copy(
+        update={"operations": tuple(_traced(op, brief) for op in edit.operations)}
+    )
+    edited = edit.apply(brief.harness)
+    try:
+        edited.check_tools(brief.task.specs)
+        check_code(edited.code)
+    except BadInput as error:
+        raise Rejected(str(error)) from error
+    if "tools" in brief.task.locked:
+        allowed = brief.harness.tools.allow
+        for name, subagent in edited.subagents.items():
+            if allowed is not None and not set(subagent.tools) <= set(allowed):
+                raise Rejected(f"tools are locked, so {name} may use only {list(allowed)}")
+    if edited.hash == brief.harness.hash:
+        raise Rejected("the edit changes nothing in this harness")
+    if len(str(edited.content())) > MAX_HARNESS_CHARS:
+        raise Rejected(f"the harness would be over {MAX_HARNESS_CHARS:,} characters")
+    for attempt in brief.attempts:
+        same_parent = attempt.parent_hash == brief.harness.hash
+        if same_parent and attempt.edit.apply(brief.harness).hash == edited.hash:
+            raise Rejected(f"this was tried on this harness already ({attempt.verdict})")
+    _check_copying(edited, brief)
+    return edit
+
+
+def check_unscored_losses(edited: Harness, brief: Brief, writes: Writes) -> None:
+    """Reject the loss of a label or a write, which a search could take for an improvement."""
+    if cause := newly_ruled_out(edited, brief):
+        raise Rejected(f"{cause}, which some cases expect; allow it")
+    if cause := newly_hidden(edited, brief, writes):
+        raise Rejected(cause)
+
+
+def review_authored(edit: Edit, brief: Brief) -> Edit:
+    """Every check, for what a model or a person wrote freely."""
+    edit = review(edit, brief)
+    edited = edit.apply(brief.harness)
+    if (added := size(edit, brief)) > brief.max_edit_chars:
+        raise Rejected(
+            f"the edit adds {added:,} characters, and at this point of the budget may add "
+            f"{brief.max_edit_chars:,}; make a smaller one"
+        )
+    for text in _new_texts(edited, brief.harness, "code"):
+        fences = len(re.findall(r"(?m)^```", text))
+        if fences % 2 or (text.startswith("<think>") and "</think>" not in text):
+            raise Rejected(f"the text that ends {text[-40:]!r} was cut off; write it whole")
+    allow = edited.tools.allow
+    offered = {*(allow or ()), *(tool for one in edited.subagents.values() for tool in one.tools)}
+    new_tools = edited.code.tools.keys() - brief.harness.code.tools.keys()
+    if allow is not None and (hidden := new_tools - offered):
+        raise Rejected(f"the filter hides the new tool {min(hidden)}; add it to tools.allow")
+    check_unscored_losses(edited, brief, Writes.of(brief))
+    return edit
+
+
+def size(edit: Edit, brief: Brief) -> int:
+    """The characters in the lines that it adds or changes, examples aside."""
+
+    def lines(harness: Harness) -> Counter[str]:
+        files = harness_folder.render(_without(harness, "examples"))
+        return Counter(line.strip() for text in files.values() for line in text.splitlines())
+
+    return sum(map(len, (lines(edit.apply(brief.harness)) - lines(brief.harness)).elements()))
+
+
+def _check_copying(edited: Harness, brief: Brief) -> None:
+    if texts := _new_texts(edited, brief.harness):
+        known = strings_in(_without(brief.harness, "examples"))
+        if found := Particulars(brief, edited.decoding.answer_choices).find(texts, known):
+            raise Rejected(
+                f"it copies {found[1][:80]!r} from the train case {found[0]}, which cannot help "
+                "on other cases; write what holds for all, or make that case a worked example"
+            )
+
+
+def _new_texts(edited: Harness, before: Harness, *but: str) -> list[str]:
+    """Outside examples and answer constraints, where a case's answer has its place."""
+    parts = ("examples", "nearest_examples", "decoding", *but)
+    old = set(strings_in(_without(before, *parts)))
+    content = _without(edited, *parts)
+    return [text for text in strings_in(list(content.values())) if text not in old]
+
+
+def _without(harness: Harness, *parts: str) -> Json:
+    return {part: value for part, value in harness.content().items() if part not in parts}
+
+
+def _traced(operation: Operation, brief: Brief) -> Operation:
+    """A case that is an example says nothing of the edit, so the strategy must know of it."""
+    if not isinstance(operation, SetExamples):
+        return operation
+    by_input = {case.input.strip(): case.id for case in brief.train.values()}
+    particulars = cache(lambda: Particulars(brief))
+
+    def traced(example: Example) -> Example:
+        declared = example.case if example.case in brief.train else None
+        if declared and brief.train[declared].input.strip() == example.input.strip():
+            return example
+        case = by_input.get(example.input.strip(), declared)
+        if case is None and (found := particulars().find([example.input])):
+            case = found[0]
+        return example.model_copy(update={"case": case})
+
+    return operation.model_copy(update={"examples": tuple(map(traced, operation.examples))})

@@ -1,0 +1,96 @@
+"""What a proposer is given and gives back. Nothing here leads to a validation or test case."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from harness_search.agents.rollout import Rollout
+from harness_search.harness.edit import Edit
+from harness_search.harness.schema import Example, Harness
+from harness_search.models.usage import Usage
+from harness_search.task.case import Case
+from harness_search.task.labels import Label
+from harness_search.task.task import Task
+
+FIRST_EDIT_CHARS, LAST_EDIT_CHARS = 24_000, 4_000
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """An earlier edit, and how it fared."""
+
+    edit: Edit
+    parent_hash: str
+    verdict: str = ""
+    score: float | None = None
+    """The mean over the rollouts in which it was the newest edit, if there were any."""
+    cost: float = 0.0
+    """Their mean cost, in a unit that holds for the run."""
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """An edit that the critic turned down."""
+
+    edit: Edit
+    reason: str
+
+
+def allowed_edit_chars(spent: float) -> int:
+    """Given the share of the budget that is spent. A large edit needs many rollouts to judge."""
+    share = min(max(spent, 0.0), 1.0)
+    return int(round(FIRST_EDIT_CHARS + share * (LAST_EDIT_CHARS - FIRST_EDIT_CHARS), -2))
+
+
+@dataclass(frozen=True)
+class Brief:
+    task: Task
+    """A copy with the train cases alone, and no teacher's logs."""
+    harness: Harness
+    """The harness to edit."""
+    train: Mapping[str, Case]
+    shown: Sequence[Rollout]
+    """The rollouts that the strategy wants mended."""
+    target: str | None
+    """The failure mode to aim at, if the strategy has one in mind."""
+    attempts: Sequence[Attempt]
+    number: int
+    """Counts the run's proposals from 1."""
+    earlier: Callable[[], Sequence[Rollout]]
+    """Every rollout of a train case so far, under any harness."""
+    try_case: Callable[[Harness, str], Rollout | None]
+    """Runs a train case within the run's budget. None if it could not be graded."""
+    rejections: Sequence[Rejection] = ()
+    max_edit_chars: int = FIRST_EDIT_CHARS
+    shown_are_older: bool = False
+    """They ran under earlier harnesses, as no train case has been seen to fail so under this."""
+    labels: Sequence[Label] = ()
+    """What the cases of all splits choose among. No edit may rule one out."""
+    teacher: Mapping[str, Example] = field(default_factory=dict)
+    """The teacher's traces of train cases."""
+    report: Callable[[str], None] = lambda _: None
+    """Shows the user a line."""
+
+    def __post_init__(self) -> None:
+        task = copy.copy(self.task)  # unlike `replace`, it keeps the tools that are loaded
+        vars(task).update(cases=tuple(self.train.values()), teacher=None)
+        object.__setattr__(self, "task", task)
+        traces = {case: trace for case, trace in self.teacher.items() if case in self.train}
+        object.__setattr__(self, "teacher", traces)
+
+
+@dataclass(frozen=True)
+class Offer:
+    edit: Edit | None
+    usage: Usage = field(default_factory=Usage)
+    exhausted: bool = False
+    problem: str = ""
+    """Why there is no edit."""
+    rejections: tuple[Rejection, ...] = ()
+    must_gain: bool = False
+    """See `Proposal`."""
+
+
+class Proposer(Protocol):
+    def propose(self, brief: Brief) -> Offer: ...

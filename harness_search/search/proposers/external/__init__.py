@@ -1,0 +1,169 @@
+"""The proposer that is a person or any coding agent, at work in a folder."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.harness.schema import Example
+from harness_search.search.critic import Rejected, review_authored
+from harness_search.search.proposers.brief import Brief, Offer, Rejection
+from harness_search.search.proposers.external.command import running
+from harness_search.search.proposers.external.question import Invocation, Question
+from harness_search.search.proposers.external.try_requests import POLL_S, Mailbox, Order, carry_out
+from harness_search.search.proposers.external.workspace import REJECTED, Workspace
+
+COMMAND_RUNS = 3
+"""How often the command is run for one edit, if its edits are rejected."""
+
+
+class WaitingForEdit(HarnessSearchError):
+    """The search has stopped until the workspace holds an edit."""
+
+
+@dataclass(frozen=True)
+class External:
+    """Where and how edits are made for `--proposer external`."""
+
+    folder: str | PathLike[str] | None = None
+    """By default `external/` in the run's folder."""
+    command: str | None = None
+    """A shell command that is run in the folder for each edit."""
+    wait: bool | None = None
+    """Wait for an edit, rather than stop resumably. By default, on a terminal."""
+    invocation: Invocation | None = None
+    instead: Callable[[Brief], None] | None = None
+    """Is given the brief, after which the search stops. `./try model` resumes a run so."""
+
+    def for_task(self, task: object) -> Self:
+        """A task that is given by name or path can be loaded by `./try`."""
+        if self.invocation or not isinstance(task, str | PathLike):
+            return self
+        flags = {"task": str(task), "instructions": None, "case_seed": None, "option": None}
+        return replace(self, invocation=Invocation(folder=str(Path.cwd()), flags=flags))
+
+
+class ExternalProposer:
+    def __init__(
+        self,
+        settings: External,
+        run_folder: Path,
+        teacher: Mapping[str, Example],
+        report: Callable[[str], None],
+    ) -> None:
+        self._settings, self._teacher, self._report = settings, teacher, report
+        self._run_folder = run_folder.resolve()
+        named = settings.folder
+        self._workspace = Workspace(Path(named)) if named else Workspace.of(self._run_folder)
+        self._workspace.claim(self._run_folder)
+        self._mailbox = Mailbox(self._workspace)
+        self._problem = ""
+
+    def propose(self, brief: Brief) -> Offer:
+        brief = replace(brief, teacher=self._teacher)
+        settings, before = self._settings, Question.load(self._run_folder)
+        if settings.instead:
+            settings.instead(brief)
+            raise WaitingForEdit("the search goes on once there is an edit")
+        self._question, self._problem = Question.of(brief, settings.invocation), ""
+        if before and before.no_more_edits and before.number < brief.number:
+            return Offer(None, exhausted=True)
+        same = before and (before.number, before.harness) == (brief.number, brief.harness)
+        if before and same and (self._workspace.folder / "brief.md").exists():
+            self._workspace.restore(brief.harness)
+            self._note(rejections=before.rejections)
+            if offer := self._collect(brief):
+                return offer
+        else:
+            self._workspace.lay_out(brief)
+            self._note()
+        if settings.command:
+            return self._run_command(settings.command, brief)
+        if settings.wait or (settings.wait is None and sys.stdin and sys.stdin.isatty()):
+            return self._wait(brief)
+        raise WaitingForEdit(self._status(brief))
+
+    def _status(self, brief: Brief) -> str:
+        folder, number = self._workspace.folder, len(brief.attempts) + 1
+        if self._problem:
+            return f"edit {number} was rejected ({self._problem}); mend it in {folder}"
+        return f"waiting for edit {number}: make it as {folder / 'README.md'} says"
+
+    def _wait(self, brief: Brief) -> Offer:
+        offers: list[Offer] = []
+
+        def handle(order: Order) -> str:
+            if order.action != "submit":
+                return carry_out(order, brief, self._workspace)
+            if not (offer := self._collect(brief, submitted=True)):
+                raise BadInput(f"rejected: {self._problem}")
+            offers.append(offer)
+            return "Accepted. The search goes on."
+
+        with self._mailbox.listening():
+            self._report(f"The search is {self._status(brief)}")
+            while not offers:
+                time.sleep(POLL_S)
+                self._mailbox.serve(handle)
+        return offers[0]
+
+    def _run_command(self, command: str, brief: Brief) -> Offer:
+        rejected = False  # a script that ends on `./try submit` ends with its status
+
+        def handle(order: Order) -> str:
+            nonlocal rejected
+            if order.action != "submit":
+                return carry_out(order, brief, self._workspace)
+            rejected = True
+            verdict, rejected = carry_out(order, brief, self._workspace), False
+            return f"{verdict} The search goes on when you exit."
+
+        for _ in range(COMMAND_RUNS):
+            rejected = False
+            with self._mailbox.listening(), running(command, self._workspace.folder) as author:
+                while author.poll() is None:
+                    time.sleep(POLL_S)
+                    self._mailbox.serve(handle)
+            if author.returncode and not rejected:
+                raise BadInput(
+                    f"--proposer-command ended with status {author.returncode}; fix it, and mind "
+                    f"that it runs in {self._workspace.folder}"
+                )
+            if offer := self._collect(brief, submitted=True):
+                return offer
+            self._report(f"Rejected: {self._problem}")
+        raise WaitingForEdit(
+            f"--proposer-command gave no valid edit in {COMMAND_RUNS} runs ({self._problem}); "
+            f"have it read README.md and {REJECTED} in {self._workspace.folder}"
+        )
+
+    def _collect(self, brief: Brief, *, submitted: bool = False) -> Offer | None:
+        """The author's answer. Unless it was `submitted`, a blank form is work in progress."""
+        edit = None
+        try:
+            form = self._workspace.form()
+            if form.summary or (submitted and not form.no_more_edits):
+                edit = self._workspace.edit(brief.harness)
+                edit = review_authored(edit, brief)
+            elif form.no_more_edits:
+                self._workspace.require_unchanged(brief.harness)
+            else:
+                return None
+        except (BadInput, Rejected) as reason:
+            self._problem = str(reason)
+            self._workspace.show_rejection(self._problem)
+            earlier = self._question.rejections
+            if edit and (rejection := Rejection(edit, self._problem)) not in earlier:
+                self._note(rejections=(*earlier, rejection))
+            return None
+        self._workspace.show_rejection(None)
+        self._note(answered=True, no_more_edits=form.no_more_edits)
+        return Offer(edit, exhausted=edit is None, rejections=self._question.rejections)
+
+    def _note(self, **changes: object) -> None:
+        self._question = self._question.model_copy(update=changes)
+        self._question.save(self._run_folder)

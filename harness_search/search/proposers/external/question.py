@@ -1,0 +1,95 @@
+"""The latest request for an edit. It is kept in the run's folder, for `./try` and for a resume."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn, Self
+
+from harness_search.agents.rollout import Rollout
+from harness_search.common.data import Data, Json
+from harness_search.common.errors import BadInput
+from harness_search.harness.schema import Harness
+from harness_search.search.proposers.brief import Attempt, Brief, Rejection
+from harness_search.search.proposers.external.try_requests import write_whole
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.labels import labels_of
+from harness_search.task.task import Task
+
+FILE = "external.json"
+VERSION = 1
+
+
+class Invocation(Data):
+    """How the search was started, so that another process can load its task or resume it."""
+
+    folder: str
+    flags: Json
+
+
+class Question(Data):
+    version: int = VERSION
+    """Of the file's format. A file without one is of version 1."""
+    number: int
+    harness: Harness
+    train: tuple[str, ...]
+    shown: tuple[Rollout, ...]
+    attempts: tuple[Attempt, ...]
+    locked: tuple[str, ...]
+    max_edit_chars: int
+    invocation: Invocation | None
+    rejections: tuple[Rejection, ...] = ()
+    answered: bool = False
+    no_more_edits: bool = False
+
+    @classmethod
+    def of(cls, brief: Brief, invocation: Invocation | None) -> Self:
+        graded = (replace(r, trajectory=replace(r.trajectory, events=())) for r in brief.shown)
+        return cls(
+            number=brief.number,
+            harness=brief.harness,
+            train=tuple(brief.train),
+            shown=tuple(graded),
+            attempts=tuple(brief.attempts),
+            locked=tuple(brief.task.locked),
+            max_edit_chars=brief.max_edit_chars,
+            invocation=invocation,
+        )
+
+    @classmethod
+    def load(cls, run_folder: Path) -> Self | None:
+        file = run_folder / FILE
+        if not file.exists():
+            return None
+        stored = json.loads(file.read_bytes())
+        if stored.get("version", 1) > VERSION:
+            raise BadInput(f"{file} was written by a newer harness-search; upgrade to resume it")
+        return cls.model_validate(stored)
+
+    def save(self, run_folder: Path) -> None:
+        write_whole(run_folder / FILE, self.model_dump())
+
+    def brief(self, task: Task) -> Brief:
+        """The brief again, for all that needs no model."""
+        every = load_cases(task)
+        cases = {case.id: case for case in every if case.split == "train"}
+        if not cases.keys() >= set(self.train):
+            raise BadInput("the task's cases have changed since the search began; undo the change")
+        return Brief(
+            task=replace(task, locked=self.locked),
+            harness=self.harness,
+            train={key: cases[key] for key in self.train},
+            shown=self.shown,
+            target=None,
+            attempts=self.attempts,
+            number=self.number,
+            earlier=list,
+            try_case=_no_run,
+            max_edit_chars=self.max_edit_chars,
+            labels=labels_of(every),
+            teacher=load_teacher_traces(task, every),
+        )
+
+
+def _no_run(*_: object) -> NoReturn:
+    raise BadInput("a try with the model needs the search to be running")

@@ -1,0 +1,77 @@
+"""The proposer that needs no model: it derives edits from trajectories and train cases."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from harness_search.harness.schema import Example
+from harness_search.search.critic import Rejected, check_unscored_losses, review
+from harness_search.search.proposers.brief import Brief, Offer
+from harness_search.search.proposers.miner.demonstrations import Demonstrations
+from harness_search.search.proposers.miner.from_failures import edits_against
+from harness_search.search.proposers.miner.from_successes import Imitation
+from harness_search.search.proposers.rehearsal.replay import undeclared
+from harness_search.search.proposers.writes import Writes
+
+OFFERS = 2
+
+
+class Miner:
+    """Offers its best guess first. An edit that failed is offered once more, on another parent."""
+
+    def __init__(self, teacher: Mapping[str, Example], seed: int) -> None:
+        self._demonstrations = Demonstrations(teacher)
+        self._teacher, self._seed = teacher, seed
+        self._writes: Writes | None = None
+        self._reported: set[str] = set()
+
+    def propose(self, brief: Brief) -> Offer:
+        brief = replace(brief, teacher=self._teacher)
+        writes = self._writes = self._writes or Writes.of(brief)
+        solutions = self._demonstrations.gather(brief)
+        writes.add_solutions(solutions)
+        demos = self._trusted(solutions, brief, writes)
+        imitation = Imitation(solutions, brief, writes, self._seed)
+        ideas = chain(imitation.edits(demos), edits_against(brief, demos))
+        tried = [attempt.edit.operations for attempt in brief.attempts]
+        unlocked = (edit for idea in ideas if (edit := idea.without(brief.task.locked)))
+        fresh = (edit for edit in unlocked if tried.count(edit.operations) < OFFERS)
+        for edit in sorted(fresh, key=lambda edit: tried.count(edit.operations)):
+            try:
+                reviewed = review(edit, brief)
+                check_unscored_losses(reviewed.apply(brief.harness), brief, writes)
+                return Offer(reviewed)
+            except Rejected:
+                continue
+        return Offer(None, exhausted=True)
+
+    def _trusted(self, solutions: Sequence[Example], brief: Brief, writes: Writes) -> list[Example]:
+        """The solutions that make the writes that their case is shown to need, and no others."""
+        doubts = [_doubtful_write(solution, writes) for solution in solutions]
+        trusted = [one for one, doubt in zip(solutions, doubts, strict=True) if doubt is None]
+        names = undeclared(brief.task)
+        if names and (set(doubts) & set(names) or not any(demo.calls for demo in trusted)):
+            self._report(
+                brief,
+                f"warning: the miner is short of examples, as it may not rehearse "
+                f"{', '.join(names)}; declare each with @hs.tool(side_effects=False) if it is "
+                "harmless, else with side_effects=True",
+            )
+        for name in sorted({doubt for doubt in doubts if doubt} - set(names)):
+            self._report(
+                brief,
+                f"warning: the miner leaves out examples that might skip the write {name}; have "
+                "the grader check its calls, or give the task a teacher's logs",
+            )
+        return trusted
+
+    def _report(self, brief: Brief, line: str) -> None:
+        if line not in self._reported:
+            self._reported.add(line)
+            brief.report(line)
+
+
+def _doubtful_write(solution: Example, writes: Writes) -> str | None:
+    assert solution.case is not None
+    made = {call.name for call in solution.calls}
+    return next((n for n in writes.names if writes.needs(solution.case, n) != (n in made)), None)

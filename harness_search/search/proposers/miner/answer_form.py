@@ -1,0 +1,82 @@
+"""A constraint on the answer, which leaves room for every label of the task."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from harness_search.common.data import Json, as_text
+from harness_search.harness import edit as ops
+from harness_search.harness.edit import Operation
+from harness_search.harness.schema import Decoding, Example
+from harness_search.search.proposers.brief import Brief
+from harness_search.task.labels import by_field, is_closed, parsed
+
+MAX_CHOICES = 100
+MAX_CHOICE_CHARS = 100
+MAX_NUMBERS = 11
+"""A few numbers are a scale, such as 0 to 10. More are quantities, and new ones will come."""
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array"}
+_INLINE_LIST = re.compile(r"[\w-]+(?:(?:,? or |, (?!and )| ?[|/] ?)[\w-]+)+")
+_BULLET_LIST = re.compile(r"(?m)(?:^[ \t]*(?:[-*]|\d+[.)]) .*\n?)+")
+_BULLET = re.compile(r"(?m)^[ \t]*\S+ +([\w-]+)")
+_LABEL = "_label_"
+
+
+def answer_form(demos: Sequence[Example], brief: Brief) -> list[Operation]:
+    answered = [demo for demo in demos if demo.answer]
+    if schema := _common_schema(answered, brief):
+        return [ops.SetDecoding(decoding=Decoding(answer_schema=schema))]
+    labels = [as_text(value) for value in by_field(brief.labels).get((), [])]
+    if not (choices := _choices([demo.answer or "" for demo in answered], labels, brief)):
+        return []
+    listed = ops.ChangeRules(add=(f"The answer is one of: {', '.join(choices)}.",))
+    return [ops.SetDecoding(decoding=Decoding(answer_choices=choices)), listed]
+
+
+def _choices(answers: Sequence[str], labels: Sequence[str], brief: Brief) -> tuple[str, ...]:
+    """All the labels, if the solutions answer with them and the task seems to have no others."""
+    are_numbers = not any(re.search(r"[^\W\d_]", label) for label in labels)
+    is_sound = (
+        2 <= len(labels) <= (MAX_NUMBERS if are_numbers else MAX_CHOICES)
+        and max(map(len, labels)) <= MAX_CHOICE_CHARS
+        and answers
+        and {answer.casefold() for answer in answers} <= {label.casefold() for label in labels}
+        and is_closed(answers)
+        and not _lists_others(brief.task.instructions, labels)
+    )
+    return tuple(sorted(labels)) if is_sound else ()
+
+
+def _lists_others(instructions: str, labels: Sequence[str]) -> bool:
+    """Whether a list of labels in the instructions has an item that no case expects."""
+    known = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+    text = re.sub(rf"(?i)(?<!\w)(?:{known})(?!\w)", _LABEL, instructions)
+    text = re.sub(r"[\"'`“”]|\*\*", "", text)
+    lists = [re.split(r",? or |, | ?[|/] ?", found) for found in _INLINE_LIST.findall(text)]
+    lists += [_BULLET.findall(found) for found in _BULLET_LIST.findall(text)]
+    return any(2 <= items.count(_LABEL) < len(items) for items in lists)
+
+
+def _common_schema(demos: Sequence[Example], brief: Brief) -> Json | None:
+    """The schema of answers that are all JSON objects with the same keys."""
+    objects = [parsed(demo.answer) for demo in demos]
+    if not objects or not all(isinstance(one, dict) for one in objects):
+        return None
+    if any(one.keys() != objects[0].keys() for one in objects):
+        return None
+    labels, fields = by_field(brief.labels), dict[str, Any]()
+    for key in objects[0]:
+        values, known = [one[key] for one in objects], labels.get((key,), [])
+        kinds = {_JSON_TYPES.get(type(value)) for value in values + known}
+        fields[key] = {"type": kinds.pop()} if len(kinds) == 1 and None not in kinds else {}
+        if fields[key] == {"type": "string"} and len(values) > 9:
+            # What is copied from the request, such as a city, is open to new values.
+            is_copied = all(value in demo.input for value, demo in zip(values, demos, strict=True))
+            if not is_copied and (choices := _choices(values, known, brief)):
+                fields[key]["enum"] = list(choices)
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }

@@ -1,0 +1,36 @@
+"""Strategies decide what to run and what to keep. They do no I/O."""
+
+from collections.abc import Sequence
+
+from harness_search.common.errors import BadInput
+from harness_search.search.strategies.pareto import Pareto
+from harness_search.search.strategies.protocol import Strategy
+
+STRATEGIES = ("racing", "pareto")
+
+
+def make_strategy(
+    name: str,
+    *,
+    train: Sequence[str],
+    val: Sequence[str],
+    seed: int,
+    keep_ties: bool = False,
+    greedy: bool = False,
+) -> Strategy:
+    """`keep_ties` is for `pareto`: `racing` decides for itself which ties to build on.
+
+    `greedy` says that a repeated rollout is expected to give the same result.
+    """
+    if name not in STRATEGIES:
+        raise BadInput(f"there is no strategy {name!r}: choose from {', '.join(STRATEGIES)}")
+    if not train or not val:
+        raise BadInput(
+            f"a search needs a train and a validation case, but has {len(train)} and {len(val)}: "
+            "add cases"
+        )
+    if name == "pareto":
+        return Pareto(train, val, seed, keep_ties=keep_ties)
+    from harness_search.search.strategies.racing import Racing  # numpy is slow to import
+
+    return Racing(train, val, seed, greedy=greedy)

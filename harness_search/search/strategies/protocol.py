@@ -1,0 +1,80 @@
+"""What a strategy and its driver say to each other.
+
+A strategy yields batches of requests and is sent the results in request order. It is a pure
+function of its seed and those results, so a driver resumes a run by replaying it.
+"""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from harness_search.harness.edit import Candidate
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    """Asks for one rollout, and is answered with a Result.
+
+    The same request always gets the same result, free of charge; another `trial` is a new draw.
+    """
+
+    candidate: Candidate
+    case: str
+    trial: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    score: float
+    mode: str | None
+    """A label for the failure, which can be wrong or useless; None at full marks."""
+    cost: float = 1.0
+    """What such a rollout costs in deployment, in a unit that holds for the whole run."""
+    is_graded: bool = True
+
+
+UNGRADED = Result(0.0, None, 0.0, is_graded=False)
+"""The task's own code failed. It is no evidence on the harness, of its score or of its cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Propose:
+    """Asks for an edit of `parent`, and is answered with a Proposal."""
+
+    parent: Candidate
+    shown: tuple[Try, ...]
+    """Finished rollouts of train cases. At least one has failed, with `target` if that is set.
+
+    They are of `parent` or, if it has failed no such train case, of earlier candidates.
+    """
+    target: str | None = None
+    verdicts: tuple[tuple[int, str], ...] = ()
+    """For earlier edits, a few words on how they fared. Of validation, totals only."""
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    edit: int | None
+    """The new edit's number, or None if the proposer found nothing valid."""
+    examples: frozenset[str] = frozenset()
+    """Train cases that the edit shows to the model. They say nothing of a harness that has it."""
+    cost: float = 0.0
+    """In the unit of `Result.cost`."""
+    exhausted: bool = False
+    """The proposer has nothing more for this parent, whatever it is shown."""
+    must_gain: bool = False
+    """No later edit will build on this one, so a tie is no reason to keep it."""
+
+
+type Steps[T] = Generator[Sequence[Try | Propose], Sequence[Any], T]
+
+
+class Strategy(Protocol):
+    """The driver may stop it between any two batches, and then takes `best`."""
+
+    best: Candidate
+    best_score: float | None
+    """Its estimate of `best`'s accuracy, once it has one."""
+
+    def steps(self) -> Steps[str]:
+        """Search, and return the reason for stopping."""

@@ -1,0 +1,1 @@
+"""A workflow: its cases, its grade, and its side of a rollout."""

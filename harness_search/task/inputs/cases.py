@@ -1,0 +1,177 @@
+"""A task's cases, validated and split."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from harness_search.common.data import Json, as_text, digest
+from harness_search.common.errors import BadInput, one_line
+from harness_search.common.limits import check_value
+from harness_search.task.case import Case, Split
+from harness_search.task.exact import exact
+from harness_search.task.inputs.cells import as_builtin, is_blank
+from harness_search.task.inputs.messages import first_turn, messages_in
+from harness_search.task.inputs.record import FIELDS, Columns, Record, fold, no_column, split_named
+from harness_search.task.inputs.sources import Source, read_source
+from harness_search.task.inputs.transcripts import (
+    check_expected,
+    has_reply,
+    log_under_input,
+    may_hold_answer,
+)
+from harness_search.task.splits import assign_splits
+from harness_search.task.task import Task
+
+LOGGED_ANSWER = "logged_answer"
+"""The key in `case.data` that a case has if it came from a log."""
+
+
+def load_cases(task: Task) -> list[Case]:
+    """The cases, in an order that depends on their ids alone: any prefix is a fair sample."""
+    source = read_source(task, "cases")
+    drafts = [as_case(record, source.columns) for record in source.records]
+    if any(LOGGED_ANSWER in case.data for case in drafts):
+        _check_logs(source, drafts)
+    cases: dict[str, Case] = {}
+    places: dict[str, str] = {}
+    for record, case in zip(source.records, _with_ids(drafts), strict=True):
+        if case.id in cases:
+            raise BadInput(
+                f"{record.where}: the id {one_line(case.id, 60)!r} is also that of "
+                f"{places[case.id].removeprefix(f'{source.name}, ')}; make ids unique, or drop them"
+            )
+        if task.grade in (None, exact) and is_blank(case.expected):
+            raise BadInput(
+                f"{record.where}: there is no `expected` to compare the answer with; "
+                "add it, or give the task a grader of its own"
+            )
+        cases[case.id], places[case.id] = case, record.where
+    ordered = [cases[key] for key in sorted(cases, key=digest)]
+    return assign_splits(ordered, stateful=task.setup is not None)
+
+
+def _check_logs(source: Source, cases: list[Case]) -> None:
+    for record, case in zip(source.records, cases, strict=True):
+        if has_reply(case.input):  # beside logs, it is likely to be one
+            raise may_hold_answer(record.where)
+    first_turns = {digest(case.input, case.expected, case.data) for case in cases}
+    if len(first_turns) == 1 and len({digest(messages_in(r.value)) for r in source.records}) > 2:
+        raise BadInput(
+            f"{source.name}: every log has the same first turn, and only that turn is used; "
+            "remove the examples or the greeting that the logs start with"
+        )
+
+
+def as_case(record: Record, columns: Mapping[str, str]) -> Case:
+    """The record as a case, whose id is empty if the record has none."""
+    where = record.where
+    fields, data = _fields(record, columns)
+    check_value([*fields.values(), *data.values()], where)
+    if is_blank(fields.get("input")):
+        messages = messages_in(data)
+    else:
+        messages = log_under_input(
+            fields["input"], fields.get("expected"), data.get("calls"), where
+        )
+    if messages:
+        fields, data = _from_log(messages, fields, data, where)
+    if "input" not in fields:
+        raise no_column(where, "input", [*fields, *data])
+    if is_blank(fields["input"]):
+        raise BadInput(f"{where}: `input` is empty; fill it in, or delete the row")
+    expected = fields.get("expected")
+    if is_blank(expected) and (isinstance(data, Columns) or not isinstance(expected, str)):
+        expected = None
+    return Case(
+        id=_label(fields.get("id"), "id", where),
+        input=_text(fields["input"], "input", where),
+        expected=_text(expected, "expected", where) if isinstance(expected, str) else expected,
+        data=data,
+        split=_split(fields.get("split"), where) or record.split,
+        group=_label(fields.get("group"), "group", where) or None,
+    )
+
+
+def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tuple[Json, Json]:
+    check_value(messages, where)
+    turn = first_turn(messages, where)
+    calls = [call.model_dump() for call in turn.calls]
+    check_value(calls, where)  # their arguments were text until now
+    kind = Columns if isinstance(data, Columns) else dict
+    data = kind((key, value) for key, value in data.items() if key not in ("messages", "tools"))
+    if calls or turn.answer or is_blank(data.get("calls")):  # else it is only a request
+        data |= {"calls": calls, LOGGED_ANSWER: turn.answer}
+    if is_blank(fields.get("expected")):
+        return fields | {"input": turn.input, "expected": turn.answer}, data
+    check_expected(messages, fields["expected"], turn.answer, where)
+    return fields | {"input": turn.input}, data
+
+
+def _fields(record: Record, columns: Mapping[str, str]) -> tuple[Json, Json]:
+    """A case's own fields, and the other columns."""
+    row = record.value
+    if isinstance(row, Case):
+        kind = Columns if isinstance(row.data, Columns) else dict
+        return {name: getattr(row, name) for name in FIELDS}, kind(row.data)
+    if not isinstance(row, Mapping):
+        if messages_in(row):
+            return {}, {"messages": row}
+        raise BadInput(
+            f"{record.where}: this {type(row).__name__} is no case; "
+            'write an object such as {"input": "...", "expected": "..."}'
+        )
+    spellings = {fold(key): key for key in row}
+    keys = {}
+    for field in FIELDS:
+        column = columns.get(field, field)
+        if fold(column) in spellings:
+            exactly = column in row and not isinstance(row, Columns)
+            keys[field] = column if exactly else spellings[fold(column)]
+        elif columns.get(field):
+            raise no_column(record.where, column, row, field)
+    others = ((str(key), value) for key, value in row.items() if key not in keys.values())
+    data = Columns(others) if isinstance(row, Columns) else dict(others)
+    return {field: row[key] for field, key in keys.items()}, data
+
+
+def _with_ids(cases: list[Case]) -> Iterator[Case]:
+    """An id comes from the input, so that mending an answer or adding a column keeps it."""
+    inputs = Counter(case.input for case in cases if not case.id)
+    copies: Counter[str] = Counter()
+    for case in cases:
+        if case.id:
+            yield case
+            continue
+        rest = (case.expected, case.data, case.split, case.group) if inputs[case.input] > 1 else ()
+        name = digest(case.input, *rest)[:12]
+        copies[name] += 1
+        yield replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}")
+
+
+def _text(value: object, field: str, where: str) -> str:
+    try:
+        text = value if isinstance(value, str) else as_text(to_jsonable_python(as_builtin(value)))
+    except ValueError as error:
+        raise BadInput(f"{where}: `{field}` has no JSON form; give it as text") from error
+    return unicodedata.normalize("NFC", text)
+
+
+def _label(value: Any, field: str, where: str) -> str:
+    value = as_builtin(value)
+    if isinstance(value, float) and value.is_integer():  # pandas, for a column with gaps
+        value = int(value)
+    return "" if is_blank(value) else _text(value, field, where).strip()
+
+
+def _split(value: object, where: str) -> Split | None:
+    if is_blank(value):
+        return None
+    if split := split_named(value):
+        return split
+    raise BadInput(
+        f"{where}: {one_line(value, 40)!r} is no split; write train, val or test, or leave it empty"
+    )

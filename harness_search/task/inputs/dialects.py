@@ -1,0 +1,115 @@
+"""Rewrites the messages of other providers and frameworks as OpenAI's chat messages."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness_search.common.data import Json
+from harness_search.common.errors import one_line
+from harness_search.task.inputs.calls import call_id, first_of
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "gpt", "bot", "chatbot"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_CONTENT = ("content", "parts", "value", "text")
+_CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
+_CALL_KEYS = ("functionCall", "function_call", "toolUse")
+_RESULT_TYPES = ("tool_result", "tool-result", "function_call_output")
+_RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
+
+
+def role_of(message: object) -> str | None:
+    """system, user, assistant or tool; None if this is no message of a known kind."""
+    fields = _fields(message)
+    if fields.get("type") in (*_CALL_TYPES, "reasoning") or fields.get("kind") == "response":
+        return "assistant"
+    if fields.get("type") in _RESULT_TYPES:
+        return "tool"
+    name = first_of(fields, ("role", "from", "speaker", "sender", "type"))
+    return _ROLES.get(str(name).lower())
+
+
+def has_content(message: object) -> bool:
+    return any(key in _fields(message) for key in _CONTENT)
+
+
+def as_openai(message: object) -> Iterator[Json]:
+    """One message may hold several results. Raises ValueError."""
+    fields, role = _fields(message), role_of(message)
+    if not fields:
+        raise ValueError("not an object with a `role`")
+    if role is None:
+        name = one_line(first_of(fields, ("role", "from", "type")), 40)
+        raise ValueError(f"the role {name!r} is not user, assistant or tool")
+    if fields.get("invalid_tool_calls"):
+        raise ValueError("the arguments of a call are not a JSON object")
+    content = first_of(fields, _CONTENT)
+    if fields.get("type") in (*_CALL_TYPES, *_RESULT_TYPES, "reasoning"):  # the Responses API
+        content = [fields]
+    parts = content if isinstance(content, list | tuple) else []
+    results = [part for part in parts if _is_kind(part, _RESULT_TYPES, _RESULT_KEYS)]
+    yield from map(_result, results)
+    calls = [
+        part for part in parts if role == "assistant" and _is_kind(part, _CALL_TYPES, _CALL_KEYS)
+    ]
+    if results or calls:
+        content = [part for part in parts if part not in results and part not in calls]
+    if results:
+        if role == "assistant":
+            raise ValueError("a reply holds a tool's result")
+        return  # text beside a result is a note on it, and no new request
+    yield {
+        "role": role,
+        "content": content or fields.get("refusal") or content,
+        "tool_calls": _listed_calls(fields) or calls,
+        "tool_call_id": first_of(fields, ("tool_call_id", "toolCallId")),
+    }
+
+
+def _fields(message: object) -> Mapping[str, Any]:
+    """Without the wrappers of LangChain's `messages_to_dict` and `dumpd`."""
+    if isinstance(message, BaseModel):
+        return message.model_dump()
+    if isinstance(message, list | tuple) and len(message) == 2 and str(message[0]) in _ROLES:
+        return {"role": message[0], "content": message[1]}
+    if not isinstance(message, Mapping):
+        return {}
+    inner = first_of(message, ("data", "kwargs"))
+    if "role" in message or not isinstance(inner, Mapping):
+        return message
+    path = message.get("id")
+    kind = str(path[-1]).partition("Message")[0] if path and isinstance(path, list) else None
+    return {**inner, "type": kind or message.get("type")}
+
+
+def _listed_calls(fields: Mapping[str, Any]) -> Any:
+    for source in (fields, fields.get("additional_kwargs")):
+        if isinstance(source, Mapping):
+            if calls := source.get("tool_calls") or source.get("toolCalls"):
+                return calls
+            if legacy := source.get("function_call"):
+                return [legacy]
+    return []
+
+
+def _is_kind(part: object, types: tuple[str, ...], keys: tuple[str, ...]) -> bool:
+    return isinstance(part, Mapping) and (
+        part.get("type") in types or isinstance(first_of(part, keys), Mapping)
+    )
+
+
+def _result(part: Mapping[str, Any]) -> Json:
+    inner = first_of(part, _RESULT_KEYS)
+    result = inner if isinstance(inner, Mapping) else part
+    content = first_of(result, ("content", "output", "result", "response"))
+    if isinstance(content, list):  # Bedrock's text parts name no type
+        content = [{"type": "text", **p} if _is_text(p) else p for p in content]
+    return {"role": "tool", "content": content, "tool_call_id": call_id(result)}
+
+
+def _is_text(part: object) -> bool:
+    return isinstance(part, Mapping) and part.keys() == {"text"}

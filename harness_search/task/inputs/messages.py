@@ -1,0 +1,129 @@
+"""Lists of messages, and the first turn of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harness_search.common.data import Json, as_text
+from harness_search.common.errors import BadInput, one_line
+from harness_search.common.tool_names import FINISH
+from harness_search.harness.schema import Example, ExampleCall
+from harness_search.task.inputs.calls import call_id, parse_call
+from harness_search.task.inputs.cells import as_builtin
+from harness_search.task.inputs.dialects import as_openai, has_content, role_of
+from harness_search.task.inputs.record import fold
+
+_UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
+
+
+def is_conversation(value: object, input_column: str = "input") -> bool:
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    first = value[0]
+    if isinstance(first, Mapping) and fold(input_column) in map(fold, first):
+        return False  # a list of cases
+    if isinstance(first, Mapping) and "role" in first and "content" in first:
+        return True
+    return has_content(first) and all(map(role_of, value))
+
+
+def messages_in(value: object) -> Any:
+    """The message list of a log, bare or under `messages`; None if the value is no log."""
+    messages = value.get("messages") if isinstance(value, Mapping) else value
+    if hasattr(messages, "tolist"):  # from a pandas frame
+        messages = as_builtin(messages)
+    return messages if is_conversation(messages) else None
+
+
+def first_turn(messages: list[Any], where: str) -> Example:
+    """The first request, with the calls and the answer that it led to.
+
+    A rollout is given one request, so it cannot be held to what the user said later.
+    """
+    turn = _Turn()
+    for number, message in enumerate(messages, 1):
+        try:
+            parts = list(as_openai(message))
+            if turn.replied and parts[0]["role"] == "user":
+                break
+            for part in parts:
+                turn.add(part)
+        except ValueError as error:
+            raise BadInput(f"{where}, message {number}: {error}; mend or drop this log") from error
+    if not turn.request:
+        raise BadInput(f"{where}: no user message has any text; mend or drop this log")
+    calls = tuple(ExampleCall(**call) for call in turn.calls)
+    return Example(input="\n\n".join(turn.request), calls=calls, answer=turn.answer)
+
+
+class _Turn:
+    def __init__(self) -> None:
+        self.request: list[str] = []
+        self.calls: list[Json] = []
+        self.answer: str | None = None
+        self.replied = False
+        self._waiting: list[tuple[object, Json]] = []
+
+    def add(self, message: Json) -> None:
+        role, content = message["role"], message["content"]
+        if role == "user":
+            self.request += filter(None, [_text(content)])
+        elif role == "assistant":
+            if self.request:  # else a greeting
+                self._reply(message)
+        elif role == "tool":
+            result = _text(content) if _is_parts(content) else as_text(content or "")
+            self._result(message["tool_call_id"], result)
+
+    def _reply(self, message: Json) -> None:
+        calls = message["tool_calls"]
+        if not isinstance(calls, list | tuple):
+            raise ValueError("`tool_calls` is not a list")
+        text = _text(message["content"])
+        self.replied = True
+        self.answer = None if calls else text or self.answer  # text beside a call is narration
+        earlier, self._waiting = self._waiting, []
+        for entry in calls:
+            name, arguments = parse_call(entry)
+            call = {"name": name, "arguments": arguments}
+            self._waiting.append((call_id(entry), call))
+            if name == FINISH:
+                self.answer = as_text(arguments.get("message", text))
+            else:
+                self.calls.append(call)
+        # The Responses API gives each of several calls a message, and then their results.
+        self._waiting += [waiting for waiting in earlier if waiting[0] is not None]
+
+    def _result(self, answered: object, result: str) -> None:
+        for index, (waiting_id, call) in enumerate(self._waiting):
+            if answered is None or waiting_id in (None, answered):
+                call["result"] = result
+                del self._waiting[index]
+                return
+        if self.request:
+            raise ValueError(f"the result for {one_line(answered, 40)!r} answers no call")
+
+
+def _is_parts(content: object) -> bool:
+    return (
+        isinstance(content, list)
+        and bool(content)
+        and all(isinstance(part, Mapping) and part.get("type") == "text" for part in content)
+    )
+
+
+def _text(content: object) -> str:
+    parts = content if isinstance(content, list | tuple) else [content]
+    return "\n".join(filter(None, map(_part_text, parts))).strip()
+
+
+def _part_text(part: object) -> str:
+    if part is None or isinstance(part, str):
+        return part or ""
+    if not isinstance(part, Mapping):
+        return as_text(part)
+    if part.get("type") in _UNSPOKEN_PARTS or part.get("thought") is True:
+        return ""
+    text = part.get("refusal") or part.get("text")
+    if not isinstance(text, str):  # without its image, a request would be another request
+        raise ValueError(f"a content part of type {one_line(part.get('type'), 40)!r} is not text")
+    return text

@@ -1,0 +1,134 @@
+"""One loader for bundled tasks and users' own."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.machinery import ModuleSpec
+from importlib.util import cache_from_source, module_from_spec, spec_from_file_location
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harness_search.common.data import digest
+from harness_search.common.errors import BadInput, HarnessSearchError, describe
+from harness_search.common.paths import BUNDLED, PACKAGE
+from harness_search.task.task import Task
+
+DEFAULT_INSTRUCTIONS = "Answer the request. Reply with the answer alone."
+
+_helpers: dict[Path, dict[str, tuple[Path, bytes]]] = {}
+"""By a task's folder, the modules that it imported from there, with their files and source."""
+
+
+def bundled_tasks() -> dict[str, Path]:
+    return {file.parent.name: file for file in sorted(BUNDLED.glob("tasks/*/task.py"))}
+
+
+def load_task(
+    source: str | PathLike[str] | Task,
+    *,
+    instructions: str | None = None,
+    case_seed: int | None = None,
+    agent: str | None = None,
+    **options: Any,
+) -> Task:
+    """Load a bundled name, a Python file or folder that defines `task`, or a cases file.
+
+    Where `task` is a function that returns a Task, it is given the options.
+    """
+    task = source if isinstance(source, Task) else _load(str(source), options)
+    if instructions is not None:
+        task = replace(task, instructions=instructions)
+    if agent is not None:
+        task = replace(task, agent=agent)
+    if case_seed is not None:
+        if not callable(task.cases):
+            raise BadInput(f"the cases of {task.name} are not generated; leave out --case-seed")
+        task = replace(task, case_seed=case_seed)
+    return task
+
+
+def _load(source: str, options: dict[str, Any]) -> Task:
+    path = Path(source if Path(source).exists() else source.partition("?")[0])  # `?sheet=May`
+    file = path / "task.py" if path.is_dir() else path
+    if not file.is_file() and source in bundled_tasks():
+        file = bundled_tasks()[source]
+    if not file.is_file() and not source.startswith("hf://"):
+        raise BadInput(
+            f"there is no file {file}; name a cases file, a Python file or folder that defines "
+            f"`task`, or a bundled task ({', '.join(bundled_tasks())})"
+        )
+    if file.suffix == ".py":
+        return _from_python(file.resolve(), options)
+    if options:
+        raise BadInput(f"{source} is a cases file, which takes no task options")
+    return Task(DEFAULT_INSTRUCTIONS, source, name=path.stem, folder=Path.cwd())
+
+
+def _from_python(file: Path, options: dict[str, Any]) -> Task:
+    try:
+        task = getattr(_import(file), "task", None)
+        if callable(task):
+            known = inspect.signature(task).parameters
+            if unknown := options.keys() - known.keys():
+                raise BadInput(f"{file} has no option {min(unknown)!r}; it has {list(known)}")
+            task = task(**options)
+        elif options:
+            raise BadInput(f"{file} takes no task options")
+    except HarnessSearchError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        raise BadInput(f"fix {file}{''.join(lines[-1:])}: {describe(error)}") from error
+    if not isinstance(task, Task):
+        raise BadInput(f"{file} defines no task; add `task = hs.Task(...)`")
+    name = file.parent.name if file.stem == "task" else file.stem
+    return replace(task, name=name) if task.name == "task" else task
+
+
+def _import(file: Path) -> Any:
+    """Import the file within a package of its folder, so that two tasks' modules never clash."""
+    package = f"harness_search_task_{digest(str(file.parent))[:12]}"
+    if package not in sys.modules:
+        sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
+        sys.modules[package].__path__ = [str(file.parent)]
+        if file not in bundled_tasks().values():
+            sys.path.append(str(file.parent))  # `import helpers` works as in a script
+    name = f"{package}.{file.stem.replace('.', '_')}"
+    spec = spec_from_file_location(name, file)
+    assert spec is not None
+    module = sys.modules[name] = module_from_spec(spec)
+    # From the source each time: bytecode misses an edit made within the same second.
+    with _current_helpers(file.parent):
+        exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+@contextmanager
+def _current_helpers(folder: Path) -> Iterator[None]:
+    """Once one has been edited, all are imported again: scores are filed under today's source."""
+    known = _helpers.setdefault(folder, {})
+    if any(not file.is_file() or file.read_bytes() != old for file, old in known.values()):
+        while known:
+            name, (file, _) = known.popitem()
+            sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if parent in sys.modules:
+                vars(sys.modules[parent]).pop(child, None)
+            Path(cache_from_source(str(file))).unlink(missing_ok=True)
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        for name in sys.modules.keys() - before:
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            if folder in file.parents and _is_helper(file):
+                known[name] = file, file.read_bytes()
+
+
+def _is_helper(file: Path) -> bool:
+    return "site-packages" not in file.parts and PACKAGE not in file.parents

@@ -1,0 +1,190 @@
+"""The task's side of one rollout: its state, tools and grader."""
+
+import copy
+import queue
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from harness_search.common.data import Json, as_text
+from harness_search.common.errors import (
+    HarnessSearchError,
+    InvalidArguments,
+    Outage,
+    ToolError,
+    describe,
+)
+from harness_search.common.event_loop import resolve
+from harness_search.common.secrets import redact, secrets_in_environment
+from harness_search.task.case import Case
+from harness_search.task.exact import exact
+from harness_search.task.score import Call, Outcome, Score, as_score
+from harness_search.task.setup import set_up
+from harness_search.task.task import Solution, Task
+from harness_search.tools.outages import is_outage
+from harness_search.tools.results import read_result
+from harness_search.tools.toolset import Invoke, ToolContext, Toolset
+
+RECORDED = "Done."
+"""What the model is told of a call with side effects that was recorded and not made."""
+
+
+class Ungraded(Exception):
+    """The task's own `setup` or grader failed, so the rollout has no score."""
+
+
+class JudgeNeeded(HarnessSearchError):
+    """The grader asked a model where none may be paid for."""
+
+
+def no_judge(model: str, _prompt: str) -> str:
+    raise JudgeNeeded(f"the grader asks the judge {model}")
+
+
+class Session:
+    """Runs users' code on one thread of its own, so that a hang costs only this rollout.
+
+    It is one thread because state such as a database connection or a browser is bound to it.
+    """
+
+    def __init__(self, task: Task, case: Case, *, live: bool = False) -> None:
+        self.task, self.case = task, case
+        self.calls: list[Call] = []
+        self._live = live
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._jobs = queue.SimpleQueue()
+        self._opened = ExitStack()
+        self._tools: dict[str, tuple[Toolset, Invoke]] = {}
+
+    def __enter__(self) -> Self:
+        if not self._live:
+            for toolset in self.task.toolsets:
+                toolset.require_declared()
+        self._folder = tempfile.TemporaryDirectory(
+            "", "harness-search-", ignore_cleanup_errors=True
+        )
+        self.workspace = Path(self._folder.name)
+        self._start_thread()
+        try:
+            self._state = self._guarded("setup", self._open)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(Exception):  # the rollout is over; a failed teardown cannot change it
+            self._run(self._opened.close)
+        self._jobs.put(None)
+        self._folder.cleanup()
+
+    def call(self, name: str, arguments: Json) -> Call:
+        """Call one of the task's tools. Its failure is in `error`; an outage is raised."""
+        defaults = self.task.specs[name].defaults if name in self.task.specs else {}
+        try:
+            call = Call(name, arguments, self._invoke(name, arguments), defaults=defaults)
+        except Exception as error:
+            _raise_if_fatal(
+                error, f"the tool {name}", "or raise hs.ToolError if the call is at fault"
+            )
+            text = str(error) if isinstance(error, ToolError) else describe(error)
+            is_invalid = isinstance(error, InvalidArguments)
+            call = Call(name, arguments, error=text, is_invalid=is_invalid, defaults=defaults)
+        self.calls.append(call)
+        return call
+
+    def grade(self, answer: str, ask: Callable[[str, str], str] = no_judge) -> Score:
+        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask)
+        grader = self.task.grade or exact
+        return self._guarded("the grader", lambda: as_score(resolve(grader(self.case, outcome))))
+
+    def _invoke(self, name: str, arguments: Json) -> Any:
+        spec = self.task.specs.get(name)
+        if spec is None:
+            raise ToolError(f"There is no tool called {name}.")
+        toolset, invoke = self._tools[name]
+        if spec.side_effects:  # recorded or made, the call must pass the same test
+            self._run(lambda: toolset.validate(spec, copy.deepcopy(arguments)))
+            if not self._live:
+                return RECORDED
+        return self._run(lambda: read_result(invoke(name, copy.deepcopy(arguments))))
+
+    def _open(self) -> Any:
+        setup = self.task.setup
+        state = set_up(setup, self.case, self.workspace, self._opened) if setup else None
+        context = ToolContext(state, self.workspace)
+        for toolset in self.task.toolsets:
+            invoke = self._opened.enter_context(toolset.connect(context))
+            self._tools.update((spec.name, (toolset, invoke)) for spec in toolset.specs())
+        return state
+
+    def _guarded[T](self, what: str, job: Callable[[], T]) -> T:
+        try:
+            return self._run(job)
+        except Exception as error:
+            _raise_if_fatal(error, what, "and try again")
+            cause = f"{describe(error)}{_place(error)}"
+            raise Ungraded(f"{what} failed on case {self.case.id}: {cause}") from error
+
+    def _run[T](self, job: Callable[[], T]) -> T:
+        future: Future[T] = Future()
+        self._jobs.put((job, future))
+        if not wait([future], self.task.timeout_s).done:
+            self._jobs.put(None)  # a thread cannot be killed: leave it, and go on with another
+            self._jobs = queue.SimpleQueue()
+            self._start_thread()
+            raise TimeoutError(f"no result within the task's timeout_s of {self.task.timeout_s:g}")
+        return future.result()
+
+    def _start_thread(self) -> None:
+        threading.Thread(target=_work, args=[self._jobs], daemon=True).start()
+
+
+def _work(jobs: "queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]") -> None:
+    for job, future in iter(jobs.get, None):
+        try:
+            future.set_result(job())
+        except Exception as error:
+            future.set_exception(error)
+        except BaseException as error:  # such as `exit()`, which must not end the run
+            future.set_exception(RuntimeError(f"raised {error!r}"))
+
+
+def _place(error: Exception) -> str:
+    """The line of the user's own code that raised it, or that called what did."""
+    ours = str(Path(__file__).parents[1])
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith((ours, sys.prefix, sys.base_prefix, "<")):
+            return f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return ""
+
+
+def _raise_if_fatal(error: Exception, what: str, remedy: str) -> None:
+    """An outage ends the run: scored, it would pass for the model's mistake."""
+    if isinstance(error, HarnessSearchError):
+        raise error
+    if is_outage(error):
+        cause = redact(describe(error), secrets_in_environment())
+        raise Outage(
+            f"{what} could not reach a service: {cause}{_place(error)}; bring it back, {remedy}"
+        ) from error
+
+
+def play(task: Task, case: Case, solution: Solution) -> Score:
+    """Grade a scripted solution, with no model."""
+    with Session(task, case) as session:
+
+        def call(name: str, /, **arguments: Any) -> Any:
+            made = session.call(name, arguments)
+            if made.error is not None:
+                raise ToolError(made.error)
+            return made.result
+
+        answer = solution(case.input, call)
+        return session.grade("" if answer is None else as_text(answer))

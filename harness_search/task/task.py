@@ -1,0 +1,98 @@
+import inspect
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+from harness_search.common.errors import BadInput
+from harness_search.common.tool_names import NAME_PATTERN, RESERVED_TOOLS
+from harness_search.harness.schema import PARTS
+from harness_search.task.score import Grader
+from harness_search.tools.functions import FunctionTool
+from harness_search.tools.toolset import Toolset, ToolSpec
+
+AGENTS = ("built-in", "openhands")
+
+
+class CallTool(Protocol):
+    def __call__(self, name: str, /, **arguments: Any) -> Any:
+        """Return the tool's result, or raise ToolError."""
+
+
+type Solution = Callable[[str, CallTool], object]
+"""Solves a case from its input and the agent's tools, with no model. Returns the answer."""
+
+
+def _defining_folder() -> Path:
+    """The folder of the file that is calling `Task(...)`."""
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__") in (__name__, "dataclasses"):
+        frame = frame.f_back
+    file = frame.f_globals.get("__file__") if frame else None
+    return Path(file).resolve().parent if file else Path.cwd()
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A workflow: instructions, cases, tools and a grader."""
+
+    instructions: str
+    cases: Any
+    """A path, `hf://...`, a list of dicts, a `datasets.Dataset`, or a function of a seed."""
+    tools: Sequence[Callable[..., Any] | Toolset] = ()
+    grade: Grader | None = None
+    _: KW_ONLY
+    setup: Callable[..., Any] | None = None
+    """`setup(case)` or `setup(case, workspace)` returns or yields a rollout's state."""
+    reference: Solution | None = None
+    teacher: Any = None
+    """Logs of an agent that does the workflow well: a path, or OpenAI-style message lists."""
+    locked: Sequence[str] = ()
+    """Parts of the harness that no edit may touch."""
+    agent: str = "built-in"
+    """Who owns the loop and runs the tools: one of `AGENTS`."""
+    max_steps: int = 100
+    timeout_s: float = 300.0
+    """For one call of a tool, `setup` or the grader."""
+    name: str = "task"
+    case_seed: int = 0
+    folder: Path = field(default_factory=_defining_folder)
+    """Relative paths start here."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.instructions, str):
+            raise BadInput("a task's instructions must be text")
+        if not isinstance(self.tools, list | tuple):
+            raise BadInput("a task's tools must be a list, as in tools=[find_order]")
+        for name in ("grade", "setup", "reference"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise BadInput(f"a task's {name} must be a function")
+        if unknown := set(self.locked) - set(PARTS):
+            raise BadInput(f"cannot lock {sorted(unknown)}; the parts are {', '.join(PARTS)}")
+        if self.agent not in AGENTS:
+            raise BadInput(f"there is no agent {self.agent!r}: choose from {', '.join(AGENTS)}")
+        if self.max_steps < 1 or self.timeout_s <= 0:
+            raise BadInput("a task's max_steps and timeout_s must be positive")
+
+    @cached_property
+    def toolsets(self) -> tuple[Toolset, ...]:
+        marked = (t if isinstance(t, Toolset) else FunctionTool(t) for t in self.tools)
+        stateful = self.setup is not None
+        return tuple(
+            t.prepare(stateful=stateful) if isinstance(t, FunctionTool) else t for t in marked
+        )
+
+    @cached_property
+    def specs(self) -> dict[str, ToolSpec]:
+        specs = [spec for toolset in self.toolsets for spec in toolset.specs()]
+        for name, count in Counter(spec.name for spec in specs).items():
+            if count > 1:
+                raise BadInput(f"{count} tools are called {name!r}; rename all but one")
+            if name in RESERVED_TOOLS:
+                raise BadInput(f"the tool name {name!r} is the runtime's own; rename the tool")
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise BadInput(f"rename the tool {name!r}: use up to 64 letters, digits, _ and -")
+        return {spec.name: spec for spec in specs}

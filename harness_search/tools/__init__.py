@@ -1,0 +1,1 @@
+"""Tools: typed functions, MCP servers and the workspace."""

@@ -1,0 +1,74 @@
+"""What a tool is. Functions, MCP servers and the workspace are all toolsets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness_search.common.data import Json
+from harness_search.common.errors import InvalidArguments
+from harness_search.common.json_schema import violation
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+    """A JSON schema of type object."""
+    side_effects: bool | None = None
+    """If True, a measurement records the call and does not make it. None if nobody has said."""
+
+    @property
+    def is_harmless(self) -> bool:
+        """It was declared safe to call with any arguments, any number of times."""
+        return self.side_effects is False
+
+    @property
+    def defaults(self) -> Json:
+        properties = self.parameters.get("properties", {}).items()
+        return {k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v}
+
+    def check(self, arguments: Json) -> None:
+        """Raise InvalidArguments unless they fit the schema."""
+        if problem := violation(self.parameters, arguments, formats=True):
+            raise InvalidArguments(f"Invalid arguments: {problem}")
+
+    def as_function(self) -> Json:
+        """What a model is told of it, in OpenAI's form."""
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What one rollout's tools share."""
+
+    state: Any
+    """What the task's `setup` returned."""
+    workspace: Path
+
+
+type Invoke = Callable[[str, Json], Any]
+"""Calls a tool by name. It may return an awaitable, and raises if the call failed."""
+
+
+class Toolset(ABC):
+    returns_text = False
+    """Whether every result is a str, even one that spells out JSON."""
+
+    @abstractmethod
+    def specs(self) -> Sequence[ToolSpec]:
+        """The tools, the same for every case. Raises BadInput or Outage if they cannot run."""
+
+    @abstractmethod
+    def connect(self, context: ToolContext) -> AbstractContextManager[Invoke]:
+        """Open the tools for one rollout. Entry, calls and exit happen on one thread."""
+
+    def validate(self, spec: ToolSpec, arguments: Json) -> None:
+        """Raise InvalidArguments if the tool would refuse them. The tool does not run."""
+        spec.check(arguments)
+
+    def require_declared(self) -> None:  # noqa: B027
+        """Raise BadInput if a measurement cannot tell which of these tools it may run."""

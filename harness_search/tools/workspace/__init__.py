@@ -1,0 +1,1 @@
+"""A shell, a file editor and a browser for each rollout."""

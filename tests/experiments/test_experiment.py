@@ -1,0 +1,282 @@
+import json
+import re
+
+import pytest
+import shop
+from filelock import FileLock
+from scripted import call, error, finish, last
+
+import harness_search as hs
+from harness_search.api.probes import idle, reference, run_probe
+from harness_search.cli import main
+from harness_search.common.paths import BUNDLED
+from harness_search.experiments.diversity import diversity, reference_routes
+from harness_search.experiments.plan import bundled_experiments, read_plan
+from harness_search.task.inputs.cases import load_cases
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+TASK = """
+import shop
+import harness_search as hs
+
+def task(held_out=False):
+    rows = [
+        {"input": f"Where is order A{n}?", "expected": shop.STATUSES[n % 3], "split": split}
+        for split, numbers in {
+            "train": [100, 102, 103],
+            "val": [105, 106],
+            "test": [301, 303] if held_out else [201, 202, 204, 205, 208, 210, 211, 213, 207, 218],
+        }.items()
+        for n in numbers
+    ]
+    return hs.Task(shop.task.instructions, rows, shop.task.tools)
+"""
+PLAN = {
+    "version": "1",
+    "title": '"Shop"',
+    "tasks": '["orders.py"]',
+    "models": '["small"]',
+    "baseline": '"big"',
+    "search": "{ budget_usd = 0.05, max_rollouts = 16 }",
+}
+
+
+def big_model(request):
+    if status := re.search(r'"status": "(\w+)', last(request)):
+        return finish(status[1])
+    return call("find_order", order_id=re.search(r"A\d+", last(request))[0])
+
+
+@pytest.fixture
+def plan(server, in_tmp):
+    scripts = {"small": shop.small_model, "dull": lambda _: finish("lost"), "big": big_model}
+    entry = '[{0}]\nname = "{0}"\nbase_url = "{1}"\nprice = [1, 2]\nsettings.max_tokens = 50\n'
+    for name, script in (scripts | {"meta": shop.meta_model}).items():
+        server.model(name, script)
+    models = "".join(entry.format(name, server.url) for name in server.scripts)
+    (in_tmp / "models.toml").write_text(models)
+    (in_tmp / "orders.py").write_text(TASK)
+
+    def write(**changes):
+        lines = (f"{key} = {value}\n" for key, value in (PLAN | changes).items())
+        (in_tmp / "plan.toml").write_text("".join(lines))
+        return "plan.toml"
+
+    return write
+
+
+def rows(result, title):
+    (table,) = (table for table in result.tables if table.title == title)
+    return [dict(zip(table.columns, row, strict=True)) for row in table.rows]
+
+
+def asked_about(server, model, order):
+    """The first requests of rollouts on the starting harness."""
+    starts = [r for r in server.sent_to(model) if len(r["messages"]) == 2 and len(r["tools"]) > 2]
+    return sum(order in last(request) for request in starts)
+
+
+def test_searches_share_their_measurements_and_a_repeat_is_free(plan, server, in_tmp):
+    file = plan(searches=2, trials=2, tables='["main", "edits", "ablation", "ability"]')
+    result = hs.experiment(file, budget_usd=1)
+
+    (scores,) = rows(result, "Test scores")
+    assert [scores[name] for name in ("cases", "start", "adapted", "baseline")] == [10, 10, 90, 100]
+    (claims,) = rows(result, "Gain and remaining gap")
+    assert (claims["improved"], claims["gap closed"]) == ("yes", "not shown")
+    assert claims["against baseline"].startswith("-10.0 (")
+    assert rows(result, "Base ability and gain")[0]["gain"] == 80
+    (edit,) = rows(result, "Ablation")
+    assert (edit["without it"], edit["it adds"]) == (10, claims["gain"])
+    assert [r for r in rows(result, "Failure classes and kinds of edit") if r["edits"]] == [
+        {"failure class": edit["class"], "edits": 1, "context": 1, "tools": 1, "orchestration": 0}
+    ]
+    assert asked_about(server, "small", "A201") == asked_about(server, "big", "A201") == 2
+    assert asked_about(server, "big", "A10") == 0
+    assert result.spent_usd == pytest.approx(server.billed_usd)
+
+    stored = json.loads((in_tmp / "runs/plan/experiment.json").read_text())
+    assert (stored["version"], stored["chosen"]) == (1, ["orders/small/search-1"])
+    assert stored["margin"] == 0.05
+    assert stored["tables"][1]["rows"] == [list(scores.values())]
+    search = json.loads((in_tmp / "runs/plan/orders/small/search-2/result.json").read_text())
+    assert (search["after"], search["measurements"]["baseline"]["accuracy"]["value"]) == (0.9, 1)
+
+    sent = len(server.requests)
+    assert hs.experiment(file, budget_usd=result.spent_usd).tables == result.tables
+    assert len(server.requests) == sent
+
+
+def test_the_budget_holds_across_runs_and_resumes(plan, server):
+    file = plan(searches=2, search="{ budget_usd = 0.008 }", cases="{ test = 4 }")
+    stops, budget = [], 0.003
+    while True:
+        try:
+            result = hs.experiment(file, budget_usd=budget)
+            break
+        except hs.BudgetExhausted as stop:
+            assert stop.spent_usd == pytest.approx(server.billed_usd)
+            assert server.billed_usd <= budget
+            assert stop.run_dir == "runs/plan"
+            stops.append(str(stop))
+            budget += 0.003
+    assert result.spent_usd == pytest.approx(server.billed_usd)
+    assert server.billed_usd <= budget
+    for purpose in ("next call of orders/big/eval", "$0.008 of orders/small/search-2"):
+        assert any(purpose in stop for stop in stops), stops
+    assert asked_about(server, "big", "A2") == 4
+
+
+def test_the_search_is_chosen_on_validation_and_not_on_test(plan, server):
+    """The first search's rule is the better on test cases, and the second's on validation."""
+
+    def meta(request):
+        return shop.submit({"op": "change_rules", "add": ["red" if next(turn) else "blue"]})
+
+    def small(request):
+        prompt = request["messages"][0]["content"]
+        order = int(re.search(r"A(\d+)", request["messages"][1]["content"])[1])
+        knows = ("red" in prompt.split() and order != 106) or (
+            "blue" in prompt.split() and order < 200
+        )
+        return finish(shop.STATUSES[order % 3] if knows else "unknown")
+
+    turn = iter([True, False])
+    server.model("meta", meta)
+    server.model("small", small)
+    search = '{ strategy = "pareto", max_rollouts = 10, budget_usd = 0.5 }'
+    result = hs.experiment(plan(searches=2, meta_model='"meta"', search=search), budget_usd=2)
+    assert result.chosen == ["orders/small/search-2"]
+    (scores,) = rows(result, "Test scores")
+    assert (scores["adapted"], scores["mean"], scores["range"]) == (0, 50, "0.0 to 100.0")
+
+
+def test_the_tables_that_the_paper_lacks(plan, server, in_tmp):
+    file = plan(
+        models='["small", "dull"]',
+        cases="{ test = 3 }",
+        search="{ budget_usd = 0.05, max_rollouts = 12 }",
+        tables='["held-out", "transfer", "variants", "controls", "diversity"]',
+        variants='{ few = { train = 1, only = ["hooks"] } }',
+    )
+    estimate = rows(hs.experiment(file, dry_run=True), "Estimate")
+    assert not server.requests
+    assert not (in_tmp / "runs").exists()
+    # Three test cases: start, twice; two chosen and one borrowed. Two held out: start and chosen.
+    assert [row["measured rollouts"] for row in estimate] == [19, 19, 11]
+
+    result = hs.experiment(file, budget_usd=1)
+    small, dull = rows(result, "Held-out templates")
+    assert (small["start"], small["adapted"], small["baseline"], dull["adapted"]) == (
+        0,
+        100,
+        100,
+        0,
+    )
+    borrowing, lending = rows(result, "Transfer")
+    assert (borrowing["model"], borrowing["harness of"]) == ("small", "dull")
+    assert lending["against start"].startswith("+0.0")
+    main_search, few, *_ = rows(result, "Variants")
+    assert (main_search["train cases"], few["train cases"]) == (3, 1)
+    assert few["score"] < main_search["score"]
+    assert (in_tmp / "runs/plan/orders/small/variants/few/search-1/result.json").exists()
+    assert rows(result, "Controls")[0]["start run again"].startswith("+0.0")
+    assert asked_about(server, "dull", "A2") == 2 * 3
+    assert rows(result, "Diversity of tool sequences")[0]["baseline's diversity"] == 0
+
+
+def test_the_command_prints_tables_and_says_how_to_resume(plan, server, capfd):
+    file = plan(cases="{ test = 2 }", tokens_per_rollout="[1000, 100]", title='"[red]Shop"')
+    assert main(["experiment", file, "--dry-run"]) == 0
+    assert "Estimated cost: $0.0572." in capfd.readouterr().out  # a search, and six rollouts
+
+    server.model("big", lambda _: error(401))
+    assert main(["experiment", file, "--budget-usd", "1", "--json"]) == 1
+    assert json.loads(capfd.readouterr().out)["run_dir"] == "runs/plan"
+    assert not server.sent_to("small")
+
+    server.model("big", big_model)
+    assert main(["experiment", file, "--budget-usd", "1", "--workers", "1"]) == 0
+    shown = capfd.readouterr().out
+    assert shown.startswith("[red]Shop")
+    assert re.search(r"orders +small +2 .* 100\.0", shown)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"version": "2"}, "version = 1"),
+        ({"title": "["}, "fix .*plan.toml"),
+        ({"title": "[" * 20_000}, "fix .*plan.toml"),
+        ({"title": repr("x" * 100_000)}, "over the limit"),
+        ({"serches": "3"}, "serches"),
+        ({"searches": "0"}, "searches"),
+        ({"budget_usd": "nan"}, "budget_usd"),
+        ({"tables": '["mian"]'}, "tables"),
+        ({"tables": '["transfer"]'}, "two models"),
+        ({"tables": '["variants"]'}, "variants.NAME"),
+        ({"models": '["big"]'}, "share the folder 'big'"),
+        ({"tasks": '["orders.py", "other/Orders"]'}, "share the folder 'orders'"),
+        ({"tasks": '[{ task = "orders.py", name = "../up" }]'}, "tasks.0.name"),
+        ({"tasks": '["orders.py", "absent"]'}, "no file .*absent"),
+        ({"tasks": '["support"]', "tables": '["held-out"]'}, "takes no task options"),
+        ({"search": '{ only = ["mood"] }'}, "mood"),
+        ({"search": '{ proposer = "meta" }'}, "meta_model"),
+        ({"models": '["openai/unlisted"]'}, "no known price"),
+        ({}, "small is billed; give --budget-usd"),
+    ],
+)
+def test_a_bad_file_is_refused_before_any_call(plan, server, in_tmp, changes, message):
+    with pytest.raises(hs.BadInput, match=message):
+        hs.experiment(plan(**changes))
+    assert not server.requests
+    assert not (in_tmp / "runs").exists()
+
+
+def test_a_task_py_is_named_after_its_folder(plan, in_tmp):
+    file = plan(tasks='["refunds/task.py", "orders/task.py", "mine/other.py", "task.py"]')
+    labels = [task.label for task in read_plan(in_tmp / file).tasks]
+    assert labels == ["refunds", "orders", "other", "task"]
+
+
+def test_two_commands_cannot_share_a_budget(plan, in_tmp):
+    with FileLock(in_tmp / "lock"), pytest.raises(hs.BadInput, match="another command"):
+        hs.experiment(plan(), budget_usd=1, run_dir=in_tmp)
+
+
+def test_diversity_is_over_tool_names_and_not_their_letters():
+    assert diversity([["find", "pay"], ["find", "pay", "finish"]]) == 0
+    assert diversity([["find", "pay"], ["find", "pan"], []]) == pytest.approx((0.5 + 1 + 1) / 3)
+    assert diversity([["find"]]) is None
+
+
+def test_every_shipped_experiment_has_a_small_version_that_is_free():
+    files = bundled_experiments()
+    full = [name for name in files if not name.endswith("-small")]
+    assert {"rq1", "rq2", "rq3", "rq4", "held-out", "train-size", "transfer", "controls"} < {*full}
+    for name in full:
+        assert read_plan(files[name]).tables == read_plan(files[f"{name}-small"]).tables
+        assert hs.experiment(f"{name}-small", dry_run=True).estimate_usd == 0
+
+
+def test_rq1_follows_the_papers_protocol():
+    *small, baseline = rows(hs.experiment("rq1", dry_run=True), "Estimate")
+    assert [(row["searches"], row["their $, at most"]) for row in small] == [(21, 420)] * 3
+    assert baseline["measured rollouts"] == 3 * (6 * 60 + 30)
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "expected"),
+    [
+        ("status.py", {}, 0),
+        ("desk.py", {"templates": 1}, 0),
+        ("desk.py", {"templates": 3}, 0.8),
+        ("desk.py", {"templates": 6}, 0.9),
+    ],
+)
+def test_the_small_workflows_are_solvable_and_differ_in_diversity(file, options, expected):
+    task = hs.load_task(BUNDLED / "experiments/workflows" / file, **options)
+    cases = [case for case in load_cases(task) if case.split == "test"]
+    assert [run_probe(agent(task, cases)).mean for agent in (idle, reference)] == [0, 1]
+    assert diversity(reference_routes(task, cases)) == pytest.approx(expected)

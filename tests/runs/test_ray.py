@@ -1,0 +1,199 @@
+import pickle
+import runpy
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import replace
+
+import pytest
+import shop
+from scripted import Raw, Server
+
+import harness_search as hs
+from harness_search.runs import executors
+from harness_search.runs.ray.task_bundle import TaskBundle
+from harness_search.task.inputs.cases import load_cases
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+KEY = "SHOP_NODE"
+MAX_TOKENS = 256
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Two nodes of one CPU. Each has its name as its key, so the server sees who is calling."""
+    with tempfile.TemporaryDirectory(prefix="ray") as folder:  # short, as it holds sockets
+        environment = {
+            # Binds to loopback. Otherwise Ray finds its address by a route to a public server.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # as the product sets before it imports Ray
+            "RAY_worker_niceness": "0",  # on a busy machine a niced worker never gets to start
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_TMPDIR": folder,
+        }
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        import ray
+        from ray._private import node, ray_constants
+        from ray.cluster_utils import Cluster
+
+        assert not ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported before its settings"
+        # That process asks the clouds' metadata services where it is, even with the dashboard
+        # and usage statistics off.
+        monkeypatch.setattr(node.Node, "start_api_server", lambda *_, **__: None)
+        options = {
+            "node_ip_address": "127.0.0.1",
+            "resources": {"TPU": 0},  # looking for one can also ask a metadata service
+            "include_dashboard": False,
+            "include_log_monitor": False,
+            "no_monitor": True,
+        }
+        config = {
+            "enable_metrics_collection": False,
+            "health_check_initial_delay_ms": 0,
+            "health_check_period_ms": 500,
+        }
+        nodes = Cluster()
+        try:
+            monkeypatch.setenv(KEY, "head")
+            nodes.add_node(**options, _system_config=config)
+            monkeypatch.setenv(KEY, "second")
+            nodes.add_node(**options)
+            monkeypatch.setenv(KEY, "driver")
+            monkeypatch.setenv("RAY_ADDRESS", nodes.address)
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+def callers(server):
+    return {request["_key"].removeprefix("Bearer ") for request in server.sent_to("small")}
+
+
+def small(server, script=shop.small_model, *, nodes=2):
+    """Its replies after the first wait until all nodes have called, so none misses the run."""
+    all_called = threading.Event()
+
+    def reply(request):
+        if len(callers(server)) == nodes:
+            all_called.set()
+        if len(server.requests) > 1:
+            all_called.wait(120)
+        return script(request)
+
+    return server.model("small", reply, api_key_env=KEY, settings={"max_tokens": MAX_TOKENS})
+
+
+def search(task, server, model, executor):
+    meta = server.model("meta", shop.meta_model)
+    limits = {"limit": 12, "max_rollouts": 90, "workers": 4}
+    run = hs.optimize(
+        task, model=model, meta_model=meta, strategy="pareto", executor=executor, **limits
+    )
+    scores = {name: one.scores for name, one in run.measurements.items()}
+    return (run.best, run.rollouts, run.stop_reason, scores), run
+
+
+@pytest.mark.ray
+def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(cluster):
+    with Server() as here:
+        expected, local = search(shop.__file__, here, small(here, nodes=1), "local")
+    assert local.after > local.before and callers(here) == {"driver"}
+
+    with Server() as server:
+        found, run = search(shop.__file__, server, small(server), "ray")
+    assert found == expected and callers(server) == {"head", "second"}
+    assert len(server.requests) == len(here.requests)
+    assert run.spent_usd == pytest.approx(server.billed_usd) == local.spent_usd
+
+    with Server() as server, pytest.raises(hs.BudgetExhausted) as stop:
+        limits = {"budget_usd": 0.008, "workers": 4, "split": "all"}
+        hs.evaluate(shop.__file__, model=small(server), executor="ray", **limits)
+    assert callers(server) == {"head", "second"} and 0.005 < server.billed_usd <= 0.008
+    assert stop.value.spent_usd == pytest.approx(server.billed_usd)
+
+    lost, over = [], threading.Event()
+
+    def fatal_halfway(request):
+        if request["_key"].endswith("second") and len(server.requests) > len(here.requests) / 2:
+            with server.lock:
+                lost.append(request)
+                first = len(lost) == 1
+            if first:
+                cluster.remove_node(*cluster.worker_nodes, allow_graceful=False)
+            over.wait(120)
+            return Raw(None)
+        return shop.small_model(request)
+
+    in_main = runpy.run_path(shop.__file__, run_name="__main__")["task"]
+    with Server() as server:
+        found, run = search(in_main, server, small(server, fatal_halfway), "ray")
+        over.set()
+    assert found == expected and lost
+    assert len(server.requests) == len(here.requests) + len(lost)
+    assert server.billed_usd == pytest.approx(local.spent_usd)
+    assert run.spent_usd - server.billed_usd > len(lost) * MAX_TOKENS * 2 / 1e6
+
+
+def test_without_ray_the_error_says_how_to_install_it(server, monkeypatch, in_tmp):
+    monkeypatch.setattr(executors, "find_spec", lambda name: None)
+    model = server.model("small", shop.small_model)
+    with pytest.raises(hs.BadInput, match=r"pip install 'harness-search\[ray\]'"):
+        hs.evaluate(shop.task, model=model, executor="ray")
+    with pytest.raises(hs.BadInput, match="choose from local, ray"):
+        hs.evaluate(shop.task, model=model, executor="slurm")
+    assert not any(in_tmp.iterdir())
+
+
+CALL_THERE = """
+import pickle, sys
+from harness_search.task.session import Session
+parcel, case = pickle.load(sys.stdin.buffer)
+with Session(parcel.open(), case) as session:
+    call = session.call("note", {})
+    print(call.error or call.text)
+"""
+BY_PATH = """
+import threading
+import harness_search as hs
+
+lock, seen = threading.Lock(), ["start"]
+
+def history() -> str:
+    return " ".join(seen)
+
+def task(word="default"):
+    def note() -> str:
+        with lock:
+            seen.append(word)
+        return history()
+
+    server = hs.MCP(server=hs.MCP.build_server("notes", [note]))
+    return hs.Task("Help.", [{"input": "a", "expected": "b"}], [server])
+"""
+
+
+@pytest.fixture
+def by_path(in_tmp):
+    (in_tmp / "notes.py").write_text(BY_PATH)
+    return hs.load_task(in_tmp / "notes.py", word="chosen")
+
+
+def test_a_task_arrives_with_its_options_its_shared_state_and_a_server_in_use(by_path):
+    assert list(by_path.specs) == ["note"]
+    sent = pickle.dumps((TaskBundle.of(by_path), load_cases(by_path)[0]))
+    done = subprocess.run([sys.executable, "-c", CALL_THERE], input=sent, capture_output=True)
+    assert done.stdout.decode().strip() == "start chosen", done.stderr.decode()
+
+
+def test_a_stale_file_and_what_cannot_be_sent_are_named(by_path, in_tmp):
+    parcel, lock = TaskBundle.of(by_path), threading.Lock()
+    (in_tmp / "notes.py").write_text(BY_PATH + "# changed")
+    with pytest.raises(hs.BadInput, match=r"notes\.py is missing or differs"):
+        parcel.open()
+    with pytest.raises(hs.BadInput, match=r"cannot send notes .*lock"):
+        TaskBundle.of(replace(by_path, grade=lambda case, outcome: lock.locked()))

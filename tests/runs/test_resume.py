@@ -1,0 +1,109 @@
+import random
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import shop
+from forked import without_ids
+from scripted import error, finish
+
+import harness_search as hs
+from harness_search.runs.fingerprint import fingerprint
+from harness_search.runs.journal import Journal
+from harness_search.runs.results import Incomplete
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+
+def test_repeating_a_finished_search_calls_no_model_and_still_counts_its_cost(server):
+    small = server.model("small", shop.small_model)
+    first = hs.optimize(shop.task, model=small, run_dir="run", limit=10)
+    sent = len(server.requests)
+    again = hs.optimize(shop.task, model=small, run_dir="run", limit=10)
+    assert len(server.requests) == sent
+    assert (again.best, again.rollouts, again.after) == (first.best, first.rollouts, first.after)
+    assert again.spent_usd == pytest.approx(server.billed_usd)
+
+
+def test_a_higher_limit_continues_the_search_where_it_stopped(server):
+    models = {
+        "model": server.model("small", shop.small_model),
+        "meta_model": server.model("meta", shop.meta_model),
+    }
+    settings = {"limit": 8, "strategy": "pareto", **models}
+    stopped = hs.optimize(shop.task, max_rollouts=28, run_dir="run", **settings)
+    resumed = hs.optimize(shop.task, max_rollouts=60, run_dir="run", **settings)
+    assert stopped.best == hs.Harness() and resumed.best.rules == ("Use find_order.",)
+    assert max(Counter(map(without_ids, server.sent_to("small"))).values()) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"instructions": "Other."}, "instructions"),
+        ({"cases": [*shop.CASES[1:], shop.CASES[0] | {"expected": "x"}]}, "cases"),
+    ],
+)
+def test_a_changed_task_is_refused_under_an_old_folder(server, change, named):
+    small = server.model("small", shop.small_model)
+    hs.evaluate(shop.task, model=small, run_dir="run", limit=2)
+    with pytest.raises(hs.BadInput, match=f"other {named};"):
+        hs.evaluate(replace(shop.task, **change), model=small, run_dir="run", limit=2)
+    with pytest.raises(hs.BadInput, match="other model"):
+        hs.evaluate(shop.task, model=replace(small, name="large"), run_dir="run", limit=2)
+
+
+def test_a_fingerprint_does_not_depend_on_where_objects_lie_in_memory():
+    clients = [object() for _ in range(30)]
+    task = hs.Task("Answer.", [], grade=partial(max, *clients))
+    dice, litter, found = random.Random(0), [], set()
+    for _ in range(300):
+        litter += [[].__len__ for _ in range(dice.randrange(300))]
+        litter = dice.sample(litter, len(litter) * 2 // 3)
+        found.add(fingerprint(task, [])["grader"])
+    assert len(found) == 1
+
+
+def test_an_outage_is_not_scored_and_a_resume_pays_only_for_the_rest(server):
+    def flaky(request):
+        return error(401) if len(server.requests) == 5 else finish("lost")
+
+    settings = {
+        "model": server.model("small", flaky),
+        "run_dir": "run",
+        "split": "all",
+        "workers": 1,
+    }
+    with pytest.raises(hs.Outage):
+        hs.evaluate(shop.task, **settings)
+    assert hs.evaluate(shop.task, **settings).accuracy == pytest.approx(1 / 3)
+    assert len(server.requests) == 61
+
+
+def test_a_grader_that_fails_on_one_case_leaves_it_out_and_is_asked_again(server):
+    broken = {"Where is order A100?"}
+
+    def grade(case, outcome):
+        assert case.input not in broken, "no such row"
+        return True
+
+    task = replace(shop.task, grade=grade)
+    settings = {"model": server.model("small", shop.small_model), "run_dir": "run", "split": "all"}
+    with pytest.raises(Incomplete, match=r"no such row.*test_resume.py, line") as stop:
+        hs.evaluate(task, **settings)
+    assert (stop.value.result.accuracy, stop.value.result.cases) == (1, 59)
+    broken.clear()
+    assert hs.evaluate(task, **settings).cases == len(server.requests) == 60
+
+
+def test_two_commands_cannot_share_a_folder(in_tmp):
+    with Journal(in_tmp), pytest.raises(hs.BadInput, match="another command"), Journal(in_tmp):
+        pass
+
+
+def test_trials_are_separate_draws(server):
+    result = hs.evaluate(
+        shop.task, model=server.model("small", shop.small_model), limit=4, trials=3
+    )
+    assert (result.cases, result.rollouts, len(server.requests)) == (4, 12, 12)
