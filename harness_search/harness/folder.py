@@ -125,7 +125,7 @@ def read(path: Path) -> Json:
 
 
 def _refuse_misnamed(folder: Path) -> None:
-    """A part under a near miss of its name would be left out without a word."""
+    """A misspelt file or folder would be ignored in silence."""
     for entry in sorted(folder.iterdir()):
         name = entry.name.casefold()
         if entry.is_dir():

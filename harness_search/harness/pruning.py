@@ -8,7 +8,7 @@ from harness_search.harness.schema import TOOL_FIELDS, Harness
 
 
 def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
-    """The harness without what refers to tools that it lacks. A sound one is returned as it is."""
+    """The harness without what refers to tools that it lacks. One that lacks none is unchanged."""
     known = {*task_tools, *harness.code.tools, *harness.subagents, *RESERVED_TOOLS}
     if all(known.issuperset(names) for _, names in harness.tool_names()):
         return harness
@@ -16,8 +16,8 @@ def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
     def only_known(names: Collection[str]) -> list[str]:
         return [name for name in names if name in known]
 
-    def mended(rule: Json) -> Json | None:
-        """None for a hook or stage that has lost its subject."""
+    def pruned_rule(rule: Json) -> Json | None:
+        """None for a hook or stage that has lost all its tools."""
         if "tool" in rule and rule["tool"] not in known:
             return None
         lists = [field for field in (*TOOL_FIELDS, "until") if field != "tool" and rule.get(field)]
@@ -27,9 +27,11 @@ def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
     content = harness.model_dump()
     tools = content["tools"]
     tools["allow"] = tools["allow"] and only_known(tools["allow"])
-    tools["stages"] = list(filter(None, map(mended, tools["stages"])))
+    tools["stages"] = list(filter(None, map(pruned_rule, tools["stages"])))
     tools["descriptions"] = {k: text for k, text in tools["descriptions"].items() if k in known}
-    content["hooks"] = {k: kept for k, hook in content["hooks"].items() if (kept := mended(hook))}
+    content["hooks"] = {
+        k: kept for k, hook in content["hooks"].items() if (kept := pruned_rule(hook))
+    }
     content["examples"] = [
         example for example in harness.examples if all(c.name in known for c in example.calls)
     ]
