@@ -159,7 +159,6 @@ def record_stored(folder, server):
     seen["hashes"] = {str(f.parent): hs.Harness.load(f).hash for f in Path().rglob("harness.yaml")}
     Path("seen.json").write_text(json.dumps(seen, sort_keys=True) + "\n")
     Path("models.toml").unlink()
-    Path("ruff.toml").write_text('exclude = ["*"] # these files stay as the release wrote them\n')
     remove_paths(folder)
 
 
