@@ -121,9 +121,14 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def do_GET(self):
+        self.reply(error(404, "no such route"))
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        response = self.server.respond(request | {"_key": self.headers.get("Authorization")})
+        self.reply(self.server.respond(request | {"_key": self.headers.get("Authorization")}))
+
+    def reply(self, response):
         if response.status is None:
             self.close_connection = True
             return

@@ -91,6 +91,10 @@ class Endpoint:
         self.has_answered = True
         if reply.refusal:
             return reply
+        billed_usd = reply.usage.cost_usd or 0.0
+        if self._template.should_resend(request, sent):
+            message = f"{self.model.label} was slow to show its chat template; try again"
+            raise CallFailed(message, "passing", billed_usd=billed_usd)
         watched = self.model.check_truncation and not self._local and not reply.is_estimated
         if watched and self._truncation.is_cut(request, reply.usage.input_tokens):
             raise CallFailed(
@@ -98,9 +102,9 @@ class Endpoint:
                 f"{reply.usage.input_tokens} tokens of about "
                 f"{estimated_usage(request, 0).input_tokens}; {CONTEXT}",
                 "final",
-                billed_usd=reply.usage.cost_usd or 0.0,
+                billed_usd=billed_usd,
             )
-        return repair(self._template.decode(reply, request), request)
+        return repair(self._template.decode(reply, request, sent), request)
 
     def _negotiate(self, request: Request) -> Reply:
         """Send the request again, mended, for as long as a refusal says what is wrong with it."""

@@ -8,7 +8,7 @@ import huggingface_hub
 import pytest
 from grammars import accepts
 from huggingface_hub.errors import LocalEntryNotFoundError
-from scripted import Server, call, finish, last, say, text_of, together
+from scripted import Raw, Server, call, error, finish, last, say, text_of, together
 
 import harness_search as hs
 
@@ -52,17 +52,16 @@ def render(request, drops=()):
 class TemplateServer(Server):
     """Also has the routes by which llama.cpp and vLLM show their template."""
 
-    def __init__(self, kind="llamacpp", drops=(), source=""):
+    def __init__(self, kind="llamacpp", drops=(), source="", failures=()):
         super().__init__()
-        self.renders = 0
+        self.renders = self.listings = 0
+        self.failures = iter(failures)
 
         class Handler(self.RequestHandlerClass):
             def do_GET(self):
+                self.server.listings += 1
                 shown = {"data": [{"owned_by": kind}], "chat_template": source}
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(data := json.dumps(shown).encode())))
-                self.end_headers()
-                self.wfile.write(data)
+                self.reply(next(self.server.failures, Raw(200, shown)))
 
             def do_POST(self):
                 if self.path.endswith("/chat/completions"):
@@ -74,11 +73,7 @@ class TemplateServer(Server):
                     ("llamacpp", "/apply-template"): {"prompt": prompt},
                     ("vllm", "/tokenize"): {"token_strs": list(prompt)},
                 }
-                data = json.dumps(routes[kind, self.path]).encode()
-                self.send_response(200)
-                self.send_header("Content-Length", str(len(data)))
-                self.end_headers()
-                return self.wfile.write(data)
+                return self.reply(Raw(200, routes[kind, self.path]))
 
         self.RequestHandlerClass = Handler
 
@@ -156,6 +151,26 @@ def test_a_sound_template_or_an_unknown_server_gets_requests_as_they_are(kind, i
         measured = measure(task(find_parcel), server.model("small", reading(())))
     assert (measured.accuracy.value, measured.repairs) == (1, {})
     assert (len(server.requests), bool(server.renders)) == (2, is_probed)
+
+
+@pytest.mark.parametrize(
+    ("failures", "listings", "renders"),
+    [([], 1, 4), ([error(500)] * 200, 1, 0), ([error(503)] * 200, 2, 0), ([Raw(None)] * 200, 2, 0)],
+)
+def test_calls_that_start_together_share_one_probe(failures, listings, renders):
+    cases = task(inputs=[f"A{n}?" for n in range(200)])
+    with TemplateServer(failures=failures) as server:
+        model = server.model("small", lambda request: say("Oslo"))
+        measured = hs.evaluate(cases, model=model, workers=200).measurements["harness"]
+    assert (measured.accuracy.value, len(server.requests)) == (1, 200)
+    assert (server.listings, server.renders) == (listings, renders)
+
+
+def test_a_reply_from_before_a_late_probe_is_paid_for_and_not_scored():
+    with TemplateServer(drops=["tools", "calls"], failures=[error(503)]) as server:
+        run = hs.evaluate(task(find_parcel), model=server.model("small", reading(["tools"])))
+    assert (run.measurements["harness"].accuracy.value, len(server.requests)) == (1, 3)
+    assert run.spent_usd == pytest.approx(server.billed_usd)
 
 
 def test_a_required_call_is_still_required_when_the_tools_go_as_text():

@@ -1,5 +1,6 @@
 """Serves a GGUF file in this process, on the CPU, with llama.cpp's server."""
 
+import json
 import os
 import queue
 import re
@@ -11,11 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, describe
 from harness_search.models.local.files import find_gguf
+from harness_search.models.wire.connections import fetch
 
 CONTEXT_TOKENS = 8192
 MAX_TOKENS = 1024  # on a CPU, a runaway reply of 4,096 tokens takes minutes
@@ -23,6 +23,7 @@ THINKING_CONTEXT_TOKENS = 16384
 THINKING_DEFAULTS = {"max_tokens": 8192, "temperature": 0.6, "top_p": 0.95}
 """The sampling that Qwen3 and SmolLM3 ask for. Greedy thinking tends to repeat itself."""
 _THINKS = re.compile(r"<think>|\[THINK\]|enable_thinking|<\|channel\|>analysis")
+TIMEOUT_S = 3600
 PROMPT_CACHE_MIB = 256
 DRAFT_AFTER, DRAFT_TOKENS = 10, 15
 """A reply that has copied so many tokens is guessed to copy more. Checking the guess in one
@@ -50,8 +51,8 @@ class LocalServer:
         self._context_tokens = _context_tokens(CONTEXT_TOKENS)
         first = self._start()
         headers = {"Authorization": f"Bearer {self._key}"}
-        props = httpx.get(f"{first.listening_address}/props", headers=headers, trust_env=False)
-        if _THINKS.search(props.json()["chat_template"]):
+        props = fetch(f"{first.listening_address}/props", headers, None, TIMEOUT_S)
+        if _THINKS.search(json.loads(props)["chat_template"]):
             self.defaults |= THINKING_DEFAULTS
             if (wanted := _context_tokens(THINKING_CONTEXT_TOKENS)) != self._context_tokens:
                 del first, self._servers[:]
@@ -73,7 +74,7 @@ class LocalServer:
             yield {
                 "api_base": f"{server.listening_address}/v1",
                 "api_key": self._key,
-                "timeout": 3600,
+                "timeout": TIMEOUT_S,
             }
         finally:
             idle.put(server)

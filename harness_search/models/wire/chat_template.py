@@ -1,10 +1,12 @@
 """Sends as text what a server's chat template would drop."""
 
+import threading
+from contextlib import suppress
 from dataclasses import replace
 
 from harness_search.common.data import Json
 from harness_search.models.exchange import Reply, Request
-from harness_search.models.failures import ServerError, read_failure
+from harness_search.models.failures import ServerError
 from harness_search.models.local.server import LocalServer
 from harness_search.models.model import Model
 from harness_search.models.wire import request_fixes, text_tools
@@ -17,26 +19,29 @@ class ChatTemplate:
         """`server` has the `model`, `api_base` and `api_key` of an OpenAI-compatible server."""
         self._model, self._local, self._server = model, local, server
         self._drops = None if local or server else Drops()
-        self._has_answered = False
+        self._was_probed = False
+        self._probing = threading.Lock()
 
     def encode(self, request: Request) -> Request:
-        """The first call probes the template. Raises CallFailed if the server is down."""
+        """The first call probes the template, and the others wait for it."""
         if self._drops is None:
-            try:
-                self._drops = self._probe()
-            except ServerError as error:
-                failure = read_failure(error, self._model, [(self._server or {}).get("api_key")])
-                failure.maybe_billed = False
-                raise failure from None
+            with self._probing:
+                if not self._was_probed:
+                    self._drops, self._was_probed = self._probe(), True
         return self._rewrite(request)
 
-    def decode(self, reply: Reply, request: Request) -> Reply:
-        self._has_answered = True
-        if self._local:  # its user has no server to mend, so nothing is counted
+    def should_resend(self, request: Request, sent: Request) -> bool:
+        """After a reply. A server that was down or busy for the probe is probed one last time."""
+        if self._drops is None:
+            with self._probing:
+                self._drops = self._drops or self._probe() or Drops()
+        return sent is request and self._rewrite(request) != request
+
+    def decode(self, reply: Reply, request: Request, sent: Request) -> Reply:
+        if self._local:  # its user has no server to fix, so nothing is counted
             has_grammar = self._drops and self._drops.tools
             return text_tools.decode(reply, request) if has_grammar else reply
-        was_rewritten = self._rewrite(request) != request
-        return reply.after(Repair.TEMPLATE_DROPS) if was_rewritten else reply
+        return reply if sent == request else reply.after(Repair.TEMPLATE_DROPS)
 
     def _rewrite(self, request: Request) -> Request:
         drops = self._drops or Drops()
@@ -52,17 +57,13 @@ class ChatTemplate:
         return request
 
     def _probe(self) -> Drops | None:
-        """None if it is too early to tell."""
-        if self._local:
+        """None if the server is down or busy."""
+        with suppress(ServerError):
+            if self._server:
+                render = Renderer(self._server, self._model).detect()
+                return find_drops(render) if render else Drops()
+            assert self._local is not None
             with self._local.replica(logprobs=False) as address:
-                renderer = Renderer(address | {"model": "local"}, self._model.settings)
+                renderer = Renderer(address | {"model": "local"}, self._model)
                 return find_drops(renderer.llama_cpp, refusal_drops_tools=True)
-        assert self._server is not None
-        try:
-            render = Renderer(self._server, self._model.settings).detect()
-        except ServerError as error:
-            if error.status is None:
-                raise
-            # Either it is starting, and will refuse the chat too, or it has no list of models.
-            return Drops() if self._has_answered else None
-        return find_drops(render) if render else Drops()
+        return None

@@ -10,9 +10,8 @@ from harness_search.common.data import Json
 from harness_search.common.secrets import redact
 from harness_search.models.exchange import Request
 from harness_search.models.failures import ServerError
-from harness_search.models.wire.connections import post
+from harness_search.models.wire.connections import MAX_REPLY_BYTES, fetch
 
-MAX_REPLY_BYTES = 4 * 2**20
 _TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _NOT_FOR_THE_BODY = {
     *("stream", "stream_options", "extra_body", "extra_headers", "headers", "thinking"),
@@ -46,7 +45,7 @@ def _body(request: Request, model: str) -> bytes:
     return f'{head[:-1]}, "messages": {messages}{tail}}}'.encode()
 
 
-def _headers(settings: Json, key: str) -> dict[str, str]:
+def headers_for(settings: Json, key: str) -> dict[str, str]:
     own = settings.get("headers", {}) | settings.get("extra_headers", {})
     usual = {
         "authorization": f"Bearer {key}",
@@ -58,9 +57,9 @@ def _headers(settings: Json, key: str) -> dict[str, str]:
 
 def complete(request: Request, route: Json) -> Json:
     """`route` has `model`, `api_base`, `api_key` and `timeout`. Raises ServerError or TooLarge."""
-    headers = _headers(request.settings, route["api_key"])
-    url, body = _address(route["api_base"]), _body(request, route["model"])
-    data = post(url, headers, body, route["timeout"], MAX_REPLY_BYTES)
+    headers = headers_for(request.settings, route["api_key"])
+    url, body = address(route["api_base"], "/chat/completions"), _body(request, route["model"])
+    data = fetch(url, headers, body, route["timeout"])
     if len(data) > MAX_REPLY_BYTES:
         raise TooLarge
     text = data.decode(errors="replace")
@@ -70,10 +69,10 @@ def complete(request: Request, route: Json) -> Json:
 
 
 @cache
-def _address(base_url: str) -> str:
+def address(base_url: str, route: str, *, beside_v1: bool = False) -> str:
     url = urlsplit(base_url)
     path = url.path.rstrip("/").removesuffix("/chat/completions")
-    return url._replace(path=f"{path}/chat/completions").geturl()
+    return url._replace(path=(path.removesuffix("/v1") if beside_v1 else path) + route).geturl()
 
 
 def _parse(text: str) -> Json:

@@ -19,29 +19,31 @@ from urllib3.util import Url, parse_url
 from harness_search.common.errors import BadInput
 from harness_search.models.failures import ServerError
 
+MAX_REPLY_BYTES = 4 * 2**20
 CONNECT_TIMEOUT_S = 5.0
 KEEP_ALIVE_S = 5.0
 """A server or a firewall may drop a connection that is idle for longer."""
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
-_idle: dict[str, list[tuple[urllib3.HTTPConnectionPool, float]]] = defaultdict(list)
+_idle: dict[object, list[tuple[urllib3.HTTPConnectionPool, float]]] = defaultdict(list)
 if hasattr(os, "register_at_fork"):  # children that shared a socket would get each other's replies
     os.register_at_fork(after_in_child=_idle.clear)
 _parsed = cache(parse_url)
 
 
-def post(url: str, headers: dict[str, str], body: bytes, timeout_s: float, max_bytes: int) -> bytes:
-    """The reply, read until it ends or is over `max_bytes`. Raises ServerError."""
+def fetch(url: str, headers: dict[str, str], body: bytes | None, timeout_s: float) -> bytes:
+    """POST the body, or GET. Reading stops past `MAX_REPLY_BYTES`. Raises ServerError."""
+    method = "GET" if body is None else "POST"
     timeout = urllib3.Timeout(connect=min(timeout_s, CONNECT_TIMEOUT_S), read=timeout_s)
     deadline, data = time.monotonic() + timeout_s, bytearray()
     try:
-        with _connection(url) as pool:
+        with _connection(_parsed(url)) as pool:
             # A proxy that does not tunnel needs the whole address.
             target = url if pool.proxy and url.startswith("http:") else _parsed(url).request_uri
             options = {"redirect": False, "assert_same_host": False, "preload_content": False}
-            response = pool.urlopen("POST", target, body, headers, timeout=timeout, **options)
+            response = pool.urlopen(method, target, body, headers, timeout=timeout, **options)
             with response:
-                while len(data) <= max_bytes and (chunk := response.read1(2**16)):
+                while len(data) <= MAX_REPLY_BYTES and (chunk := response.read1(2**16)):
                     data += chunk
                     if time.monotonic() > deadline:  # urllib3 times each read, not their sum
                         raise ServerError("the reply never ends", fault="timeout")
@@ -58,17 +60,17 @@ def post(url: str, headers: dict[str, str], body: bytes, timeout_s: float, max_b
 
 
 @contextmanager
-def _connection(url: str) -> Iterator[urllib3.HTTPConnectionPool]:
+def _connection(url: Url) -> Iterator[urllib3.HTTPConnectionPool]:
     """A pool of one connection, which no other call is using."""
-    idle = _idle[url]
+    idle = _idle[url.scheme, url.netloc]
     try:
         pool, since = idle.pop()
     except IndexError:
-        pool = _new_pool(_parsed(url))
+        pool = _new_pool(url)
     else:
         if time.monotonic() - since > KEEP_ALIVE_S:
             pool.close()
-            pool = _new_pool(_parsed(url))
+            pool = _new_pool(url)
     try:
         yield pool
     finally:

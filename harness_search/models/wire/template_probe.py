@@ -3,24 +3,23 @@
 Rendering generates nothing, so it is free. llama.cpp and vLLM offer it.
 """
 
-import ssl
+import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-
-import httpx
 
 from harness_search.common.data import Json
 from harness_search.models.exchange import tool_call
 from harness_search.models.failures import ServerError
+from harness_search.models.model import Model
+from harness_search.models.wire.compatible import address, headers_for
+from harness_search.models.wire.connections import fetch
 
 type Render = Callable[[Json], str | None]
 """The prompt for these `messages` and `tools`, or None if the server will not say."""
 
-TIMEOUT = httpx.Timeout(10.0, connect=5.0)
+TIMEOUT_S = 10.0
 _BUSY = (429, 502, 503, 504)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PARAMETERS = {"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]}
 _TOOL = {"name": "look_up", "description": "marktool", "parameters": _PARAMETERS}
 
@@ -35,7 +34,7 @@ class Drops:
 
 
 def find_drops(render: Render, *, refusal_drops_tools: bool = False) -> Drops:
-    """A conversation that the template refuses is no silent loss: `quirks.py` mends those."""
+    """A conversation that the template refuses is left to `request_fixes.py`."""
 
     def prompt(*turns: Json) -> str | None:
         tools = [{"type": "function", "function": _TOOL}]
@@ -69,19 +68,16 @@ def _step(*names: str) -> list[Json]:
 class Renderer:
     """A server's routes beside its chat. Raises ServerError if the server is down or busy."""
 
-    def __init__(self, route: Json, settings: Json) -> None:
-        self._url = httpx.URL(route["api_base"])
-        self._base = self._url.path.rstrip("/").removesuffix("/chat/completions")
-        own = settings.get("headers", {}) | settings.get("extra_headers", {})
-        self._headers = {"authorization": f"Bearer {route['api_key']}"}
-        self._headers |= {name.lower(): str(value) for name, value in own.items()}
-        given = settings | settings.get("extra_body", {})
+    def __init__(self, route: Json, model: Model) -> None:
+        self._base, self._timeout_s = route["api_base"], min(TIMEOUT_S, model.timeout_s)
+        self._headers = headers_for(model.settings, route["api_key"])
+        given = model.settings | model.settings.get("extra_body", {})
         options = {k: given[k] for k in ("chat_template", "chat_template_kwargs") if k in given}
         self._body = {"model": route["model"]} | options
 
     def detect(self) -> Render | None:
         """Only a server whose list of models says what it is gets a request to render."""
-        match self._ask(f"{self._base}/models"):
+        match self._ask(address(self._base, "/models")):
             case {"data": [{"owned_by": "llamacpp"}, *_]}:
                 return self.llama_cpp
             case {"data": [{"owned_by": "vllm"}, *_]}:
@@ -89,36 +85,25 @@ class Renderer:
         return None
 
     def llama_cpp(self, chat: Json) -> str | None:
-        match self._ask(f"{self._base.removesuffix('/v1')}/apply-template", chat):
+        match self._ask(address(self._base, "/apply-template", beside_v1=True), chat):
             case {"prompt": str(prompt)}:
                 return prompt
         return None
 
     def vllm(self, chat: Json) -> str | None:
         chat = chat | {"return_token_strs": True}
-        match self._ask(f"{self._base.removesuffix('/v1')}/tokenize", chat):
+        match self._ask(address(self._base, "/tokenize", beside_v1=True), chat):
             case {"token_strs": list(pieces)}:
                 return "".join(map(str, pieces))
         return None
 
-    def _ask(self, path: str, body: Json | None = None) -> Any:
+    def _ask(self, url: str, chat: Json | None = None) -> Any:
+        body = None if chat is None else json.dumps(self._body | chat, default=str).encode()
         try:
-            response = httpx.request(
-                "GET" if body is None else "POST",
-                self._url.copy_with(path=path),
-                json=body and self._body | body,
-                headers=self._headers,
-                timeout=TIMEOUT,
-                # Loading the certificates is slow, and an empty context trusts nobody.
-                verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=self._url.host not in _LOOPBACK,
-            )
-        except httpx.HTTPError as error:
-            if body is None and not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout):
-                return None  # it may serve nothing but chat
-            raise ServerError(str(error) or type(error).__name__) from error
-        if response.status_code in _BUSY:
-            raise ServerError(response.text, response.status_code, response.headers)
-        with suppress(ValueError, RecursionError):
-            return response.json()
-        return None
+            return json.loads(fetch(url, self._headers, body, self._timeout_s))
+        except ServerError as error:
+            if error.status is None or error.status in _BUSY:
+                raise
+            return None
+        except (ValueError, RecursionError):
+            return None
