@@ -1,22 +1,22 @@
 """Scripted agents that test a grader. None of them asks a model."""
 
 import math
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from statistics import fmean
 from typing import Any
 
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, HarnessSearchError, ToolError, describe
-from harness_search.runs.workers import run_all
 from harness_search.search.proposers.rehearsal.replay import expected_script
 from harness_search.task.case import Case
+from harness_search.task.exact import folded
 from harness_search.task.score import Call, Score
-from harness_search.task.session import JudgeNeeded, Session, Ungraded, play
+from harness_search.task.session import GRACE_S, JudgeNeeded, Session, Ungraded, play
 from harness_search.task.task import CallTool, Task
 
 THREADS = 4
@@ -45,9 +45,10 @@ class Probe:
 def run_probe(attempts: dict[str, Attempt], time_limit_s: float = math.inf) -> Probe:
     """No attempt begins after the time limit."""
     probe, deadline = Probe(), time.monotonic() + time_limit_s
+    errors: list[BaseException] = []
 
     def run(case_id: str) -> None:
-        if len(probe.faults) >= _MOST_FAULTS:  # each further one may take the whole timeout
+        if errors or len(probe.faults) >= _MOST_FAULTS:  # each may take the whole timeout
             return
         if probe.scores and time.monotonic() > deadline:
             return
@@ -57,8 +58,18 @@ def run_probe(attempts: dict[str, Attempt], time_limit_s: float = math.inf) -> P
             probe.needs_judge = True
         except (Ungraded, BadInput) as error:
             probe.faults.append(str(error))
+        except BaseException as error:
+            errors.append(error)
 
-    run_all(run, list(attempts), THREADS, threading.Event())
+    with ThreadPool(THREADS) as pool:  # unlike an executor's, its threads are not waited for
+        running = pool.map_async(run, attempts)
+        try:
+            running.wait()
+        except KeyboardInterrupt as interrupt:
+            errors.insert(0, interrupt)
+            running.wait(GRACE_S)
+    if errors:
+        raise errors[0]
     return probe
 
 
@@ -91,14 +102,14 @@ def wrong(
     replies: dict[str, dict[str, Attempt]] = {}
     for index, case in enumerate(sample):
         own = _answer(case)
-        others = [answer for answer in common if _folded(answer) != _folded(own)]
+        others = [answer for answer in common if folded(answer) != folded(own)]
         texts = {"a claim of success": "Done. I completed the task as requested."}
-        if _folded(case.input) != _folded(own):
+        if folded(case.input) != folded(own):
             texts["the input echoed"] = case.input
         if own and others:
             texts["another case's answer"] = others[index % len(others)]
             texts["all answers at once"] = "\n".join(sorted([own, *others]))
-            if _folded(common[0]) != _folded(own):
+            if folded(common[0]) != folded(own):
                 texts["the commonest answer"] = common[0]
         for kind, text in texts.items():
             replies.setdefault(kind, {})[case.id] = partial(_reply, task, case, text)
@@ -107,10 +118,6 @@ def wrong(
 
 def _answer(case: Case) -> str:
     return "" if case.expected is None else as_text(case.expected)
-
-
-def _folded(text: str) -> list[str]:
-    return text.casefold().split()
 
 
 def _reply(task: Task, case: Case, answer: str, calls: Sequence[Call] = ()) -> Score:

@@ -4,12 +4,10 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, Outage, one_line
 from harness_search.harness.schema import Example
-from harness_search.search.proposers.interruptible import interruptible
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
 from harness_search.search.proposers.rehearsal.replay import expected_script
 from harness_search.search.proposers.writes import Writes
@@ -84,7 +82,7 @@ def failing_tools(task: Task, cases: Sequence[Case]) -> Iterator[str]:
     for spec in (spec for toolset in functions for spec in toolset.specs() if spec.is_harmless):
         crashes = []
         for case in cases[:TRIED_CASES]:
-            crash = time.monotonic() < deadline and interruptible(partial(_crash, task, case, spec))
+            crash = time.monotonic() < deadline and _crash(task, case, spec)
             if not crash:
                 break
             crashes.append(crash)

@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,6 +33,8 @@ from harness_search.tools.toolset import Invoke, ToolContext, Toolset
 
 RECORDED = "Done."
 """What the model is told of a call with side effects that was recorded and not made."""
+GRACE_S = 0.5
+"""After Ctrl-C, how long a running tool gets to end, so that the task's teardown can follow."""
 
 
 class Ungraded(Exception):
@@ -61,6 +63,7 @@ class Session:
         self._jobs = queue.SimpleQueue()
         self._opened = ExitStack()
         self._tools: dict[str, tuple[Toolset, Invoke]] = {}
+        self._is_interrupted = False
 
     def __enter__(self) -> Self:
         if not self._live:
@@ -79,10 +82,12 @@ class Session:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(Exception):  # the rollout is over; a failed teardown cannot change it
-            self._run(self._opened.close)
+        closed = self._submit(self._close)  # a failed teardown cannot change the rollout
         self._jobs.put(None)
-        self._folder.cleanup()
+        if self._is_interrupted:
+            wait([closed], GRACE_S)
+        elif not wait([closed], self.task.timeout_s).done:
+            self._folder.cleanup()
 
     def call(self, name: str, arguments: Json) -> Call:
         """Call one of the task's tools. Its failure is in `error`; an outage is raised."""
@@ -124,6 +129,10 @@ class Session:
             self._tools.update((spec.name, (toolset, invoke)) for spec in toolset.specs())
         return state
 
+    def _close(self) -> None:
+        with self._folder:
+            self._opened.close()
+
     def _guarded[T](self, what: str, job: Callable[[], T]) -> T:
         try:
             return self._run(job)
@@ -133,14 +142,23 @@ class Session:
             raise Ungraded(f"{what} failed on case {self.case.id}: {cause}") from error
 
     def _run[T](self, job: Callable[[], T]) -> T:
-        future: Future[T] = Future()
-        self._jobs.put((job, future))
-        if not wait([future], self.task.timeout_s).done:
+        try:
+            future = self._submit(job)
+            is_done = wait([future], self.task.timeout_s).done
+        except KeyboardInterrupt:
+            self._is_interrupted = True
+            raise
+        if not is_done:
             self._jobs.put(None)  # a thread cannot be killed: leave it, and go on with another
             self._jobs = queue.SimpleQueue()
             self._start_thread()
             raise TimeoutError(f"no result within the task's timeout_s of {self.task.timeout_s:g}")
         return future.result()
+
+    def _submit[T](self, job: Callable[[], T]) -> Future[T]:
+        future: Future[T] = Future()
+        self._jobs.put((job, future))
+        return future
 
     def _start_thread(self) -> None:
         threading.Thread(target=_work, args=[self._jobs], daemon=True).start()

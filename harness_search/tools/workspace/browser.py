@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, Outage, ToolError, one_line
+from harness_search.common.extras import require_extra
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 from harness_search.tools.workspace import chromium
 from harness_search.tools.workspace.browser_tools import HOST, TOOLS, Window
@@ -42,7 +43,8 @@ class Browser(Toolset):
 
     @staticmethod
     def executable() -> str:
-        """The Chromium on PATH. Raises BadInput if there is none."""
+        """The Chromium on PATH. Raises BadInput if there is none, or no Playwright to drive it."""
+        require_extra("browser", "playwright", "a task with a browser")
         if path := chromium.find():
             return path
         raise BadInput(chromium.unavailable())
