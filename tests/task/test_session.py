@@ -21,6 +21,7 @@ def test_ctrl_c_does_not_wait_for_a_slow_tool_and_the_teardown_follows_it(server
             torn_down.set()
 
     def slow() -> None:
+        release.wait(0.1)  # Python misses a signal that comes just as a thread starts to wait
         pressed.append(time.monotonic())
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         release.wait(20)
