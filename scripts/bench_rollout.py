@@ -22,7 +22,7 @@ from pathlib import Path
 from rollout_bench import mock
 
 BENCH = Path(__file__).resolve().parent / "rollout_bench"
-TARGETS = {20: 1 / 3, 200: 1 / 4}
+TARGETS = {20: 1 / 10, 200: 1 / 10}
 STEPS_PER_EVAL = 200
 AGENT_FLAGS = {"built-in": [], "openhands": ["--agent", "openhands"]}
 
@@ -58,10 +58,9 @@ def rollout_seconds(url: str, agent: str, steps: int, repeat: int) -> float:
 
 
 def warm_seconds(url: str, steps: int, repeat: int) -> list[float]:
-    """The worker of `baseline.py warm`, which is a process of its own."""
+    """The stock SDK, in a process of its own."""
     with tempfile.NamedTemporaryFile("r") as result:
-        command = [sys.executable, BENCH / "baseline.py", "warm", "--with-sdk", "--url", url]
-        command += ["--result", result.name, "--steps", str(steps), "--repeat", str(repeat)]
+        command = [sys.executable, BENCH / "baseline.py", url, str(steps), str(repeat), result.name]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         if done.returncode:
             sys.exit(f"the stock SDK failed:\n{done.stderr[-2000:]}")
@@ -78,7 +77,7 @@ def main() -> int:
     missed = False
     with mock.serve() as url:
         eval_seconds(url, "built-in", steps=3, cases=1)
-        print(f"Start-up, once per command: {time.process_time():.1f} s of CPU")
+        print(f"Start-up, once per command: {time.process_time():.2f} s of CPU")
         seconds = eval_seconds(url, "openhands", steps=3, cases=1)
         print(f"With --agent openhands: {seconds:.1f} s more")
         print(f"{'steps':>5} {'agent':<9} {'warm ms':>9} {'eval ms':>9} {'ratio':>6}  target")

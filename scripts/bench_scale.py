@@ -52,7 +52,7 @@ class Gathering(Mock):
         self.all_open = asyncio.Event()
 
     async def route(self, path, request):
-        if sum(message["role"] == "tool" for message in request["messages"]) == STEPS - 1:
+        if sum(message["role"] == "tool" for message in request.get("messages", ())) == STEPS - 1:
             self.open += 1
             self.most_open = max(self.most_open, self.open)
             if self.open == AT_ONCE:
