@@ -99,7 +99,7 @@ def test_a_broken_call_does_not_poison_later_requests(measure, server, made, in_
     assert kept.calls[0].arguments == '{"sku":"A'
 
 
-def test_stray_escapes_between_tokens_are_mended(measure, made):
+def test_stray_escapes_between_tokens_are_repaired(measure, made):
     measured = measure(in_turn(raw_call("get_price", r'{"sku": \n"A7"\n}'), finish("5")))
     assert (made, measured.repairs) == (["A7"], {"stray escapes": 1})
 

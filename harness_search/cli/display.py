@@ -12,7 +12,7 @@ from rich.table import Table
 
 from harness_search.cli.flags import keywords_of
 from harness_search.cli.output import Output, console, line
-from harness_search.models.wire.server_hints import REMEDIES
+from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.results import (
     Evaluation,
@@ -93,7 +93,7 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
 
 def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
     for name, count in repairs.most_common():
-        yield line(f"Server fault, {name} ({count}): {REMEDIES[name]}.", "yellow")
+        yield line(f"Server fault, {name} ({count}): {SERVER_HINTS[name]}.", "yellow")
 
 
 def _fallback_summary(fallback: Fallback) -> Iterator[RenderableType]:

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError
-from harness_search.models.client import Halted
 from harness_search.models.exchange import Reply
+from harness_search.models.pacing import Halted
 from harness_search.runs.solver import Supervisor
 from harness_search.task.score import Call
 from harness_search.task.task import Task

@@ -12,10 +12,9 @@ from dataclasses import dataclass, replace
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, Outage
 from harness_search.models.endpoint import Endpoint
-from harness_search.models.exchange import CallFailed, Refused, Reply, Request
+from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model
-from harness_search.models.pacing import Halted as Halted
 from harness_search.models.pacing import Retries
 
 TEMPLATE_TOKENS = 1024
@@ -49,7 +48,7 @@ class ModelClient:
         self._endpoints: dict[str, Endpoint] = {}
         self._recalled: set[tuple[Endpoint, str]] = set()
         self._in_flight: set[str] = set()
-        self._landed = threading.Condition()
+        self._finished = threading.Condition()
         self._transport: Callable[[Endpoint, Request], Reply] = Endpoint.send
         self._keys: list[str] | None = None
 
@@ -108,7 +107,7 @@ class ModelClient:
             key = shared[0] if shared and store.note(f"asked/{shared[0]}") else keys[0]
             self._recall_excess(endpoint, role)
             is_capped = self.ledger.budget_usd < math.inf and endpoint.price is not None
-            with endpoint.turn(probing=is_capped):
+            with endpoint.turn(is_capped=is_capped):
                 reply = self._send_and_verify(_Call(endpoint, request, len(body), key, role))
             if shared:
                 store.set_note(f"asked/{shared[0]}", True)
@@ -134,7 +133,7 @@ class ModelClient:
         """A refusal is the harness's fault only if the request succeeds without its additions."""
         try:
             return self._send(call)
-        except Refused as refused:
+        except RequestRefused as refused:
             self._send(replace(call, request=refused.control, key=f"{call.key}/control"))
         return self._send(replace(call, refusal_stands=True))  # the server may have recovered
 
@@ -158,7 +157,7 @@ class ModelClient:
             reply = self._transport(call.endpoint, call.request)
             self._learn_excess(call, reply)  # before the waiting calls are let through
             cost = call.at_most_usd() if reply.is_estimated else reply.usage.cost_usd
-        except Refused as refused:
+        except RequestRefused as refused:
             cost = 0.0
             if not call.refusal_stands:
                 raise
@@ -197,15 +196,15 @@ class ModelClient:
     @contextmanager
     def _alone(self, key: str) -> Iterator[None]:
         """An equal request that is in flight is waited for, and then found in the cache."""
-        with self._landed:
-            self._landed.wait_for(lambda: key not in self._in_flight)
+        with self._finished:
+            self._finished.wait_for(lambda: key not in self._in_flight)
             self._in_flight.add(key)
         try:
             yield
         finally:
-            with self._landed:
+            with self._finished:
                 self._in_flight.remove(key)
-                self._landed.notify_all()
+                self._finished.notify_all()
 
 
 def _excess_note(model: Model, owner: tuple[str, ...]) -> str:

@@ -1,4 +1,4 @@
-"""One model's server, and what has been learnt of it."""
+"""One model's server, and what has been learnt about it."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 from harness_search.common.data import Json
-from harness_search.models.exchange import CallFailed, Refused, Reply, Request, tool_call
+from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused, tool_call
 from harness_search.models.failures import ServerError, read_failure
 from harness_search.models.local.server import local_server
 from harness_search.models.model import LOCAL, Model
@@ -45,8 +45,8 @@ class Endpoint:
         """The most input that the server has billed beyond the size of a request."""
         self.runaway_tokens = 0
         """The most output that it has billed in spite of `max_tokens`."""
-        self._probe = threading.Lock()
-        self._quirks: set[Repair] = set()
+        self._first_call = threading.Lock()
+        self._fixes: set[Repair] = set()
         self._truncation = TruncationWatch()
         self._local = local_server(model.name.removeprefix(LOCAL)) if model.is_local else None
         self._route = _LOCAL_ROUTE if self._local else route_to(model)
@@ -70,17 +70,17 @@ class Endpoint:
         return is_more
 
     @contextmanager
-    def turn(self, *, probing: bool) -> Iterator[None]:
-        """With `probing`, calls go one by one until a reply has shown what the server bills."""
-        if probing and not self.is_proven:
-            with self._probe:
+    def turn(self, *, is_capped: bool) -> Iterator[None]:
+        """Under a budget, calls go one by one until a reply has shown what the server bills."""
+        if is_capped and not self.is_proven:
+            with self._first_call:
                 if not self.is_proven:
                     yield
                     return
         yield
 
     def send(self, request: Request) -> Reply:
-        """One attempt. Raises CallFailed or Refused."""
+        """One attempt. Raises CallFailed or RequestRefused."""
         sent = self._template.encode(request)
         try:
             reply = self._negotiate(sent)
@@ -107,12 +107,12 @@ class Endpoint:
         return repair(self._template.decode(reply, request, sent), request)
 
     def _negotiate(self, request: Request) -> Reply:
-        """Send the request again, mended, for as long as a refusal says what is wrong with it."""
-        tried, lowered = set(self._quirks), list[Repair]()
+        """Send the request again, fixed, for as long as a refusal says what is wrong with it."""
+        tried, lowered = set(self._fixes), list[Repair]()
         while True:
-            mended, made = request_fixes.mend(request, tried)
+            fixed, made = request_fixes.apply(request, tried)
             try:
-                reply = self._exchange(mended, request)
+                reply = self._exchange(fixed, request)
             except ServerError as error:
                 if not error.is_refusal or error.is_unparsed_call:
                     raise
@@ -123,25 +123,25 @@ class Endpoint:
                         raise
                     request = replace(request, settings=request.settings | {"max_tokens": fewer})
                     lowered = [Repair.LOWER_MAX_TOKENS]
-                elif quirk := request_fixes.quirk_behind(error.text, mended, tried):
-                    tried.add(quirk)
+                elif fix := request_fixes.fix_for(error.text, fixed, tried):
+                    tried.add(fix)
                 else:
                     raise
             else:
-                self._quirks |= tried
+                self._fixes |= tried
                 return reply.after(*made, *lowered)
 
-    def _exchange(self, mended: Request, request: Request) -> Reply:
+    def _exchange(self, fixed: Request, request: Request) -> Reply:
         server: AbstractContextManager[Json]
-        logprobs = bool(mended.settings.get("logprobs"))
+        logprobs = bool(fixed.settings.get("logprobs"))
         server = self._local.replica(logprobs=logprobs) if self._local else nullcontext({})
         with server as address:
             route: Json = {"timeout": self.model.timeout_s} | self._route.arguments | address
             started = time.monotonic()
             if self._route.is_compatible:
-                body, billed = compatible.complete(mended, route), None
+                body, billed = compatible.complete(fixed, route), None
             else:
-                body, billed = hosted.complete(providers.shape(self.model, mended), route)
+                body, billed = hosted.complete(providers.shape(self.model, fixed), route)
             seconds = time.monotonic() - started
         reply = read_completion(body, request)
         cost = self.price.cost(reply.usage, cache_write_tokens(body)) if self.price else None
@@ -162,7 +162,7 @@ class Endpoint:
             return refusal.after(Repair.MODERATED)
         control = self._control(request, error)
         if control and error.may_concern(request.chosen):
-            raise Refused(control, refusal.after(Repair.REFUSED)) from None
+            raise RequestRefused(control, refusal.after(Repair.REFUSED)) from None
         raise read_failure(error, self.model, self._secrets) from None
 
     def _control(self, request: Request, error: ServerError) -> Request | None:

@@ -83,7 +83,7 @@ class CallFailed(Exception):
         self.retry_after_s = retry_after_s
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """The server refused a request, perhaps for something that a harness added to it."""
 
     def __init__(self, control: Request, reply: Reply) -> None:

@@ -22,8 +22,14 @@ _UNPARSED_CALL = (
 )
 _TOO_LONG = r"exceed_context_size|exceeds the available context|context_length_exceeded"
 _OVERFLOW = (
-    r"context[_ ](length|size|window)|(prompt|input) is too long|maximum model length"
-    r"|`inputs` (tokens|must have)|exceeds the maximum number of tokens"
+    r"context[_ ](length|size|window|limit)|(prompt|input) (is )?too long"
+    r"|maximum (model|prompt|input) length"  # vLLM, xAI
+    r"|maximum allowed (input )?length\D{1,4}[\d,]+ tokens"  # SGLang
+    r"|`inputs` (tokens|must have)|exceeds the maximum number of tokens"  # TGI, Gemini
+    r"|input tokens exceed|too many (input )?tokens(?!, please wait| per )"  # OpenAI, Bedrock, Cohere
+    r"|reduce the length of the messages|current length is \d+ while limit"  # Groq, Cerebras
+    r"|model token limit|range of input length|prompt exceeds max length"  # Moonshot, Alibaba, Z.ai
+    r"|prompt token count of \d+ exceeds"  # Copilot
 )
 # Not "exceeded your current quota", which Gemini also says of its limits per minute.
 _NO_CREDIT = (
@@ -33,6 +39,7 @@ _NO_CREDIT = (
 _CRASHED = r"model (has )?crashed|model (was |is )?unloaded"  # LM Studio, with status 400
 _MODERATED = (
     r"content.(filter|management policy|policy)"  # OpenAI, Azure, Anthropic
+    r"|ResponsibleAIPolicyViolation|result of (our|the) safety system"  # Azure, OpenAI
     r"|(input|prompt|content) (was|has been) flagged"  # OpenAI, OpenRouter
     r"|data.?inspection.?failed|inappropriate content|content exists risk"  # Alibaba, DeepSeek
     r"|considered high risk|unsafe or sensitive content"  # Moonshot, Z.ai
@@ -144,7 +151,7 @@ def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]
         message = f"{who} keeps limiting the rate ({said}); wait, or raise the limit"
         return CallFailed(message, "rate_limit", retry_after_s=wait_s)
     return CallFailed(
-        f"{who} keeps failing ({said}); try again when its server is well",
+        f"{who} keeps failing ({said}); try again when its server has recovered",
         "passing",
         maybe_billed=not status,  # the server may have done the work and we lost the reply
         retry_after_s=wait_s,

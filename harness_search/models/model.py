@@ -70,7 +70,15 @@ class Model:
 
         A server's batching makes its replies vary even at zero.
         """
-        return self.is_local and not (temperature or self.settings.get("temperature"))
+        if not self.is_local:
+            return False
+        if temperature is not None:
+            return temperature == 0
+        from harness_search.models.local.server import local_server
+
+        # Its default depends on its template, so the model is loaded.
+        settings = local_server(self.name.removeprefix(LOCAL)).defaults | self.settings
+        return settings["temperature"] == 0
 
     @property
     def label(self) -> str:

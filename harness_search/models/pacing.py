@@ -1,4 +1,4 @@
-"""How hard one server is pressed: how many calls at once, when to try again, when to give up."""
+"""For one server: how many calls to send at once, when to try again, and when to give up."""
 
 import math
 import random
@@ -67,7 +67,7 @@ class Pace:
             now = time.monotonic()
             if failure.retry_after_s:
                 self._resume_at = max(self._resume_at, now + failure.retry_after_s)
-            # Calls that were already on their way tell of the same overload.
+            # Calls that were already in flight report the same overload.
             if failure.kind == "rate_limit" and started > self._slowed_at:
                 self.limit, self._slowed_at = max(1, min(self.limit, self._in_flight) / 2), now
 

@@ -27,7 +27,7 @@ from harness_search.models.ledger import Ledger
 from harness_search.models.local.server import REPLICAS
 from harness_search.models.model import Model
 from harness_search.models.prices import price_of
-from harness_search.models.wire.server_hints import REMEDIES
+from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs import outputs
 from harness_search.runs.entries import About, Plan, Rates
 from harness_search.runs.executors import Executor, executor_named
@@ -253,7 +253,7 @@ class Run:
             unseen = sorted(graded.repairs.keys() - self._repairs_seen)
             self._repairs_seen.update(unseen)
         for name in unseen:
-            self.report(f"Server fault, {name}: {REMEDIES[name]}")
+            self.report(f"Server fault, {name}: {SERVER_HINTS[name]}")
         self.report(news)
         return graded
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from harness_search.common.errors import BudgetExhausted
-from harness_search.models.client import Halted
+from harness_search.models.pacing import Halted
 
 GRACE_S = 3.0
 

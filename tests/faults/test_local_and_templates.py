@@ -311,6 +311,17 @@ def test_a_thinking_model_samples_and_has_room_to_think(llama_cpp, tmp_path, sou
     assert (sent["temperature"], sent["max_tokens"], loaded[-1].context) == expected
 
 
+@pytest.mark.parametrize(
+    ("source", "decoding", "calls"),
+    [("<think>", {}, 4), ("<think>", {"temperature": 0}, 2), ("", {}, 2)],
+)
+def test_cases_share_only_a_greedy_reply(llama_cpp, tmp_path, source, decoding, calls):
+    with TemplateServer(source=source) as server:
+        llama_cpp(server, lambda request: say("Oslo"))
+        measure(task(inputs=["A7?"] * 4), f"local/{gguf(tmp_path / 'm.gguf')}", decoding=decoding)
+    assert len(server.requests) == calls
+
+
 SHARDS = [f"Q8_0/m-Q8_0-0000{n}-of-00003.gguf" for n in (1, 2, 3)]
 
 

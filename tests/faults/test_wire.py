@@ -327,6 +327,7 @@ def test_only_our_default_temperature_is_dropped_for_a_server_that_refuses_it(se
         "the completion.",
         "max_completion_tokens is too large: 4096.This model supports at most 2048 "
         "completion tokens.",
+        "input length and `max_tokens` exceed context limit: 20 + 4096 > 4096",
     ],
 )
 def test_a_server_without_room_for_the_longest_reply_is_asked_for_a_shorter_one(server, complaint):
@@ -337,12 +338,33 @@ def test_a_server_without_room_for_the_longest_reply_is_asked_for_a_shorter_one(
 
 
 @pytest.mark.parametrize(
+    "complaint",
+    [
+        "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+        "Please reduce the length of the messages or completion.",
+        "Your request exceeded model token limit: 8192",
+        "Range of input length should be [1, 30720]",
+        "Input length (9000 tokens) exceeds the maximum allowed length (8186 tokens).",
+        "Input tokens exceed the configured limit of 272000 tokens.",
+        "Prompt too long",
+    ],
+)
+def test_a_prompt_that_is_too_long_fails_its_case_and_the_run_goes_on(server, complaint):
+    def small(request):
+        return error(400, complaint) if "item 1?" in text_of(request) else say("5")
+
+    measured = measure(server.model("small", small), limit=12)
+    assert [case for case, score in measured.scores.items() if not score] == ["c1"]
+
+
+@pytest.mark.parametrize(
     "refusal",
     [
         error(403, 'x requires moderation on OpenRouter. Your input was flagged for "violence".'),
         error(400, "Invalid prompt: your prompt was flagged as potentially violating our policy."),
         error(400, "Input data may contain inappropriate content."),
         error(400, "Content Exists Risk"),
+        error(400, "Your request was rejected as a result of our safety system."),
         say("5", finish_reason="content_filter"),
     ],
 )

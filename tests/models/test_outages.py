@@ -46,7 +46,7 @@ def serve(request, server, monkeypatch):
         (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "--tool-call-parser"),
     ],
 )
-def test_what_waiting_cannot_mend_stops_at_once_with_the_remedy(serve, server, ask, fault, told):
+def test_what_waiting_cannot_fix_stops_at_once_with_the_remedy(serve, server, ask, fault, told):
     with pytest.raises(hs.Outage, match=told) as stop:
         ask(serve(in_turn(fault)))
     assert len(server.requests) == 1

@@ -15,7 +15,7 @@ from harness_search.models.failures import ServerError
 from harness_search.models.wire import text_tools
 from harness_search.models.wire.completion import read_completion
 from harness_search.models.wire.reply_fixes import repair
-from harness_search.models.wire.server_hints import REMEDIES, Repair
+from harness_search.models.wire.server_hints import SERVER_HINTS, Repair
 
 
 def schema(required, **properties):
@@ -164,7 +164,7 @@ def test_thinking_that_never_ends_is_cut_off_and_a_mention_of_the_tag_is_not_thi
         ("get_priceorder", '{"sku":"A7"}{}', [A7, ("order", {})], "merged calls"),
     ],
 )
-def test_arguments_are_mended_where_there_is_one_reading(name, arguments, calls, counted):
+def test_arguments_are_repaired_where_there_is_one_reading(name, arguments, calls, counted):
     reply = read_call(name, arguments)
     assert (calls_of(reply), reply.repairs) == (calls, (counted,))
 
@@ -213,7 +213,7 @@ def test_tokens_that_are_counted_apart_are_added():
 
 
 def test_every_repair_has_a_remedy():
-    assert set(REMEDIES) == set(Repair)
+    assert set(SERVER_HINTS) == set(Repair)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ whenever another program takes a core."""
 
 class LocalServer:
     def __init__(self, file: Path) -> None:
-        self.defaults: Json = {"max_tokens": MAX_TOKENS}
+        self.defaults: Json = {"max_tokens": MAX_TOKENS, "temperature": 0.0}
         self._file = file
         self._key = secrets.token_hex(16)  # other programs can reach a loopback port
         self._servers: list[Any] = []

@@ -51,9 +51,9 @@ class ChatTemplate:
             messages = text_tools.calls_as_text(request.messages, text_tools.tagged_call)
             request = replace(request, messages=messages)
         elif drops.parallel_calls:
-            request, _ = request_fixes.mend(request, [Repair.ONE_CALL_A_TURN])
+            request, _ = request_fixes.apply(request, [Repair.ONE_CALL_A_TURN])
         if drops.system:
-            request, _ = request_fixes.mend(request, [Repair.SYSTEM_ROLE])
+            request, _ = request_fixes.apply(request, [Repair.SYSTEM_ROLE])
         return request
 
     def _probe(self) -> Drops | None:

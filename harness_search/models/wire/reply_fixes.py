@@ -1,4 +1,4 @@
-"""Mends a server's replies. It goes by what the server sent, and counts each repair."""
+"""Fixes a server's replies. It goes by what the server sent, and counts each repair."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def repair(reply: Reply, request: Request) -> Reply:
     if len(reply.tool_calls) > MAX_CALLS:
         return runaway(reply)
     if not reply.cut_off:
-        reply = _sound_arguments(_leaked_calls(reply, request), request)
+        reply = _with_valid_arguments(_with_calls_from_text(reply, request), request)
     return _distinct_call_ids(reply, request)
 
 
@@ -87,7 +87,7 @@ def _is_mention(before: str, after: str) -> bool:
     return bool(re.fullmatch(r"[\w,:] ", line[-2:]) and re.match(r" [a-z]|[.,;?]", rest))
 
 
-def _leaked_calls(reply: Reply, request: Request) -> Reply:
+def _with_calls_from_text(reply: Reply, request: Request) -> Reply:
     if reply.tool_calls or not request.tools:
         return reply
     # Reasoning may only be weighing a call, unless the model stopped there.
@@ -105,7 +105,7 @@ def _leaked_calls(reply: Reply, request: Request) -> Reply:
     return reply.after(kind, tool_calls=made, **{field: said})
 
 
-def _sound_arguments(reply: Reply, request: Request) -> Reply:
+def _with_valid_arguments(reply: Reply, request: Request) -> Reply:
     calls, repairs = list[Json](), list[Repair]()
     for call in reply.tool_calls:
         name, text = call["function"]["name"], call["function"]["arguments"]
@@ -116,9 +116,9 @@ def _sound_arguments(reply: Reply, request: Request) -> Reply:
                 repairs.append(Repair.MERGED_CALLS)
                 continue
             # Either encoded twice, or with escapes where white space belongs.
-            mended = arguments if isinstance(arguments, str) else _STRING_OR_ESCAPE.sub(r"\1", text)
-            if isinstance(arguments := _parsed(mended), dict):
-                text = mended
+            fixed = arguments if isinstance(arguments, str) else _STRING_OR_ESCAPE.sub(r"\1", text)
+            if isinstance(arguments := _parsed(fixed), dict):
+                text = fixed
                 repairs.append(Repair.STRAY_ESCAPES)
         if isinstance(arguments, dict):
             text = _within_limits(text, arguments)

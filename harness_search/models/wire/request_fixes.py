@@ -1,13 +1,13 @@
-"""Mends requests for a server that has refused one. Its own words say which mend it needs."""
+"""Rewrites requests for a server that has refused one. Its error says which fix it needs."""
 
-import json
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from harness_search.common.data import Json, digest
 from harness_search.models.exchange import REASONING_FIELDS, Request
 from harness_search.models.wire.server_hints import Repair
+from harness_search.models.wire.text_tools import calls_as_text
 
 type _Messages = Sequence[Json]
 
@@ -55,31 +55,17 @@ def _assistant_after_results(messages: _Messages) -> Iterator[Json]:
         yield message
 
 
-def _tools_as_text(messages: _Messages) -> Iterator[Json]:
-    def as_text(message: Json) -> Json:
-        if message["role"] == "tool":
-            return {"role": "user", "content": f"Result: {message['content']}"}
-        calls = [
-            f'{{"name": {json.dumps(function["name"])}, "arguments": {function["arguments"]}}}'
-            for function in (call["function"] for call in message.get("tool_calls", ()))
-        ]
-        return {"role": "assistant", "content": "\n".join(calls)} if calls else message
-
-    return _joined(list(map(as_text, messages)))
+def _tools_as_text(messages: _Messages) -> Iterable[Json]:
+    return calls_as_text(messages, separator="\n\n")
 
 
-def _system_as_user(messages: _Messages) -> Iterator[Json]:
-    return _joined([m | {"role": "user"} if m["role"] == "system" else m for m in messages])
-
-
-def _joined(messages: _Messages) -> Iterator[Json]:
-    """Two user turns in a row become one."""
+def _system_as_user(messages: _Messages) -> Iterable[Json]:
     turns: list[Json] = []
-    for message in messages:
+    for message in (m | {"role": "user"} if m["role"] == "system" else m for m in messages):
         if turns and turns[-1]["role"] == message["role"] == "user":
             message = message | {"content": f"{turns.pop()['content']}\n\n{message['content']}"}
         turns.append(message)
-    return iter(turns)
+    return turns
 
 
 def _without(message: Json, *fields: str) -> Json:
@@ -101,14 +87,14 @@ def _no_default_temperature(request: Request) -> Request:
     return replace(request, settings=_without(request.settings, "temperature"))
 
 
-def _of_messages(mend: Callable[[_Messages], Iterator[Json]]) -> Callable[[Request], Request]:
-    return lambda request: replace(request, messages=list(mend(request.messages)))
+def _of_messages(rewrite: Callable[[_Messages], Iterable[Json]]) -> Callable[[Request], Request]:
+    return lambda request: replace(request, messages=list(rewrite(request.messages)))
 
 
 @dataclass(frozen=True)
-class _Quirk:
+class _Fix:
     complaint: str
-    mend: Callable[[Request], Request]
+    apply: Callable[[Request], Request]
 
 
 _ABOUT_REASONING = "|".join(
@@ -120,39 +106,39 @@ _ABOUT_REASONING = "|".join(
 )
 _ALTERNATE = "roles must alternate"
 # Where one complaint fits several, the mildest comes first.
-_QUIRKS = {
-    Repair.ID_FORMAT: _Quirk(r"length (of )?9|9 alphanumeric", _of_messages(_nine_character_ids)),
-    Repair.ONE_CALL_A_TURN: _Quirk("single tool.calls?", _of_messages(_one_call_a_turn)),
-    Repair.TEXT_BESIDE_CALLS: _Quirk("either content or tool_calls", _of_messages(_calls_alone)),
-    Repair.REASONING_IN_HISTORY: _Quirk(_ABOUT_REASONING, _of_messages(_no_reasoning)),
-    Repair.TURN_ORDER: _Quirk(
+_FIXES = {
+    Repair.ID_FORMAT: _Fix(r"length (of )?9|9 alphanumeric", _of_messages(_nine_character_ids)),
+    Repair.ONE_CALL_A_TURN: _Fix("single tool.calls?", _of_messages(_one_call_a_turn)),
+    Repair.TEXT_BESIDE_CALLS: _Fix("either content or tool_calls", _of_messages(_calls_alone)),
+    Repair.REASONING_IN_HISTORY: _Fix(_ABOUT_REASONING, _of_messages(_no_reasoning)),
+    Repair.TURN_ORDER: _Fix(
         rf"role \W*user\W* after role \W*tool|{_ALTERNATE}", _of_messages(_assistant_after_results)
     ),
-    Repair.TOOL_ROLE: _Quirk(_ALTERNATE, _of_messages(_tools_as_text)),
-    Repair.SYSTEM_ROLE: _Quirk(
+    Repair.TOOL_ROLE: _Fix(_ALTERNATE, _of_messages(_tools_as_text)),
+    Repair.SYSTEM_ROLE: _Fix(
         "system (role|messages?) (is |are )?not supported|developer instruction is not enabled"
         f"|only user and assistant roles|{_ALTERNATE}",
         _of_messages(_system_as_user),
     ),
-    Repair.RENAMED_MAX_TOKENS: _Quirk(r"use \W*max_completion_tokens", _renamed_max_tokens),
-    Repair.NO_LOGPROBS: _Quirk("log.?prob", _no_logprobs),
-    Repair.NO_TEMPERATURE: _Quirk("temperature", _no_default_temperature),
+    Repair.RENAMED_MAX_TOKENS: _Fix(r"use \W*max_completion_tokens", _renamed_max_tokens),
+    Repair.NO_LOGPROBS: _Fix("log.?prob", _no_logprobs),
+    Repair.NO_TEMPERATURE: _Fix("temperature", _no_default_temperature),
 }
 
 
-def mend(request: Request, quirks: Collection[Repair]) -> tuple[Request, list[Repair]]:
-    """The request as a server with these quirks takes it, and those that changed it."""
+def apply(request: Request, fixes: Collection[Repair]) -> tuple[Request, list[Repair]]:
+    """The request with these fixes applied, and the fixes that changed it."""
     made = []
-    for name, quirk in _QUIRKS.items():
-        if name in quirks and (mended := quirk.mend(request)) != request:
-            request = mended
+    for name, fix in _FIXES.items():
+        if name in fixes and (fixed := fix.apply(request)) != request:
+            request = fixed
             made.append(name)
     return request, made
 
 
-def quirk_behind(complaint: str, refused: Request, known: Collection[Repair]) -> Repair | None:
-    for name, quirk in _QUIRKS.items():
-        fits = name not in known and re.search(quirk.complaint, complaint, re.I)
-        if fits and quirk.mend(refused) != refused:
+def fix_for(complaint: str, refused: Request, known: Collection[Repair]) -> Repair | None:
+    for name, fix in _FIXES.items():
+        fits = name not in known and re.search(fix.complaint, complaint, re.I)
+        if fits and fix.apply(refused) != refused:
             return name
     return None

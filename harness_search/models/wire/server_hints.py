@@ -1,4 +1,4 @@
-"""The faults of servers that are mended or counted, and the setting that removes each."""
+"""The faults of servers that are repaired or counted, and the setting that removes each."""
 
 from enum import StrEnum
 
@@ -51,7 +51,7 @@ _REASONING_PARSER = (
 _OUTPUT_LIMIT = "limit output on the server (llama.cpp: --n-predict; Ollama: num_predict)"
 _UPGRADE = "upgrade the server, or the proxy in front of it"
 
-REMEDIES: dict[str, str] = {
+SERVER_HINTS: dict[str, str] = {
     Repair.CALL_IN_TEXT: TOOL_PARSER,
     Repair.CALL_IN_REASONING: _REASONING_PARSER,
     Repair.UNPARSED_CALL: f"these count against the model; if they are many, {TOOL_PARSER}",

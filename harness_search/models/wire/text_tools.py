@@ -3,7 +3,7 @@
 For a local model the tools are listed in the system prompt, and a grammar holds the reply to one
 call, written `tool(first="a", second=2)`, or `tool("a")` for one parameter after worked examples.
 That takes half the tokens of a JSON call, and makes the choice of tool the reply's first token.
-Other servers take no such grammar, so there calls are JSON, which `leaks.py` reads.
+Other servers take no such grammar, so there calls are JSON, which `calls_in_text.py` reads.
 """
 
 import json
@@ -47,7 +47,9 @@ def tagged_call(message: Json) -> str:
     return "\n".join(filter(None, parts))
 
 
-def calls_as_text(messages: Sequence[Json], write: Callable[[Json], str] = json_call) -> list[Json]:
+def calls_as_text(
+    messages: Sequence[Json], write: Callable[[Json], str] = json_call, separator: str = "\n"
+) -> list[Json]:
     """Calls become the assistant's text and results the user's, in turns that alternate."""
     turns: list[Json] = []
     for message in messages:
@@ -57,7 +59,7 @@ def calls_as_text(messages: Sequence[Json], write: Callable[[Json], str] = json_
             message = {"role": "assistant", "content": write(message)}
         if turns and turns[-1]["role"] == message["role"]:
             texts = (turn.get("content") or "" for turn in (turns.pop(), message))
-            message = message | {"content": "\n".join(texts)}
+            message = message | {"content": separator.join(texts)}
         turns.append(message)
     return turns
 

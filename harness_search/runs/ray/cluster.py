@@ -20,10 +20,11 @@ from ray.exceptions import AuthenticationError, ObjectLostError, RayActorError, 
 from harness_search.agents.rollout import Rollout
 from harness_search.common.errors import BadInput, HarnessSearchError, Outage, describe, one_line
 from harness_search.harness.schema import Harness
-from harness_search.models.client import Halted, ModelClient
+from harness_search.models.client import ModelClient
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
+from harness_search.models.pacing import Halted
 from harness_search.runs.ray.task_bundle import TaskBundle
 from harness_search.runs.ray.worker import PACKAGE, Question, Raised, Worker, value_of
 from harness_search.task.case import Case

@@ -15,7 +15,7 @@ from harness_search.agents.rollout import Rollout, run_rollout
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
-from harness_search.models.exchange import CallFailed, Refused, Reply, Request
+from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused
 from harness_search.models.ledger import Ledger
 from harness_search.models.model import Model
 from harness_search.runs.journal import Journal
@@ -24,7 +24,7 @@ from harness_search.task.case import Case
 from harness_search.task.session import Ungraded
 
 PACKAGE = "harness-search"
-_OURS = (HarnessSearchError, CallFailed, Refused, Ungraded)
+_OURS = (HarnessSearchError, CallFailed, RequestRefused, Ungraded)
 
 
 @dataclass(frozen=True)
