@@ -26,7 +26,7 @@ _OVERFLOW = (
     r"|maximum (model|prompt|input) length"  # vLLM, xAI
     r"|maximum allowed (input )?length\D{1,4}[\d,]+ tokens"  # SGLang
     r"|`inputs` (tokens|must have)|exceeds the maximum number of tokens"  # TGI, Gemini
-    r"|input tokens exceed|too many (input )?tokens(?!, please wait| per )"  # OpenAI, Bedrock, Cohere
+    r"|input tokens exceed|too many (input )?tokens(?!, please wait| per )"  # OpenAI, Bedrock
     r"|reduce the length of the messages|current length is \d+ while limit"  # Groq, Cerebras
     r"|model token limit|range of input length|prompt exceeds max length"  # Moonshot, Alibaba, Z.ai
     r"|prompt token count of \d+ exceeds"  # Copilot
