@@ -26,7 +26,7 @@ def run(args: Namespace) -> "Output":
         args.out,
         options=dict(args.option or ()),
         include=args.include or (),
-        **{name: getattr(args, name) for name in ("harness", "instructions", "threshold")},
+        **{name: getattr(args, name) for name in ("harness", "instructions", "agent", "threshold")},
         **{name: getattr(args, name) for name in ("model", "base_url", "price", "fallback")},
     )
     shown = [

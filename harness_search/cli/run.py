@@ -57,7 +57,6 @@ def run(args: Namespace) -> "Output":
 def _case(task: "Task", args: Namespace) -> "Case":
     from harness_search.common.errors import BadInput
     from harness_search.task.case import Case
-    from harness_search.task.inputs.cases import load_cases
 
     request = sys.stdin.read() if args.request == "-" else args.request or ""
     if bool(request.strip()) == (args.case is not None):
@@ -66,6 +65,8 @@ def _case(task: "Task", args: Namespace) -> "Case":
         raise BadInput("--data is a JSON object, and goes with a request")
     if args.case is None:
         return Case("request", request, data=args.data or {})
+    from harness_search.task.inputs.cases import load_cases
+
     cases = {case.id: case for case in load_cases(task)}
     if args.case not in cases:
         raise BadInput(f"{task.name} has no case {args.case!r}; one id is {next(iter(cases))!r}")

@@ -69,8 +69,7 @@ def test_the_project_sends_what_run_sends_and_holds_no_cases(mine, server, capfd
     out = mine.rename("gone").resolve().with_name("out")
     assert "the-answer" not in (out / "tasks/mine/task.py").read_text()
     needs = " ".join(tomllib.loads((out / "pyproject.toml").read_text())["project"]["dependencies"])
-    assert "litellm" in needs and "PyYAML>=" in needs and "harness" not in needs
-    assert "uvicorn" in needs and "pydantic-monty" in needs and "dspy" not in needs
+    assert "pyyaml==" in needs and "harness" not in needs
     assert (out / "harness_search/cli/__init__.py").is_file()
 
     monkeypatch.setattr(sys, "argv", ["main.py", "Where is A1?"])
@@ -182,7 +181,7 @@ def test_a_case_is_found_however_its_file_quotes_it(mine, in_tmp):
 def test_a_local_build_of_a_library_gives_a_valid_requirement(mine, in_tmp, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda _: "2.4.0+cpu")
     export("mine", in_tmp / "out")
-    assert '"PyYAML>=2.4.0"' in (in_tmp / "out/pyproject.toml").read_text()
+    assert '"pyyaml==2.4.0"' in (in_tmp / "out/pyproject.toml").read_text()
 
 
 def test_run_takes_a_case_or_a_request_and_fails_without_an_answer(server, capfd):

@@ -1,4 +1,4 @@
-"""A project that runs a harness on a copy of this runtime."""
+"""A project that runs a harness on a copy of the parts of this package that it needs."""
 
 import json
 import os
@@ -7,27 +7,28 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from importlib import metadata
 from pathlib import Path
 from string import Template
 from typing import Any
 
 from harness_search.common.data import digest, plain
 from harness_search.common.errors import BadInput, describe
-from harness_search.common.paths import BUNDLED, PACKAGE
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.export.case_leaks import refuse_cases
+from harness_search.deploy.export.requirements import pinned
+from harness_search.deploy.export.runtime import runtime_for
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
 from harness_search.runs.solver import load_harness
 from harness_search.runs.threshold import Fitted, Place, threshold_for
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
 from harness_search.task.task import Task
+from harness_search.tools.workspace.toolset import Workspace
 
-_FOR_SEARCHING = re.compile(r"(gepa|dspy|optuna|datasets)\b|.*\bextra ==")
+_FOR_A_SHELL = {"openpyxl", "pytest"}
+"""An agent's commands can use these, although no code of the task imports them."""
 _KEY = re.compile(
     r"\bsk-[\w-]{20,}|\bAKIA[A-Z0-9]{16}|\bgh[po]_\w{30,}|-----BEGIN [A-Z ]*PRIVATE", re.ASCII
 )
@@ -38,13 +39,15 @@ from harness_search.common.data import digest
 from harness_search.common.errors import describe
 from harness_search.task.inputs.tasks import load_task
 
-file, keywords, expected = json.load(sys.stdin)
+file, keywords, expected, listing = json.load(sys.stdin)
 try:
     task = load_task(file, **keywords)
     if digest(task.instructions, task.specs) != expected:
         sys.exit("\\nit has other instructions or tools")
 except Exception as error:
     sys.exit("\\n" + describe(error))
+with open(listing, "w") as names:
+    json.dump([name for name in sys.modules if name.startswith("harness_search.")], names)
 """
 
 
@@ -66,6 +69,7 @@ def export(
     base_url: str | None = None,
     price: Sequence[float] | None = None,
     instructions: str | None = None,
+    agent: str | None = None,
     options: Mapping[str, Any] = {},
     include: Iterable[str] = (),
 ) -> Exported:
@@ -74,7 +78,8 @@ def export(
         raise BadInput(f"{out} is not empty; give a new folder as --out")
     if not model and (fallback or base_url or price):
         raise BadInput("--fallback, --base-url and --price need --model")
-    task = load_task(source, instructions=instructions, **options)
+    keywords = {"instructions": instructions, "agent": agent, **options}
+    task = load_task(source, **keywords)
     loaded, file = load_harness(harness, task), _python_file(source)
     small = (
         resolve_model(model, folder=task.folder, base_url=base_url, price=price) if model else None
@@ -92,6 +97,7 @@ def export(
     flags = [f"--{flag}=exported-{flag}" for flag in models]
     flags += [f"--option={key}={json.dumps(value)}" for key, value in options.items()]
     flags += [f"--instructions={instructions}"] if file and instructions is not None else []
+    flags += [f"--agent={agent}"] if agent else []
     files = {f"tasks/{name}/{path}": content for path, content in needed.contents.items()}
     texts = {
         f"tasks/{name}/{MODELS_FILE}": "".join(_model_entry(*one) for one in models.items()),
@@ -99,7 +105,6 @@ def export(
         "README.md": _filled(
             "README.md", name=name, hash=loaded.hash, model="" if model else " --model MODEL"
         ),
-        "pyproject.toml": _pyproject(name, needed.libraries),
     }
     with tempfile.TemporaryDirectory(prefix="harness-search-") as folder:
         project = Path(folder)
@@ -112,9 +117,15 @@ def export(
         if small and large:
             Fitted.of(loaded, small, large, threshold).save(project / "harness")
         _refuse_keys(project, models.values())
-        _check_same(task, project, entry, {"instructions": instructions, **options})
+        names = {*_load_copy(task, project, entry, keywords), *needed.own_names}
+        runtime = runtime_for(task, loaded, models.values(), names)
+        runtime.copy_to(project)
+        libraries = needed.libraries | runtime.libraries
+        libraries |= _FOR_A_SHELL if _has_shell(task) else set()
+        libraries |= {"litellm"}  # for its list of prices
+        (project / "pyproject.toml").write_text(_pyproject(name, libraries), encoding="utf-8")
         _publish(project, out)
-    return Exported(sorted(needed.contents), list(_warnings(needed)))
+    return Exported(sorted(needed.contents), list(_warnings(task, needed)))
 
 
 def _python_file(source: str) -> Path | None:
@@ -146,26 +157,9 @@ def _toml(value: Any) -> str:
 
 
 def _pyproject(name: str, libraries: set[str]) -> str:
-    ours = [one for one in _own_requirements() if not _FOR_SEARCHING.match(one)]
-    providers = metadata.packages_distributions()
-    names = {one for module in libraries - {PACKAGE.name} for one in providers.get(module, ())}
-    # `>=` does not take a build's label, as in 2.4.0+cpu.
-    theirs = [f"{one}>={metadata.version(one).partition('+')[0]}" for one in sorted(names)]
-    listed = "".join(f"    {_toml(one)},\n" for one in ours + theirs)
-    return (
-        f'[project]\nname = "{name}-agent"\nversion = "0.1.0"\nrequires-python = ">=3.12"\n'
-        f"dependencies = [\n{listed}]\n\n"
-        '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n\n'
-        '[tool.hatch.build.targets.wheel]\npackages = ["harness_search"]\n'
-    )
-
-
-def _own_requirements() -> list[str]:
-    if PACKAGE.parent != BUNDLED:
-        return metadata.requires("harness-search") or []
-    # In a checkout, the installed metadata is only as new as the last install.
-    project = tomllib.loads((BUNDLED / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return list(project["dependencies"])
+    direct, indirect = ("".join(f'    "{pin}",\n' for pin in pins) for pins in pinned(libraries))
+    python = "{}.{}".format(*sys.version_info)
+    return _filled("pyproject.toml", name=name, python=python, direct=direct, indirect=indirect)
 
 
 def _refuse_keys(project: Path, models: Iterable[Model]) -> None:
@@ -178,11 +172,15 @@ def _refuse_keys(project: Path, models: Iterable[Model]) -> None:
             raise BadInput(f"{where} would hold a key; read the key from the environment")
 
 
-def _check_same(task: Task, project: Path, entry: str, keywords: Mapping[str, Any]) -> None:
-    """In a new process: this one has the original's modules, and its folder on `sys.path`."""
+def _load_copy(task: Task, project: Path, entry: str, keywords: Mapping[str, Any]) -> list[str]:
+    """Check that it equals the original, and return the modules of this package that it loaded.
+
+    In a new process: this one has the original's modules, and its folder on `sys.path`.
+    """
+    listing, expected = project / "modules.json", digest(task.instructions, task.specs)
     loaded = subprocess.run(
         [sys.executable, "-B", "-c", _LOAD],
-        input=json.dumps([entry, keywords, digest(task.instructions, task.specs)]).encode(),
+        input=json.dumps([entry, keywords, expected, str(listing)]).encode(),
         cwd=project,
         capture_output=True,
         check=False,
@@ -193,18 +191,26 @@ def _check_same(task: Task, project: Path, entry: str, keywords: Mapping[str, An
             f"the exported task does not load as the original does ({cause}); keep the files that "
             "it needs in its folder, find them from __file__, and name them with --include"
         )
+    modules: list[str] = json.loads(listing.read_bytes())
+    listing.unlink()
+    return modules
 
 
 def _publish(project: Path, out: Path) -> None:
-    skipped = shutil.ignore_patterns("__pycache__", "_bundled")
+    skipped = shutil.ignore_patterns("__pycache__")
     project.chmod(0o755)  # copytree would pass on the temporary folder's own mode
     try:
-        shutil.copytree(PACKAGE, project / PACKAGE.name, ignore=skipped)
         shutil.copytree(project, out, ignore=skipped, dirs_exist_ok=True)
     except OSError as error:
         raise BadInput(f"cannot write {out} ({describe(error)}); give another --out") from error
 
 
-def _warnings(files: TaskFiles) -> Iterator[str]:
+def _has_shell(task: Task) -> bool:
+    return any(isinstance(toolset, Workspace) for toolset in task.toolsets)
+
+
+def _warnings(task: Task, files: TaskFiles) -> Iterator[str]:
+    if _has_shell(task):
+        yield "the agent's shell has only the libraries in pyproject.toml; add any others it uses"
     for name in sorted(files.left_out):
         yield f"{name} is left out, as it may hold cases or keys; copy it in if a tool needs it"

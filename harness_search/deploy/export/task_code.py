@@ -28,6 +28,22 @@ def without_measurement(source: bytes) -> bytes:
     return f"{ast.unparse(module)}\n".encode()
 
 
+def own_names(module: ast.Module) -> Iterator[str]:
+    """The full names of what the code takes from this package."""
+    spellings = {"hs", "harness_search"}
+    for node in ast.walk(module):
+        match node:
+            case ast.Import(names):
+                yield from (one.name for one in names if one.name.startswith("harness_search."))
+                spellings |= {_bound(one) for one in names if one.name == "harness_search"}
+            case ast.ImportFrom(str(source), names) if source.split(".")[0] == "harness_search":
+                yield from (f"{source}.{one.name}" for one in names if one.name != "*")
+    for node in ast.walk(module):
+        match node:
+            case ast.Attribute(ast.Name(name), attribute) if name in spellings:
+                yield f"harness_search.{attribute}"
+
+
 def _task_calls(module: ast.Module) -> list[ast.Call]:
     """Only those of our `Task`: a tool may well use another class of that name."""
     spellings = {name for node in ast.walk(module) for name in _spellings_of_task(node)}

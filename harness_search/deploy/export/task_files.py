@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_search.common.errors import BadInput, describe
-from harness_search.deploy.export.task_code import without_measurement
+from harness_search.deploy.export.task_code import own_names, without_measurement
 from harness_search.deploy.export.task_paths import from_working_folder, patterns
 from harness_search.task.task import Task
 
@@ -28,6 +28,8 @@ class TaskFiles:
     """By path within the task's folder."""
     libraries: set[str] = field(default_factory=set)
     """Imported modules that are not in the folder."""
+    own_names: set[str] = field(default_factory=set)
+    """What the code takes from this package, such as `harness_search.MCP`."""
     left_out: set[str] = field(default_factory=set)
     included: list[Path] = field(default_factory=list)
     """What the user named."""
@@ -76,6 +78,7 @@ class TaskFiles:
         if path.suffix == ".py":
             self.contents[name] = without_measurement(self.contents[name])
             module = ast.parse(self.contents[name])
+            self.own_names.update(own_names(module))
             for text in from_working_folder(module):
                 if any(os.path.isfile(root / text) for root in (Path(), self.folder)):  # noqa: PTH113
                     raise BadInput(
@@ -92,6 +95,8 @@ class TaskFiles:
         match node:
             case ast.Constant(str(text)):
                 yield from (here / text, self.folder / text)
+            case ast.List([_, ast.Constant("-m"), ast.Constant(str(module)), *_]):  # a command
+                yield from self._module(module, [here, self.folder])
             case ast.Import(names):
                 for alias in names:
                     yield from self._module(alias.name, [here, self.folder])

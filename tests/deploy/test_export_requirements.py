@@ -1,0 +1,157 @@
+"""An exported project declares what it uses, at exact versions, and runs on that alone."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+import httpx
+import pytest
+from packaging.utils import canonicalize_name
+from scripted import call, finish, in_turn, last
+
+import harness_search as hs
+from harness_search.cli import main
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+TASK = '''
+import harness_search as hs
+
+def find_order(order_id: str) -> str:
+    """Look up an order."""
+    return "shipped"
+
+task = hs.Task("Help.", [], [%s], hs.graders.tool_calls())
+'''
+MCP_TOOL = "hs.MCP(server=hs.MCP.build_server('shop', [find_order]))"
+HOOK = "def after_call(name, arguments, result, calls):\n    return result.upper()\n"
+# Python takes a module that is None in `sys.modules` for one that is not installed.
+BLOCKING = """
+import json, runpy, sys
+sys.modules.update(dict.fromkeys(json.loads(sys.argv.pop(1))))
+runpy.run_path("main.py", run_name="__main__")
+"""
+OPTIONAL = {"mcp", "openhands-sdk", "xllamacpp", "playwright", "numpy", "scipy", "pytest", "ray"}
+OPTIONAL |= {"dspy", "datasets", "pyarrow", "matplotlib"}
+providers = cache(metadata.packages_distributions)
+
+
+def export(*flags, tool="find_order"):
+    """Gives the project's libraries, with their versions."""
+    Path("mine.py").write_text(TASK % tool)
+    assert main(["export", "mine.py", *flags, "--out", "out"]) == 0
+    return declared()
+
+
+def declared():
+    project = tomllib.loads(Path("out/pyproject.toml").read_text())
+    pins = project["project"]["dependencies"] + project["tool"]["uv"]["constraint-dependencies"]
+    return dict(pin.split("==") for pin in pins)
+
+
+def start(*arguments):
+    """Runs main.py as if nothing else were installed."""
+    names = declared().keys()
+    blocked = [m for m, of in providers().items() if names.isdisjoint(map(canonicalize_name, of))]
+    blocked = {*blocked} - {"harness_search", *sys.stdlib_module_names}
+    command = [sys.executable, "-c", BLOCKING, json.dumps([*blocked]), *arguments]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, cwd="out", text=True, stdout=pipe, stderr=pipe)
+
+
+def answer(*flags):
+    printed, errors = start("Where is A1?", *flags).communicate()
+    return printed.strip() or errors.strip()
+
+
+@pytest.fixture
+def own_server(server):
+    def look_up(request):
+        has_looked = request["messages"][-1]["role"] == "tool"
+        return finish(last(request)) if has_looked else call("find_order", order_id="A1")
+
+    server.model("small", look_up)
+    return ["--model", "small", "--base-url", server.url]
+
+
+def test_a_project_for_ones_own_server_runs_and_serves_on_a_few_libraries(own_server):
+    libraries = export(*own_server)
+    assert OPTIONAL.isdisjoint(libraries)
+    assert all(metadata.version(name) == version for name, version in libraries.items())
+    for package in ("search", "reports", "graders", "tools/mcp", "deploy/registry"):
+        assert not Path("out/harness_search", package).exists()
+    assert answer() == "shipped"
+    with start("serve", "--port", "0") as serving:
+        try:
+            url = re.search(r"http://\S+/v1", serving.stderr.readline())[0]
+            body = {"messages": [{"role": "user", "content": "Where is A1?"}]}
+            reply = httpx.post(f"{url}/chat/completions", json=body, trust_env=False, timeout=60)
+        finally:
+            serving.terminate()
+    assert reply.json()["choices"][0]["message"]["content"] == "shipped"
+
+
+def test_a_feature_that_was_not_exported_gives_one_line(own_server):
+    export(*own_server)
+    Path("out/model.gguf").write_text("GGUF")
+    for flags in (["--agent", "openhands"], ["--fallback", "local/model.gguf"]):
+        assert re.fullmatch("error: .*not installed.*", answer(*flags))
+
+
+def test_mcp_tools_and_generated_code_bring_their_libraries(own_server):
+    hs.Harness(code={"hooks": {"loud": HOOK}}).save("h")
+    libraries = export(*own_server, "--harness", "h", tool=MCP_TOOL)
+    assert OPTIONAL & libraries.keys() == {"mcp"} and "pydantic-monty" in libraries
+    assert answer() == "SHIPPED"
+
+
+def test_the_agent_carries_over_with_its_sdk(own_server):
+    assert "openhands-sdk" in export(*own_server, "--agent", "openhands")
+    assert "--agent=openhands" in Path("out/main.py").read_text()
+    assert answer() == "shipped"
+
+
+def test_a_hosted_model_brings_litellm_and_needs_no_key_to_export(server, monkeypatch):
+    server.model("small", in_turn(finish("hosted")))
+    entry = f'name = "openrouter/small"\nbase_url = "{server.url}"\napi_key_env = "SHOP"'
+    Path("models.toml").write_text(f"[hosted]\n{entry}")
+    libraries = export("--model", "hosted")
+    assert "litellm" in libraries and OPTIONAL.isdisjoint(libraries)
+    monkeypatch.setenv("SHOP", "made-up-key")
+    assert answer() == "hosted"
+
+
+def test_with_no_model_named_any_kind_can_run():
+    assert {"litellm", "xllamacpp", "huggingface-hub", "gguf"} <= export().keys()
+
+
+def test_a_local_model_brings_its_libraries():
+    assert {"xllamacpp", "huggingface-hub", "gguf"} <= export("--model", "local/m.gguf").keys()
+    Path("out/m.gguf").write_text("GGUF")
+    assert "llama.cpp" in answer()  # which got as far as the file
+
+
+@pytest.mark.real_model
+def test_a_local_model_runs_on_its_libraries():
+    export("--model", "local/HuggingFaceTB/SmolLM2-135M-Instruct", tool="")
+    assert json.loads(answer("--json"))["ending"]
+
+
+@pytest.mark.needs_sandbox
+def test_a_shell_brings_pytest_and_a_warning(own_server, capfd):
+    assert "pytest" in export(*own_server, tool="hs.Workspace()")
+    assert "shell has only the libraries" in capfd.readouterr().out
+
+
+def test_what_a_tool_takes_from_the_package_once_called_is_exported(own_server):
+    lazy = "def find_order(order_id: str) -> str:\n    'Look.'\n    return hs.MCP.__name__\n"
+    Path("lazy.py").write_text(
+        f"import harness_search as hs\n{lazy}task = hs.Task('', [], [find_order])"
+    )
+    assert main(["export", "lazy.py", *own_server, "--out", "out"]) == 0
+    assert answer() == "MCP"
