@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
-from harness_search.common.data import Json
+from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, describe
 
 VERSION = 1
 INDEX = "harness.yaml"
 PROMPT = "prompt.md"
+EARLIER = ".earlier"
 CODE = ("tools", "hooks")
 MAX_FILE_BYTES = 2_000_000
 
@@ -56,11 +57,15 @@ def render(content: Json) -> dict[str, str]:
 
 
 def write(folder: Path, content: Json) -> None:
+    """A harness that is already there is moved to `.earlier/`, as it may be a person's work."""
     files = render(content)
-    if (folder / INDEX).exists():  # an earlier harness's texts would be read as this one's
-        code = [file for kind in CODE for file in folder.glob(f"{kind}/*.py")]
-        for stale in [folder / PROMPT, *folder.glob("skills/*.md"), *code]:
-            stale.unlink(missing_ok=True)
+    if (folder / INDEX).exists():
+        if (before := stored(folder)) == files:
+            return
+        kept = folder / EARLIER / digest(before)[:8]
+        for name in before:
+            (kept / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).replace(kept / name)
     elif not is_empty(folder):
         raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
     for name, text in files.items():

@@ -146,3 +146,13 @@ def test_a_guard_on_a_misspelt_argument_is_refused():
     hook = {"kind": "check_argument", "tool": "find_order", "argument": "order", "grounded": True}
     with pytest.raises(hs.BadInput, match="choose from: order_id"):
         hs.Harness(hooks={"guard": hook}).check_tools(shop.task.specs)
+
+
+def test_saving_over_a_harness_keeps_what_was_there(tmp_path):
+    hs.Harness(prompt="Mine.", skills={"draft": {"text": "My notes."}}).save(tmp_path)
+    found = hs.Harness(rules=["Be brief."])
+    found.save(tmp_path)
+    found.save(tmp_path)
+    (kept,) = (tmp_path / ".earlier").iterdir()
+    assert hs.Harness.load(tmp_path) == found
+    assert hs.Harness.load(kept).skills["draft"].text == "My notes."
