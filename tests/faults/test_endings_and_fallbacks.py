@@ -1,5 +1,7 @@
 """What is measured is what deployment gives, and a larger model gets requests that it accepts."""
 
+from datetime import datetime
+
 import pytest
 from scripted import Raw, call, error, finish, in_turn, say, tool_names
 
@@ -98,3 +100,27 @@ def test_a_fallback_is_not_sent_the_small_models_reasoning(server):
     hs.solve(hs.Task("Help.", CASES, [find_order]), None, "Refund.", **models, threshold=0)
     assert signed(server.sent_to("a")[1]) == 1
     assert set(server.sent_to("b")[0]["messages"][2]) == {"role", "tool_calls"}
+
+
+@pytest.mark.parametrize(
+    ("again", "times"),
+    [
+        ({"amount": 30, "at": "2027-01-08T10:00:00Z", "currency": "USD"}, 1),
+        ({"amount": "30", "at": "2027-01-08T10:00:00Z"}, 1),
+        ({"amount": 30.0, "at": "2027-01-08T10:00:00+00:00"}, 1),
+        ({"amount": 30, "at": "2027-01-08T10:00:00Z", "currency": "EUR"}, 2),
+        ({"amount": 31, "at": "2027-01-08T10:00:00Z"}, 2),
+    ],
+)
+def test_a_fallback_does_not_repeat_a_write_that_it_spells_another_way(server, again, times):
+    paid = []
+
+    @hs.tool(side_effects=True)
+    def pay(amount: float, at: datetime, currency: str = "USD") -> None:
+        """Pay."""
+        paid.append(amount)
+
+    small = server.model("a", in_turn(call("pay", amount=30, at="2027-01-08T10:00:00Z"), say("")))
+    large = server.model("b", in_turn(call("pay", **again), finish()))
+    hs.solve(hs.Task("Help.", CASES, [pay]), None, "Pay.", model=small, fallback=large, threshold=0)
+    assert len(paid) == times

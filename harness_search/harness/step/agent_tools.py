@@ -4,10 +4,13 @@ The agent runs its own tools. So code that needs one is a generator: it yields t
 hands them to the agent, and a later step sends the results back in.
 """
 
+import json
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Self
+from datetime import datetime
+from typing import Any, Self
 
 from harness_search.common.data import Json
 from harness_search.tools.toolset import ToolSpec
@@ -76,7 +79,7 @@ class AgentTools:
             return ToolResult.error(f"There is no tool called {call.name}.")
         if earlier := self._repeat_after_handover(call):
             return earlier
-        if ready := next(_same(call, self._ready), None):
+        if ready := next((one for one in self._ready if _is_same(one[0], call)), None):
             self._ready.remove(ready)
             result = ready[1]
         else:
@@ -113,7 +116,14 @@ class AgentTools:
         return results
 
     def _repeat_after_handover(self, call: ToolCall) -> ToolResult | None:
-        if not (same := list(_same(call, self._before_handover))):
+        defaults = self.specs[call.name].defaults
+        same = [
+            (earlier, result)
+            for earlier, result in self._before_handover
+            if earlier.name == call.name
+            and _is_same_value(defaults | earlier.arguments, defaults | call.arguments)
+        ]
+        if not same:
             return None
         _, result = same[-1]
         if self.specs[call.name].side_effects:  # even a call that timed out may have acted
@@ -123,5 +133,21 @@ class AgentTools:
         return ToolResult.error(f"{_ALREADY_MADE}{result.reason}")
 
 
-def _same(call: ToolCall, made: Sequence[Made]) -> Iterator[Made]:
-    return (one for one in made if (one[0].name, one[0].arguments) == (call.name, call.arguments))
+def _is_same(one: ToolCall, other: ToolCall) -> bool:
+    return (one.name, one.arguments) == (other.name, other.arguments)
+
+
+def _is_same_value(one: Any, other: Any) -> bool:
+    """As a tool would read them: two models may write 30 and "30", or one time in two ways."""
+    match one, other:
+        case dict(), dict():
+            return all(_is_same_value(one.get(key), other.get(key)) for key in {*one, *other})
+        case list(), list():
+            return len(one) == len(other) and all(map(_is_same_value, one, other))
+        case str(), str() if one != other:
+            with suppress(ValueError):
+                return datetime.fromisoformat(one) == datetime.fromisoformat(other)
+        case (str(text), value) | (value, str(text)) if not isinstance(value, str):
+            with suppress(ValueError, RecursionError):
+                return bool(json.loads(text) == value)
+    return bool(one == other)
