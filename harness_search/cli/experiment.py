@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from harness_search.cli.output import Output
-    from harness_search.experiments.table import Table
+    from harness_search.reports.table import Table
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -49,4 +49,4 @@ def _shown(table: "Table") -> Iterator["RenderableType"]:
         drawn.add_row(*(line("-" if value is None else str(value)) for value in row))
     yield line(f"\n{table.title}", "bold")
     yield drawn if table.rows else line("No rows.")
-    yield line(table.note)
+    yield line(table.note or "")

@@ -15,18 +15,18 @@ from harness_search.common.errors import BadInput, HarnessSearchError, Interrupt
 from harness_search.experiments import checks, questions
 from harness_search.experiments.budget import Budget
 from harness_search.experiments.estimate import Estimator
-from harness_search.experiments.grid import Grid, Lab
+from harness_search.experiments.grid import Grid, Study
 from harness_search.experiments.plan import TableName, find_plan, read_plan
 from harness_search.experiments.runs import Runs
-from harness_search.experiments.table import Table
 from harness_search.models.prices import price_of
+from harness_search.reports.table import Table
 from harness_search.runs import outputs
 from harness_search.runs.progress import Watcher
 from harness_search.runs.run import Limits, Spoilt
 from harness_search.tools.workspace.sandbox_view import hide
 
 FILE, VERSION = "experiment.json", 1
-TABLES: dict[TableName, Callable[[Lab], Iterator[Table]]] = {
+TABLES: dict[TableName, Callable[[Study], Iterator[Table]]] = {
     "main": questions.main,
     "diversity": questions.diversity_and_score,
     "ability": questions.ability,
@@ -72,7 +72,7 @@ def experiment(
     limits = Limits(plan.budget_usd if budget_usd is None else budget_usd, workers=workers)
     grid = Grid(plan, path.parent)
     estimator = Estimator(grid)
-    _tabulate(Lab(grid, estimator))  # so that a fault in the file shows before anything is paid
+    _tabulate(Study(grid, estimator))  # so that a fault in the file shows before anything is paid
     result = partial(ExperimentResult, plan.title, plan.margin, estimate_usd=estimator.total_usd)
     if dry_run:
         return result([estimator.table()])
@@ -80,15 +80,16 @@ def experiment(
     root = Path("runs", path.stem) if run_dir is None else Path(run_dir)
     outputs.refuse_foreign(root)
     with _opened(root, limits.budget_usd) as budget:
-        lab = Lab(grid, Runs(grid, root, budget, on_progress, workers=workers, executor=executor))
-        chosen = [lab.chosen(cell).folder.as_posix() for cell in grid.cells]
-        done = result(_tabulate(lab), chosen, root, budget.spent_usd)
+        runs = Runs(grid, root, budget, on_progress, workers, executor)
+        study = Study(grid, runs)
+        chosen = [study.chosen(cell).folder.as_posix() for cell in grid.cells]
+        done = result(_tabulate(study), chosen, root, budget.spent_usd)
         outputs.write(root / FILE, json.dumps(done.as_json(), indent=2) + "\n")
     return done
 
 
-def _tabulate(lab: Lab) -> list[Table]:
-    return [table for name in lab.plan.tables for table in TABLES[name](lab)]
+def _tabulate(study: Study) -> list[Table]:
+    return [table for name in study.plan.tables for table in TABLES[name](study)]
 
 
 def _check_prices(grid: Grid, budget_usd: float | None) -> None:

@@ -1,4 +1,4 @@
-"""One hard budget over many runs. What was spent is read from their journals, so it outlives us."""
+"""One hard budget over many runs. Spending is read from their journals, so a resume counts it."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from harness_search.runs.run import DEFAULT_BUDGET_USD
 
 class Budget:
     def __init__(self, root: Path, total_usd: float | None) -> None:
-        self._is_default = total_usd is None
+        self.is_default = total_usd is None
         self.total_usd = DEFAULT_BUDGET_USD if total_usd is None else total_usd
         self._spent: dict[Path, float] = {}
         for file in root.glob(f"*/*/**/{FILE}"):
@@ -31,7 +31,7 @@ class Budget:
 
     def allowance(self, folder: Path) -> float | None:
         """What the run in this folder may spend in all: what the other runs have left over."""
-        if self._is_default and not self.spent_usd:
+        if self.is_default and not self.spent_usd:
             return None  # only a judge could be billed, and the run's own default covers it
         return max(0.0, self.total_usd - self.spent_beside(folder))
 

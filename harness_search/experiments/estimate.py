@@ -7,18 +7,20 @@ from pathlib import Path
 from harness_search.experiments.grid import (
     EVAL,
     START,
+    CaseScores,
     Cell,
     Grid,
-    Measured,
-    Searched,
+    SearchOutcome,
     Workflow,
 )
 from harness_search.experiments.plan import Variant, folder_name
-from harness_search.experiments.table import Row, Table
+from harness_search.experiments.rows import Row
 from harness_search.harness.edit import ChangeRules, Edit, apply_all
 from harness_search.harness.schema import Harness
 from harness_search.models.prices import price_of
 from harness_search.models.usage import Usage
+from harness_search.reports.table import Table
+from harness_search.runs.roles import MODEL
 from harness_search.task.case import Split
 
 ASSUMED_EDITS = 3
@@ -30,18 +32,20 @@ class Estimator:
         self._rollouts: dict[object, tuple[str, int]] = {}
         self._searches: dict[Path, tuple[str, Variant]] = {}
 
-    def measure(self, cell: Cell, harness: Harness, split: Split, folder: Path) -> Measured:
+    def measure(
+        self, cell: Cell, harness: Harness, split: Split, folder: Path, role: str = MODEL
+    ) -> CaseScores:
         cases = len(cell.workflow.split(split))
-        self._rollouts[folder, harness.hash, split] = cell.model, cases * self._plan.trials
-        return Measured([[0.0]] * cases)
+        self._rollouts[folder, harness.hash, split, role] = cell.model, cases * self._plan.trials
+        return CaseScores([[0.0]] * cases)
 
-    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> Searched:
+    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> SearchOutcome:
         self._searches[folder] = cell.model, self._plan.settings(variant)
         edits = [_stand_in(f"{folder} {number}") for number in range(ASSUMED_EDITS)]
         best, baseline = self.build(cell, edits), Cell(cell.workflow, self._plan.baseline)
         for tested, harness in ((cell, START), (cell, best), (baseline, START)):
             self.measure(tested, harness, "test", tested.folder(EVAL))
-        return Searched(folder, best, edits)
+        return SearchOutcome(folder, best, edits)
 
     def routes(self, cell: Cell) -> list[list[str]]:
         return []

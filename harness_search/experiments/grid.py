@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 from harness_search.common.errors import BadInput
 from harness_search.common.statistics import Units
-from harness_search.experiments.plan import Plan, TaskEntry, folder_name
+from harness_search.experiments.plan import ExperimentPlan, TaskEntry, folder_name
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Harness
 from harness_search.models.model import Model, resolve_model
+from harness_search.runs.roles import BASELINE, MODEL
 from harness_search.task.case import SPLITS, Case, Split
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
@@ -57,7 +58,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Measured:
+class CaseScores:
     units: Units
     """Each case's mean over trials. Cases that are not independent share a unit."""
     usd_per_case: float | None = 0.0
@@ -71,14 +72,14 @@ class Measured:
     def score(self) -> float:
         return sum(map(sum, self.units)) / self.cases
 
-    def minus(self, other: "Measured") -> list[list[float]]:
+    def minus(self, other: "CaseScores") -> list[list[float]]:
         """Paired by case."""
         pairs = zip(self.units, other.units, strict=True)
         return [[a - b for a, b in zip(mine, theirs, strict=True)] for mine, theirs in pairs]
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchOutcome:
     folder: Path
     best: Harness
     edits: Sequence[Edit]
@@ -87,9 +88,11 @@ class Searched:
 class Runner(Protocol):
     """Does the work, or only counts it. Folders are relative to the experiment's."""
 
-    def measure(self, cell: Cell, harness: Harness, split: Split, folder: Path) -> Measured: ...
+    def measure(
+        self, cell: Cell, harness: Harness, split: Split, folder: Path, role: str = MODEL
+    ) -> CaseScores: ...
 
-    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> Searched: ...
+    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> SearchOutcome: ...
 
     def routes(self, cell: Cell) -> list[list[str]]:
         """The tools called in each test rollout of the starting harness, once it is measured."""
@@ -100,7 +103,7 @@ class Runner(Protocol):
 
 
 class Grid:
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: ExperimentPlan, folder: Path) -> None:
         """`folder` holds the plan's file."""
         self.plan, self._folder = plan, folder
         self.workflows = [self._load(entry) for entry in plan.tasks]
@@ -118,39 +121,49 @@ class Grid:
         source = entry.task if entry.task.startswith("hf://") else beside
         if not beside.exists():
             source = bundled_tasks().get(entry.task, source)
-        task = replace(load_task(source, **entry.options | options), name=entry.label)
+        task = load_task(source, **entry.options | options)
+        task = replace(load_task(task, agent=self.plan.agent), name=entry.label)
         workflow = Workflow(entry.label, task, load_cases(task)).with_at_most(self.plan.cases)
         if empty := [split for split in SPLITS if not workflow.split(split)]:
             raise BadInput(f"{entry.label} has no case in the {empty[0]} split; add cases")
         return workflow
 
 
-class Lab:
-    """What tables ask. Each search and measurement is made when first needed, and only then."""
+class Study:
+    """The results that tables need. Each is searched or measured when first asked for."""
 
     def __init__(self, grid: Grid, runner: Runner) -> None:
         self.grid, self.plan, self.runner = grid, grid.plan, runner
 
-    def test(self, cell: Cell, harness: Harness = START, folder: str = EVAL) -> Measured:
+    def test(self, cell: Cell, harness: Harness = START, folder: str = EVAL) -> CaseScores:
         return self.runner.measure(cell, harness, "test", cell.folder(folder))
+
+    def borrowed(self, cell: Cell, source: Cell) -> CaseScores:
+        """The cell's model with another's harness, without the decoding that was searched for it.
+
+        Frontier models refuse a small one's temperature, token limit or forced tool call.
+        """
+        harness = self.chosen(source).best
+        role = MODEL if harness == START else BASELINE  # a baseline runs without decoding
+        return self.runner.measure(cell, harness, "test", cell.folder(EVAL), role)
 
     def baseline(self, workflow: Workflow) -> Cell:
         return Cell(workflow, self.plan.baseline)
 
-    def searches(self, cell: Cell, variant: str | None = None) -> list[Searched]:
+    def searches(self, cell: Cell, variant: str | None = None) -> list[SearchOutcome]:
         within = f"variants/{variant}/" if variant else ""
         return [
             self.runner.search(cell, n, variant, cell.folder(f"{within}search-{n}"))
             for n in range(1, self.plan.searches + 1)
         ]
 
-    def chosen(self, cell: Cell, variant: str | None = None) -> Searched:
-        """The best on fresh validation rollouts, as a search's own flatter it. Ties go first."""
+    def chosen(self, cell: Cell, variant: str | None = None) -> SearchOutcome:
+        """The best on fresh validation rollouts, as a search overrates its own. Ties go first."""
         searches = self.searches(cell, variant)
         if len({search.best.hash for search in searches}) == 1:
             return searches[0]
         folder = cell.folder(EVAL)
         return max(searches, key=lambda s: self.runner.measure(cell, s.best, "val", folder).score)
 
-    def adapted(self, cell: Cell, variant: str | None = None) -> Measured:
+    def adapted(self, cell: Cell, variant: str | None = None) -> CaseScores:
         return self.test(cell, self.chosen(cell, variant).best)

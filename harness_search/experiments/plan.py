@@ -51,7 +51,7 @@ class TaskEntry(Data):
         return self.name or folder_name(self.task.removesuffix("/task.py").removesuffix(".py"))
 
 
-class Search(Data):
+class SearchSettings(Data):
     """Keywords of `optimize`. The limits are for one search, without its test."""
 
     strategy: Literal["racing", "pareto"] = "racing"
@@ -67,19 +67,21 @@ class Search(Data):
         return only
 
 
-class Variant(Search):
+class Variant(SearchSettings):
     """A search that differs from the main one in the fields that are given."""
 
     train: Count | None = None
 
 
-class Plan(Data):
+class ExperimentPlan(Data):
     version: Literal[1]
     title: str
     tasks: tuple[TaskEntry, ...] = Field(min_length=1)
     models: tuple[str, ...] = Field(min_length=1)
     baseline: str
     meta_model: str | None = None
+    agent: str | None = None
+    """None leaves each task its own."""
     tables: tuple[TableName, ...] = Field(default=("main",), min_length=1)
     searches: Count = Field(default=1, le=100)
     trials: Count = Field(default=1, le=100)
@@ -88,7 +90,7 @@ class Plan(Data):
     margin: float = Field(default=DEFAULT_MARGIN, gt=0, lt=1)
     """How far below the baseline a harness may be and still close the gap."""
     budget_usd: Dollars | None = None
-    search: Search = Search()
+    search: SearchSettings = SearchSettings()
     variants: dict[FolderName, Variant] = {}
     ability: dict[str, float] = {}
     """By model, an index from outside the experiment."""
@@ -141,13 +143,13 @@ def find_plan(source: str | PathLike[str]) -> Path:
     )
 
 
-def read_plan(file: Path) -> Plan:
+def read_plan(file: Path) -> ExperimentPlan:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise BadInput(f"it is over the limit of {MAX_FILE_BYTES:,} bytes")
         content = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         if content.get("version") != VERSION:
             raise BadInput(f"this harness-search reads files that begin `version = {VERSION}`")
-        return Plan.model_validate(content)
+        return ExperimentPlan.model_validate(content)
     except (OSError, ValueError, RecursionError, BadInput) as error:
         raise BadInput(f"fix {file}: {describe(error)}") from error

@@ -6,11 +6,12 @@ from typing import get_args
 
 from harness_search.common import statistics
 from harness_search.experiments.diversity import diversity
-from harness_search.experiments.grid import Cell, Lab
+from harness_search.experiments.grid import Cell, Study
 from harness_search.experiments.plan import folder_name
-from harness_search.experiments.table import Row, Table, difference, named, percent
+from harness_search.experiments.rows import Row, difference, named, percent
 from harness_search.harness.edit import FailureClass
 from harness_search.reports import verdicts
+from harness_search.reports.table import Table
 
 KINDS = {
     "context": {"prompt", "rules", "plan", "examples", "skills", "condenser"},
@@ -20,18 +21,25 @@ KINDS = {
 """The parts of a harness by the paper's kinds of edit. Code counts as tools or as hooks."""
 
 
-def main(lab: Lab) -> Iterator[Table]:
-    cells = lab.grid.cells
-    yield _claims(lab)
+def main(study: Study) -> Iterator[Table]:
+    cells = study.grid.cells
+    yield _claims(study)
     note = "Adapted is the search chosen on validation; the mean and range are over all searches."
-    yield Table.of("Test scores", note, [_scores(lab, cell) for cell in cells])
+    yield Table.of("Test scores", note, [_scores(study, cell) for cell in cells])
     note = "In deployment, as billed, for one case."
-    yield Table.of("Cost", note, [_cost(lab, cell) for cell in cells])
+    yield Table.of("Cost", note, [_cost(study, cell) for cell in cells])
 
 
-def _claims(lab: Lab) -> Table:
-    cells, margin = lab.grid.cells, lab.plan.margin
-    runs = [(lab.test(c), lab.adapted(c), lab.test(lab.baseline(c.workflow))) for c in cells]
+def _claims(study: Study) -> Table:
+    cells, margin = study.grid.cells, study.plan.margin
+    runs = [
+        (
+            study.test(c),
+            study.adapted(c),
+            study.test(study.baseline(c.workflow)),
+        )
+        for c in cells
+    ]
     complete = statistics.Comparison.complete  # a rollout with no grade stops an experiment
     gains = verdicts.gains([complete(adapted.minus(start)) for start, adapted, _ in runs])
     gaps = verdicts.gaps(
@@ -61,20 +69,25 @@ def _shown(holds: bool) -> str:
     return "yes" if holds else "not shown"
 
 
-def _scores(lab: Lab, cell: Cell) -> Row:
-    each = statistics.spread([lab.test(cell, search.best).score for search in lab.searches(cell)])
+def _scores(study: Study, cell: Cell) -> Row:
+    each = statistics.spread(
+        [study.test(cell, search.best).score for search in study.searches(cell)]
+    )
     return named(cell) | {
-        "cases": lab.test(cell).cases,
-        "start": percent(lab.test(cell).score),
-        "adapted": percent(lab.adapted(cell).score),
+        "cases": study.test(cell).cases,
+        "start": percent(study.test(cell).score),
+        "adapted": percent(study.adapted(cell).score),
         "mean": percent(each.mean),
         "range": f"{percent(each.least)} to {percent(each.most)}" if each.count > 1 else None,
-        "baseline": percent(lab.test(lab.baseline(cell.workflow)).score),
+        "baseline": percent(study.test(study.baseline(cell.workflow)).score),
     }
 
 
-def _cost(lab: Lab, cell: Cell) -> Row:
-    adapted, baseline = lab.adapted(cell), lab.test(lab.baseline(cell.workflow))
+def _cost(study: Study, cell: Cell) -> Row:
+    adapted, baseline = (
+        study.adapted(cell),
+        study.test(study.baseline(cell.workflow)),
+    )
     own, theirs = adapted.usd_per_case, baseline.usd_per_case
     return named(cell) | {
         "adapted, $": own and round(own, 6),
@@ -85,21 +98,24 @@ def _cost(lab: Lab, cell: Cell) -> Row:
     }
 
 
-def diversity_and_score(lab: Lab) -> Iterator[Table]:
+def diversity_and_score(study: Study) -> Iterator[Table]:
     rows: list[Row] = []
     observed, designed, scores = [], [], []
-    for workflow in lab.grid.workflows:
-        cells, baseline = [Cell(workflow, m) for m in lab.plan.models], lab.baseline(workflow)
-        observed.append(_rounded(diversity(lab.runner.routes(baseline))))
-        designed.append(_rounded(diversity(lab.runner.reference_routes(workflow))))
-        scores.append(fmean(lab.adapted(cell).score for cell in cells))
-        start = fmean(lab.test(cell).score for cell in cells)
+    for workflow in study.grid.workflows:
+        cells, baseline = (
+            [Cell(workflow, m) for m in study.plan.models],
+            study.baseline(workflow),
+        )
+        observed.append(_rounded(diversity(study.runner.routes(baseline))))
+        designed.append(_rounded(diversity(study.runner.reference_routes(workflow))))
+        scores.append(fmean(study.adapted(cell).score for cell in cells))
+        start = fmean(study.test(cell).score for cell in cells)
         rows.append(
             {
                 "task": workflow.name,
                 "baseline's diversity": observed[-1],
                 "reference's diversity": designed[-1],
-                "baseline": percent(lab.test(baseline).score),
+                "baseline": percent(study.test(baseline).score),
                 "start": percent(start),
                 "adapted": percent(scores[-1]),
                 "gain": percent(scores[-1] - start),
@@ -126,17 +142,17 @@ def _spearman(figures: Sequence[float | None], scores: Sequence[float]) -> str:
     return f"{rho:+.2f} over {len(pairs)} tasks"
 
 
-def ability(lab: Lab) -> Iterator[Table]:
+def ability(study: Study) -> Iterator[Table]:
     rows: list[Row] = []
-    for model in lab.plan.models:
-        cells = [Cell(workflow, model) for workflow in lab.grid.workflows]
-        start = fmean(lab.test(cell).score for cell in cells)
-        adapted = fmean(lab.adapted(cell).score for cell in cells)
-        every = fmean(lab.test(c, one.best).score for c in cells for one in lab.searches(c))
+    for model in study.plan.models:
+        cells = [Cell(workflow, model) for workflow in study.grid.workflows]
+        start = fmean(study.test(cell).score for cell in cells)
+        adapted = fmean(study.adapted(cell).score for cell in cells)
+        every = fmean(study.test(c, one.best).score for c in cells for one in study.searches(c))
         rows.append(
             {
                 "model": folder_name(model),
-                "index": lab.plan.ability.get(model),
+                "index": study.plan.ability.get(model),
                 "start": percent(start),
                 "adapted": percent(adapted),
                 "gain": percent(adapted - start),
@@ -147,8 +163,8 @@ def ability(lab: Lab) -> Iterator[Table]:
     yield Table.of("Base ability and gain", note, rows)
 
 
-def edits(lab: Lab) -> Iterator[Table]:
-    kept = [edit for cell in lab.grid.cells for edit in lab.chosen(cell).edits]
+def edits(study: Study) -> Iterator[Table]:
+    kept = [edit for cell in study.grid.cells for edit in study.chosen(cell).edits]
     rows: list[Row] = []
     for failure in get_args(FailureClass):
         own = [edit for edit in kept if edit.failure_class == failure]
@@ -161,17 +177,17 @@ def edits(lab: Lab) -> Iterator[Table]:
     yield Table.of("Failure classes and kinds of edit", note, rows)
 
 
-def ablation(lab: Lab) -> Iterator[Table]:
+def ablation(study: Study) -> Iterator[Table]:
     rows = []
-    for cell in lab.grid.cells:
-        kept = list(lab.chosen(cell).edits)
+    for cell in study.grid.cells:
+        kept = list(study.chosen(cell).edits)
         for at, edit in enumerate(kept):
-            without = lab.test(cell, lab.runner.build(cell, kept[:at] + kept[at + 1 :]))
+            without = study.test(cell, study.runner.build(cell, kept[:at] + kept[at + 1 :]))
             figures: Row = {
                 "edit": edit.summary,
                 "class": edit.failure_class.replace("_", " "),
                 "without it": percent(without.score),
-                "it adds": difference(lab.adapted(cell), without),
+                "it adds": difference(study.adapted(cell), without),
             }
             rows.append(named(cell) | figures)
     note = "Each kept edit is left out in turn, on the test cases. Nothing is chosen by this."

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from harness_search.agents.rollout import Rollout
-from harness_search.api import evaluate, optimize
+from harness_search.api import optimize
+from harness_search.api.wiring import conclude
 from harness_search.common.data import digest
 from harness_search.common.errors import BudgetExhausted
 from harness_search.experiments.budget import Budget
@@ -15,10 +15,10 @@ from harness_search.experiments.diversity import reference_routes
 from harness_search.experiments.grid import (
     EVAL,
     START,
+    CaseScores,
     Cell,
     Grid,
-    Measured,
-    Searched,
+    SearchOutcome,
     Workflow,
 )
 from harness_search.harness.edit import Edit, apply_all
@@ -26,8 +26,10 @@ from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness
 from harness_search.runs.journal import Journal
 from harness_search.runs.progress import Progress, Watcher
+from harness_search.runs.results import Evaluation
 from harness_search.runs.roles import BASELINE, MODEL
-from harness_search.runs.run import Subject
+from harness_search.runs.run import Limits, Subject, open_run
+from harness_search.runs.solver import load_harness
 from harness_search.task.case import Split
 
 ENDED = "ended"
@@ -36,21 +38,28 @@ ENDED = "ended"
 
 class Runs:
     def __init__(
-        self, grid: Grid, root: Path, budget: Budget, watcher: Watcher | None, **machine: Any
+        self,
+        grid: Grid,
+        root: Path,
+        budget: Budget,
+        watcher: Watcher | None,
+        workers: int | None,
+        executor: str,
     ) -> None:
-        """`machine` holds `workers` and `executor`."""
         self._grid, self._plan, self._root, self._budget = grid, grid.plan, root, budget
-        self._watcher, self._machine = watcher, machine
-        self._measured: dict[object, Measured] = {}
+        self._watcher, self._workers, self._executor = watcher, workers, executor
+        self._measured: dict[object, CaseScores] = {}
         self._searched = cache(self._search)
 
-    def measure(self, cell: Cell, harness: Harness, split: Split, folder: Path) -> Measured:
-        key = folder, harness.hash, split
+    def measure(
+        self, cell: Cell, harness: Harness, split: Split, folder: Path, role: str = MODEL
+    ) -> CaseScores:
+        key = folder, harness.hash, split, role
         if key not in self._measured:
-            self._measured[key] = self._measure(cell, harness, split, folder)
+            self._measured[key] = self._measure(cell, harness, split, folder, role)
         return self._measured[key]
 
-    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> Searched:
+    def search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> SearchOutcome:
         return self._searched(cell, seed, variant, folder)
 
     def routes(self, cell: Cell) -> list[list[str]]:
@@ -62,35 +71,43 @@ class Runs:
     def build(self, cell: Cell, edits: Sequence[Edit]) -> Harness:
         return pruned(apply_all(START, edits), cell.workflow.task.specs)
 
-    def _measure(self, cell: Cell, harness: Harness, split: Split, folder: Path) -> Measured:
-        run_dir = self._root / folder
+    def _measure(
+        self, cell: Cell, harness: Harness, split: Split, folder: Path, role: str
+    ) -> CaseScores:
+        """As `evaluate` does, but the model may have another role."""
+        workflow, run_dir = cell.workflow, self._root / folder
+        models = dict.fromkeys((MODEL, role), self._grid.models[cell.model])
+        limits = Limits(self._budget.allowance(run_dir), workers=self._workers)
+        subjects = {"harness": Subject(load_harness(harness, workflow.task), role)}
+        watcher = partial(self._relay, folder)
         try:
-            result = evaluate(
-                cell.workflow.task,
-                harness,
-                split=split,
-                budget_usd=self._budget.allowance(run_dir),
-                **self._keywords(cell, folder),
-            ).measurements["harness"]
+            with open_run(
+                workflow.task, workflow.cases, models, {}, run_dir, limits, watcher, self._executor
+            ) as run:
+                evaluation, cases = partial(Evaluation, split=split), workflow.split(split)
+                done: Evaluation = conclude(run, evaluation, subjects, cases, self._plan.trials)
         except BudgetExhausted as error:
             self._budget.count(run_dir)
             raise self._budget.exhausted(f"the next call of {folder}") from error
         finally:
             self._budget.count(run_dir)
-        units = [[result.scores[case] for case in unit] for unit in cell.workflow.units(split)]
-        return Measured(units, result.usd_per_case, result.tokens_per_case)
+        result = done.measurements["harness"]
+        units = [[result.scores[case] for case in unit] for unit in workflow.units(split)]
+        return CaseScores(units, result.usd_per_case, result.tokens_per_case)
 
-    def _search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> Searched:
+    def _search(self, cell: Cell, seed: int, variant: str | None, folder: Path) -> SearchOutcome:
         # First, so that a bad key or task shows before a search is paid for.
         for needed in (replace(cell, model=self._plan.baseline), cell):
             self.measure(needed, START, "test", needed.folder(EVAL))
         run_dir, settings = self._root / folder, self._plan.settings(variant)
         ended, mark = run_dir / ENDED, digest(settings)
-        allowance = self._budget.allowance(run_dir)
-        # A search that had less to spend than the others could not be compared with them.
-        short = allowance is not None and allowance < settings.budget_usd
-        if short and not (ended.exists() and ended.read_text() == mark):
-            raise self._budget.exhausted(f"the ${settings.budget_usd:g} of {folder}")
+        budget_usd, left = settings.budget_usd, self._budget.allowance(run_dir)
+        if left is not None and left < budget_usd:
+            if self._budget.is_default:  # only a judge is billed, and may need far less
+                budget_usd = left
+            elif not (ended.exists() and ended.read_text() == mark):
+                # A search that had less to spend than the others could not be compared with them.
+                raise self._budget.exhausted(f"the ${budget_usd:g} of {folder}")
 
         def test(subject: Subject) -> Iterator[Rollout]:
             ended.write_text(mark)
@@ -102,16 +119,24 @@ class Runs:
         try:
             result = optimize(
                 workflow.task,
+                model=self._grid.models[cell.model],
                 meta_model=self._grid.models.get(self._plan.meta_model or ""),
                 baseline=self._grid.models[self._plan.baseline],
                 seed=seed,
                 tested_by=test,
-                **settings.model_dump(exclude={"train"}),
-                **self._keywords(cell, folder),
+                trials=self._plan.trials,
+                budget_usd=budget_usd,
+                workers=self._workers,
+                executor=self._executor,
+                run_dir=run_dir,
+                on_progress=partial(self._relay, folder),
+                **settings.model_dump(exclude={"train", "budget_usd"}),
             )
         finally:
             self._budget.count(run_dir)
-        return Searched(folder, result.best, result.edits)
+        if budget_usd < settings.budget_usd and result.stop_reason == "budget":
+            raise self._budget.exhausted(f"the rest of {folder}")
+        return SearchOutcome(folder, result.best, result.edits)
 
     def _tested(self, cell: Cell, harness: Harness) -> Iterator[Rollout]:
         """From the cell's one shared folder, where no rollout is paid for twice."""
@@ -122,14 +147,6 @@ class Runs:
                 for case in cell.workflow.split("test"):
                     if rollout := journal.rollout((MODEL, harness_hash, case.id, trial)):
                         yield rollout
-
-    def _keywords(self, cell: Cell, folder: Path) -> dict[str, Any]:
-        return self._machine | {
-            "model": self._grid.models[cell.model],
-            "trials": self._plan.trials,
-            "run_dir": self._root / folder,
-            "on_progress": partial(self._relay, folder),
-        }
 
     def _relay(self, folder: Path, progress: Progress) -> None:
         """Show the experiment's money in place of the run's."""

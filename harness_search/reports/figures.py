@@ -11,19 +11,21 @@ from harness_search.common.data import Json
 from harness_search.common.statistics import Comparison, Estimate, Spread
 from harness_search.reports import costs, verdicts
 from harness_search.reports.lineage import EditRecord, lineage
-from harness_search.reports.runs import Fallback, RunRecord, Sample
-from harness_search.reports.sources import Pair, Sources, Table
+from harness_search.reports.runs import FallbackCurve, RunRecord, Sample
+from harness_search.reports.sources import Pair, Sources
+from harness_search.reports.table import Table
 from harness_search.runs.entries import Step
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasurementFigures:
     task: str
     run: str
     name: str
     model: str
+    agent: str
     harness_hash: str
     splits: tuple[str, ...]
     cases: int
@@ -39,7 +41,7 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Searched:
+class SearchFigures:
     run: str
     chosen: bool
     finished: bool
@@ -57,23 +59,24 @@ class Decision:
 
     task: str
     model: str
+    agent: str
     run: str
     verdict: verdicts.Verdict
-    start: Measured | None
-    small: Measured | None
-    baseline: Measured | None
+    start: MeasurementFigures | None
+    small: MeasurementFigures | None
+    baseline: MeasurementFigures | None
     gain: verdicts.Gain | None
     gap: verdicts.Gap | None
     list_cost_ratio: float | None
     cost_ratio: float | None
-    searches: Sequence[Searched]
+    searches: Sequence[SearchFigures]
     spread: Spread | None
     """Of the finished searches' test accuracy."""
     spent_by_role: Mapping[str, float | None]
     spent_usd: float | None
     cases_to_repay: int | None
     edits: Sequence[EditRecord]
-    fallback: Fallback | None
+    fallback: FallbackCurve | None
     test_uses: int
     """How many choices of harness have met the test split in the run's folder."""
     warnings: Sequence[str]
@@ -99,7 +102,7 @@ class Report:
     decisions: Sequence[Decision]
     averages: Sequence[Average]
     tables: Sequence[Table]
-    measurements: Sequence[Measured]
+    measurements: Sequence[MeasurementFigures]
     rollouts: int
     skipped: Sequence[str]
 
@@ -135,7 +138,7 @@ def compute(sources: Sources, margin: float) -> Report:
     )
 
 
-def score_of(measured: Measured | None) -> float | None:
+def score_of(measured: MeasurementFigures | None) -> float | None:
     return measured.accuracy.value if measured else None
 
 
@@ -147,15 +150,16 @@ def _differences(pair: Pair, other: Sample | None) -> Comparison:
     return pair.small.bounded_scores.minus(other.bounded_scores, plan.units)
 
 
-def _measure(sample: Sample) -> Measured:
+def _measure(sample: Sample) -> MeasurementFigures:
     plan, count = sample.run.plan, len(sample.graded)
     assert plan is not None
     failures = Counter(one.mode for one in sample.graded if one.mode)
-    return Measured(
+    return MeasurementFigures(
         task=sample.run.about.task,
         run=sample.run.label,
         name=sample.name,
         model=sample.rates.name,
+        agent=sample.run.agent,
         harness_hash=sample.harness,
         splits=plan.splits,
         cases=len(sample.scores),
@@ -172,9 +176,9 @@ def _measure(sample: Sample) -> Measured:
 
 def _decide(
     pair: Pair,
-    start: Measured | None,
-    small: Measured | None,
-    baseline: Measured | None,
+    start: MeasurementFigures | None,
+    small: MeasurementFigures | None,
+    baseline: MeasurementFigures | None,
     gain: verdicts.Gain | None,
     gap: verdicts.Gap | None,
 ) -> Decision:
@@ -194,6 +198,7 @@ def _decide(
     return Decision(
         task=run.about.task,
         model=small.model if small else run.model,
+        agent=run.agent,
         run=run.label,
         verdict=verdict,
         start=start,
@@ -215,10 +220,10 @@ def _decide(
     )
 
 
-def _searched(run: RunRecord, chosen: bool) -> Searched:
+def _searched(run: RunRecord, chosen: bool) -> SearchFigures:
     best, steps = run.samples.get("best"), run.steps
     tested = run.finished and run.plan and run.plan.splits == ("test",)  # a registry's is not
-    return Searched(
+    return SearchFigures(
         run=run.label,
         chosen=chosen,
         finished=run.finished,

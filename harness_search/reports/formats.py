@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from harness_search.common.data import Json
 from harness_search.reports import tables, words
-from harness_search.reports.figures import Decision, Measured, Report
+from harness_search.reports.figures import Decision, MeasurementFigures, Report
 from harness_search.reports.sources import Sources
 from harness_search.reports.viewer import build_viewer
 
@@ -77,7 +77,7 @@ def _markdown_text(value: object) -> str:
     return _LIST_NUMBER.sub(r"\g<0>\\", text)
 
 
-def _measured_cells(one: Measured) -> Json:
+def _measured_cells(one: MeasurementFigures) -> Json:
     cells = asdict(one)
     accuracy, cost = cells.pop("accuracy"), cells.pop("cost")
     cells["splits"] = "+".join(one.splits)

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.statistics import Scores
 from harness_search.harness.edit import Candidate
@@ -18,9 +19,11 @@ from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal, RolloutKey
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import MODEL
+from harness_search.task.task import AGENTS, Task
 
 TASK_PARTS = ("instructions", "cases", "tools", "grader")
 MAX_JSON_MB = 32
+_AGENT_BY_HASH = {digest(name): name for name in AGENTS}
 
 
 @dataclass(frozen=True)
@@ -32,15 +35,15 @@ class FallbackPoint:
 
 
 @dataclass(frozen=True)
-class Fallback:
+class FallbackCurve:
     model: str
     threshold: float | None
     curve: tuple[FallbackPoint, ...]
 
 
 @dataclass(frozen=True)
-class _Result:
-    fallback: Fallback | None = None
+class _StoredResult:
+    fallback: FallbackCurve | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class RunRecord:
     folder: Path
     label: str
     about: entries.About
+    agent: str
     task_key: tuple[str | None, ...]
     """Equal for runs whose scores on a case can be compared."""
     plan: entries.Plan | None
@@ -58,7 +62,7 @@ class RunRecord:
     steps: Sequence[entries.Step]
     graded: Mapping[RolloutKey, Graded]
     spending: Mapping[str, float | None]
-    fallback: Fallback | None
+    fallback: FallbackCurve | None
 
     @property
     def model(self) -> str:
@@ -154,13 +158,17 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
             if not (about := journal.entries(entries.About)):
                 return None
             fingerprint = journal.note("fingerprint") or {}
+            agent_hash = fingerprint.get("agent", digest(Task.agent))  # older runs have none
             plan = next(iter(journal.entries(entries.Plan)), None)
-            result = read_json(folder / "result.json", _Result) if plan and plan.finished else None
+            result = (
+                read_json(folder / "result.json", _StoredResult) if plan and plan.finished else None
+            )
             return RunRecord(
                 folder=folder,
                 label=label,
                 about=about[0],
-                task_key=(about[0].task, *map(fingerprint.get, TASK_PARTS)),
+                agent=_AGENT_BY_HASH.get(agent_hash, "task's own"),
+                task_key=(about[0].task, agent_hash, *map(fingerprint.get, TASK_PARTS)),
                 plan=plan,
                 search=next(iter(journal.entries(entries.Search)), None),
                 proposed=journal.entries(entries.Proposed),
@@ -187,4 +195,4 @@ def read_json[T](file: Path, kind: type[T]) -> T | None:
         content: Any = json.loads(file.read_bytes(), parse_constant=lambda _: None)
         return TypeAdapter(kind).validate_python(content)
     except (OSError, ValueError, RecursionError) as error:
-        raise BadInput(f"cannot read {file} ({describe(error)}); mend or remove it") from error
+        raise BadInput(f"cannot read {file} ({describe(error)}); fix or remove it") from error

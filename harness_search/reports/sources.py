@@ -8,24 +8,15 @@ from typing import Literal
 
 from harness_search.common.errors import BadInput
 from harness_search.reports.runs import RunRecord, Sample, find_runs, read_json, read_run
+from harness_search.reports.table import Table
 from harness_search.reports.verdicts import DEFAULT_MARGIN
 from harness_search.runs.roles import BASELINE, FALLBACK_ALONE, WITH_FALLBACK
 
 EXPERIMENT_FILE = "experiment.json"
 
-type Cell = bool | int | float | str | None
-
 
 @dataclass(frozen=True)
-class Table:
-    title: str
-    columns: Sequence[str]
-    rows: Sequence[Sequence[Cell]]
-    note: str | None = ""
-
-
-@dataclass(frozen=True)
-class _Experiment:
+class _StoredExperiment:
     version: Literal[1]
     title: str | None = None
     tables: tuple[Table, ...] = ()
@@ -95,15 +86,15 @@ def read_sources(paths: Sequence[Path], baseline_model: str | None = None) -> So
     )
 
 
-def _experiments(roots: Sequence[Path], runs: Sequence[Path]) -> dict[Path, _Experiment]:
+def _experiments(roots: Sequence[Path], runs: Sequence[Path]) -> dict[Path, _StoredExperiment]:
     """Those in or below the roots that hold any of these runs."""
     above = dict.fromkeys(folder for run in runs for folder in (run, *run.parents))
     within = (folder for folder in above if any(map(folder.is_relative_to, roots)))
-    found = {folder: read_json(folder / EXPERIMENT_FILE, _Experiment) for folder in within}
+    found = {folder: read_json(folder / EXPERIMENT_FILE, _StoredExperiment) for folder in within}
     return {folder: one for folder, one in found.items() if one}
 
 
-def _margin_of(run: RunRecord, experiments: Mapping[Path, _Experiment]) -> float:
+def _margin_of(run: RunRecord, experiments: Mapping[Path, _StoredExperiment]) -> float:
     own = (one for folder, one in experiments.items() if run.folder.is_relative_to(folder))
     return next((one.margin for one in own), DEFAULT_MARGIN)
 
@@ -133,18 +124,22 @@ def _pairs(
             groups.setdefault((run.folder.parent, run.task_key, run.model), []).append(run)
     searched = {run.about.task for run in runs if run.search}
     references = {sample.run for sample in baselines if sample.name != BASELINE}
-    # Beside a search, an evaluation is a control, unless it was given a baseline to face.
+    # Beside a search, an evaluation is a control, unless it has a baseline of its own.
     evaluations = [
         [run]
         for run in runs
         if not run.search
-        and (len(run.about.models) > 1 or not (run.about.task in searched or run in references))
+        and (_compares_models(run) or not (run.about.task in searched or run in references))
     ]
     pairs = []
     for group in [*groups.values(), *evaluations] or [[run] for run in runs]:
         best = max(group, key=lambda run: (run.folder in chosen, run.finished, run.validation or 0))
         pairs.append(Pair(group, best, _baseline_of(best, baselines, named=named)))
     return pairs
+
+
+def _compares_models(run: RunRecord) -> bool:
+    return len(run.plan.subjects if run.plan else run.about.models) > 1
 
 
 def _baseline_of(run: RunRecord, baselines: Sequence[Sample], *, named: bool) -> Sample | None:

@@ -4,15 +4,15 @@ from collections import Counter
 from itertools import takewhile
 
 from harness_search.reports import words
-from harness_search.reports.figures import Decision, Measured, Report, score_of
+from harness_search.reports.figures import Decision, MeasurementFigures, Report, score_of
 from harness_search.reports.lineage import EditRecord
-from harness_search.reports.sources import Cell, Table
+from harness_search.reports.table import Table, Value
 from harness_search.reports.words import NONE, dollars, percent
 
 MAX_MODES = 8
 
 
-def text(cell: Cell) -> str:
+def text(cell: Value) -> str:
     if isinstance(cell, bool):
         return "yes" if cell else "no"
     if isinstance(cell, float):
@@ -52,7 +52,7 @@ def verdicts(report: Report) -> Table:
 
 def averages(report: Report) -> Table:
     columns = ["Model", "Tasks", "Start", "Chosen", "Mean search", "Baseline", "Worst gap"]
-    rows: list[list[Cell]] = [
+    rows: list[list[Value]] = [
         [
             one.model,
             one.tasks,
@@ -89,7 +89,7 @@ def accuracy_and_cost(decision: Decision) -> Table:
 
 
 def searches(decision: Decision) -> Table:
-    rows: list[list[Cell]] = [
+    rows: list[list[Value]] = [
         [
             f"{one.run} (chosen)" if one.chosen and len(decision.searches) > 1 else one.run,
             percent(one.validation),
@@ -132,7 +132,7 @@ def failures(decision: Decision) -> Table:
 
 
 def edits(decision: Decision) -> Table:
-    rows: list[list[Cell]] = [
+    rows: list[list[Value]] = [
         [one.number, parent(one), one.summary, one.prediction, outcome(one), one.kept]
         for one in decision.edits
     ]
@@ -162,7 +162,7 @@ def fallback(decision: Decision) -> Table:
 
 
 def measurements(report: Report) -> Table:
-    rows: list[list[Cell]] = [
+    rows: list[list[Value]] = [
         [
             one.run,
             words.label(one.name),
@@ -178,7 +178,7 @@ def measurements(report: Report) -> Table:
     return Table("All measurements", columns, rows)
 
 
-def named(decision: Decision) -> dict[str, Measured]:
+def named(decision: Decision) -> dict[str, MeasurementFigures]:
     """By the part that each plays here: another run's own harness may be the baseline."""
     small = "best" if decision.searches else "harness"
     parts = {"start": decision.start, small: decision.small, "baseline": decision.baseline}

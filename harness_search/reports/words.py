@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from harness_search.common.statistics import MOST_CASES, Estimate
 from harness_search.reports.figures import Decision, Report
 from harness_search.reports.verdicts import saves_nothing
+from harness_search.task.task import Task
 
 NONE = "\N{EN DASH}"
 LABELS = {
@@ -150,6 +151,8 @@ def _on_gain(decision: Decision) -> str:
 
 def caveats(decision: Decision) -> Iterator[str]:
     small, baseline = decision.small, decision.baseline
+    if decision.agent != Task.agent:
+        yield f"It ran on the {decision.agent} agent."
     if decision.verdict == "unfinished" or not small:
         return
     if (spread := decision.spread) and spread.count > 1:

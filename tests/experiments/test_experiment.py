@@ -4,7 +4,7 @@ import re
 import pytest
 import shop
 from filelock import FileLock
-from scripted import call, error, finish, last
+from scripted import call, error, finish, last, say
 
 import harness_search as hs
 from harness_search.api.probes import idle, reference, run_probe
@@ -186,6 +186,133 @@ def test_the_tables_that_the_paper_lacks(plan, server, in_tmp):
     assert rows(result, "Diversity of tool sequences")[0]["baseline's diversity"] == 0
 
 
+def test_an_experiment_runs_on_its_agent_and_a_folder_keeps_to_one(plan, server, in_tmp):
+    noting = """
+import sys, traceback
+def grade(case, outcome):
+    return outcome.answer == "openhands"
+
+def on() -> str:
+    "Say which agent calls this."
+    frames = (one for top in sys._current_frames().values() for one in traceback.extract_stack(top))
+    return "openhands" if any("openhands/sdk" in one.filename for one in frames) else "other"
+
+plain = task
+def task():
+    return hs.Task("Which agent?", plain().cases, [on], grade)
+"""
+    (in_tmp / "orders.py").write_text(TASK + noting)
+    for name in ("small", "big"):
+        server.model(name, lambda r: finish(last(r)) if r["messages"][2:] else call("on"))
+    file = plan(agent='"openhands"', cases="{ train = 1, val = 1, test = 1 }")
+    (scores,) = rows(hs.experiment(file, budget_usd=1), "Test scores")
+    assert (scores["start"], scores["adapted"], scores["baseline"]) == (100, 100, 100)
+    report = hs.report("runs/plan", markdown="report.md")
+    assert {one.agent for one in (*report.decisions, *report.measurements)} == {"openhands"}
+    assert "It ran on the openhands agent." in (in_tmp / "report.md").read_text()
+
+    file = plan(cases="{ train = 1, val = 1, test = 1 }")
+    with pytest.raises(hs.BadInput, match="other agent"):
+        hs.experiment(file, budget_usd=1)
+    (scores,) = rows(hs.experiment(file, budget_usd=1, run_dir="plain"), "Test scores")
+    assert scores["start"] == 0
+    hs.report("plain", markdown="report.md")
+    assert "It ran on" not in (in_tmp / "report.md").read_text()
+
+
+def test_a_borrowed_harness_leaves_its_decoding_behind(plan, server):
+    decoding = {"temperature": 0.3, "max_tokens": 20, "require_tool_call": True}
+
+    def small(request):
+        order = int(re.search(r"A(\d+)", request["messages"][1]["content"])[1])
+        return finish(shop.STATUSES[order % 3] if request.get("temperature") == 0.3 else "no")
+
+    def strict(request):
+        is_refused = request.get("temperature") == 0.3 or request["max_tokens"] == 20
+        return error(400) if is_refused or "tool_choice" in request else big_model(request)
+
+    edit = {"op": "set_decoding", "decoding": decoding}, {"op": "change_rules", "add": ["Be red."]}
+    server.model("meta", lambda _: shop.submit(*edit))
+    server.model("small", small)
+    server.model("dull", strict)
+    server.model("big", strict)
+    file = plan(
+        models='["small", "dull"]',
+        meta_model='"meta"',
+        cases="{ test = 2 }",
+        search='{ strategy = "pareto", max_rollouts = 10, budget_usd = 0.5 }',
+        tables='["transfer", "controls"]',
+    )
+    result = hs.experiment(file, budget_usd=2)
+    controls = rows(result, "Controls")[0]
+    assert controls["gain"].startswith("+100.0")
+    assert controls["baseline's gain"].startswith("+0.0")
+    assert [row["score"] for row in rows(result, "Transfer")] == [0, 100]
+    for name in ("big", "dull"):
+        assert any("Be red." in one["messages"][0]["content"] for one in server.sent_to(name))
+    assert len(hs.report("runs/plan").decisions) == 2
+
+
+@pytest.mark.parametrize("order", ["A202", "A106"])
+def test_no_table_rests_on_part_of_the_cases(plan, server, in_tmp, order):
+    """A test case has no grade, or a validation case by which one of two searches is chosen."""
+    grader = f"""
+def grade(case, outcome):
+    if outcome.answer == "red" and {order!r} in case.input:
+        raise KeyError("no such order")
+    return outcome.answer in ("red", "blue", case.expected)
+
+plain = task
+def task():
+    return hs.Task("Help.", plain().cases, [], grade)
+"""
+    (in_tmp / "orders.py").write_text(TASK + grader)
+    colours = iter(["red"])
+    rule = {"op": "change_rules"}
+    server.model("meta", lambda _: shop.submit(rule | {"add": [next(colours, "blue")]}))
+    server.model("small", lambda request: say(request["messages"][0]["content"].split()[-1]))
+    server.model("big", lambda _: say("blue"))
+    search = '{ strategy = "pareto", max_rollouts = 10, budget_usd = 0.5 }'
+    with pytest.raises(hs.HarnessSearchError, match="no such order"):
+        hs.experiment(plan(searches=2, meta_model='"meta"', search=search), budget_usd=2)
+    assert not (in_tmp / "runs/plan/experiment.json").exists()
+
+
+@pytest.fixture
+def judged(plan, server, in_tmp):
+    """Free models, a billed judge, and no budget."""
+
+    def write(judge_price):
+        entry = '[{0}]\nname = "{0}"\nbase_url = "{1}"\nprice = {2}\nsettings.max_tokens = 20\n'
+        prices = {"small": [0, 0], "big": [0, 0], "judge": [judge_price] * 2}
+        entries = (entry.format(name, server.url, price) for name, price in prices.items())
+        (in_tmp / "models.toml").write_text("".join(entries))
+        grader = 'shop.task.tools, hs.graders.judge("judge", "It is right."))'
+        (in_tmp / "orders.py").write_text(TASK.replace("shop.task.tools)", grader))
+        server.model("judge", lambda _: say("VERDICT: FAIL"))
+        return plan(search="{ max_rollouts = 12 }")
+
+    return write
+
+
+def test_a_cheap_judge_needs_no_budget(judged, server):
+    file = judged(1)
+    result = hs.experiment(file)
+    assert 0 < result.spent_usd < 1
+    sent = len(server.requests)
+    assert hs.experiment(file).tables == result.tables
+    assert len(server.requests) == sent
+
+
+@pytest.mark.parametrize(("price", "run"), [(3000, "search-1"), (4000, "eval")])
+def test_without_a_budget_all_runs_together_stop_at_twenty_dollars(judged, price, run):
+    file = judged(price)
+    with pytest.raises(hs.BudgetExhausted, match=rf"budget of \$20 .*/small/{run}; raise") as stop:
+        hs.experiment(file)
+    assert 10 < stop.value.spent_usd <= 20
+    assert hs.experiment(file, budget_usd=200).spent_usd >= stop.value.spent_usd
+
+
 def test_the_command_prints_tables_and_says_how_to_resume(plan, server, capfd):
     file = plan(cases="{ test = 2 }", tokens_per_rollout="[1000, 100]", title='"[red]Shop"')
     assert main(["experiment", file, "--dry-run"]) == 0
@@ -211,6 +338,7 @@ def test_the_command_prints_tables_and_says_how_to_resume(plan, server, capfd):
         ({"title": "[" * 20_000}, "fix .*plan.toml"),
         ({"title": repr("x" * 100_000)}, "over the limit"),
         ({"serches": "3"}, "serches"),
+        ({"agent": '"openhand"'}, "no agent 'openhand'"),
         ({"searches": "0"}, "searches"),
         ({"budget_usd": "nan"}, "budget_usd"),
         ({"tables": '["mian"]'}, "tables"),
@@ -257,6 +385,7 @@ def test_every_shipped_experiment_has_a_small_version_that_is_free():
     assert {"rq1", "rq2", "rq3", "rq4", "held-out", "train-size", "transfer", "controls"} < {*full}
     for name in full:
         assert read_plan(files[name]).tables == read_plan(files[f"{name}-small"]).tables
+        assert read_plan(files[name]).agent == "openhands"
         assert hs.experiment(f"{name}-small", dry_run=True).estimate_usd == 0
 
 
