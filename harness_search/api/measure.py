@@ -63,8 +63,8 @@ def evaluate(
     with open_run(task, cases, models, {}, run_dir, limits, on_progress, executor) as run:
         subjects, routing = {"harness": subject}, None
         if fallback:
-            cascade = Cascade(run, subject.harness, trials, on_progress)
-            run, (subjects, routing) = cascade.run, cascade.fit(val, chosen, target_accuracy)
+            cascade = Cascade(run, subject.harness, trials)
+            subjects, routing = cascade.fit(val, chosen, target_accuracy)
             _require_graded(run, val)
             fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
             run.report(fitted.save_beside(harness))

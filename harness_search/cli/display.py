@@ -16,7 +16,7 @@ from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.results import (
     Evaluation,
-    Fallback,
+    FallbackCurve,
     Incomplete,
     Measurement,
     SearchResult,
@@ -96,7 +96,7 @@ def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
         yield line(f"Server fault, {name} ({count}): {SERVER_HINTS[name]}.", "yellow")
 
 
-def _fallback_summary(fallback: Fallback) -> Iterator[RenderableType]:
+def _fallback_summary(fallback: FallbackCurve) -> Iterator[RenderableType]:
     yield line(f"\nFalling back to {fallback.model}", "bold")
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     for title in ("threshold", "sent on", "accuracy", "at random", "cost/case"):

@@ -14,13 +14,12 @@ from statistics import fmean
 from harness_search.agents.rollout import Rollout, asking, graded, run_agent, run_rollout
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Fallback as FallbackModel
+from harness_search.harness.step.fallback import Fallback
 from harness_search.models.client import ModelClient
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
-from harness_search.runs.progress import Watcher
 from harness_search.runs.records import Graded
-from harness_search.runs.results import Fallback, Point
+from harness_search.runs.results import FallbackCurve, Point
 from harness_search.runs.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FALLBACK
 from harness_search.runs.run import Job, Run, Subject
 from harness_search.task.case import Case
@@ -49,18 +48,17 @@ class _Paths:
 
 
 class Cascade:
-    def __init__(self, run: Run, harness: Harness, trials: int, watcher: Watcher | None) -> None:
-        self._harness, self._trials = harness, trials
-        self._models = dict(run.models)
+    """Becomes the run's executor, as these rollouts also note the small model's confidence."""
+
+    def __init__(self, run: Run, harness: Harness, trials: int) -> None:
+        self._run, self._harness, self._trials = run, harness, trials
+        self._models = run.models
         self._thresholds: dict[str, float] = {}  # by role, so that the journal keeps them apart
-        self.run = Run(
-            run.task, self._models, run.folder, run.journal, run.limits, watcher, self._execute
-        )
-        self.run.ledger, self.run.client = run.ledger, run.client
+        run.executor = self._execute
 
     def fit(
         self, val: Sequence[Case], cases: Sequence[Case], target: float | None
-    ) -> tuple[dict[str, Subject], Fallback]:
+    ) -> tuple[dict[str, Subject], FallbackCurve]:
         """Fit the threshold on `val`, and draw the curve on `cases`."""
         fitting = self._paths(val)
         if target is None:
@@ -73,30 +71,31 @@ class Cascade:
             WITH_FALLBACK: self._subject(threshold),
             FALLBACK_ALONE: Subject(self._harness, FALLBACK),
         }
-        direct = self.run.measure(self._jobs(subjects[FALLBACK_ALONE], cases))
+        direct = self._run.measure(self._jobs(subjects[FALLBACK_ALONE], cases))
         curve, name = list(_curve(paths, direct, threshold)), self._models[FALLBACK].name
-        return subjects, Fallback(name, threshold, target, _accuracy(fitting, threshold), curve)
+        val_accuracy = _accuracy(fitting, threshold)
+        return subjects, FallbackCurve(name, threshold, target, val_accuracy, curve)
 
     def _jobs(self, subject: Subject, cases: Sequence[Case]) -> list[Job]:
         return [Job(subject, case, trial) for trial in range(self._trials) for case in cases]
 
     def _paths(self, cases: Sequence[Case]) -> list[_Paths]:
-        self.run.report(activity=f"measuring the small model on {len(cases)} cases")
+        self._run.report(activity=f"measuring the small model on {len(cases)} cases")
         jobs = self._jobs(Subject(self._harness), cases)
-        graded = self.run.measure(jobs)
+        graded = self._run.measure(jobs)
         handovers = [self._handovers(job) for job in jobs]
-        self.run.report(activity=f"measuring the fallback on {len(cases)} cases")
-        results = iter(self.run.measure([job for each in handovers for job in each.values()]))
+        self._run.report(activity=f"measuring the fallback on {len(cases)} cases")
+        results = iter(self._run.measure([job for each in handovers for job in each.values()]))
         return [
             _Paths(one, {level: next(results) for level in each} or {1.0: one})
             for one, each in zip(graded, handovers, strict=True)
         ]
 
     def _handovers(self, job: Job) -> dict[float, Job]:
-        if (rollout := self.run.rollout(job)) is None:  # it could not be graded
+        if (rollout := self._run.rollout(job)) is None:  # it could not be graded
             return {}
         if not rollout.trajectory.confidence:
-            raise BadInput(f"{self.run.folder} was run without --fallback; use a new --run-dir")
+            raise BadInput(f"{self._run.folder} was run without --fallback; use a new --run-dir")
         levels = accumulate(rollout.trajectory.confidence, min)
         return {level: Job(self._subject(level), job.case, job.trial) for level in levels}
 
@@ -115,14 +114,14 @@ class Cascade:
         model: Model,
         role: str,
     ) -> Rollout:
-        task, threshold = self.run.task, self._thresholds.get(role)
+        task, threshold = self._run.task, self._thresholds.get(role)
         if threshold is None and role != MODEL:
             return run_rollout(task, harness, case, trial, client=client, model=model, role=role)
         ask = partial(asking, client, harness=harness, case=case, trial=trial)
         small = ask(model, MODEL)
         large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
         with Session(task, case) as session:
-            trajectory = run_agent(harness, session, small, FallbackModel(large, threshold or 0.0))
+            trajectory = run_agent(harness, session, small, Fallback(large, threshold or 0.0))
             return graded(session, trajectory, trial, client, model)
 
 

@@ -1,4 +1,7 @@
-"""What a task's scores depend on. The hashes err towards changing: see `runs/recheck.py`."""
+"""Hashes of a task's parts, for what cannot be graded again: tool results and registry evidence.
+
+They err towards changing. No stored score is trusted on them alone: see `recheck.py`.
+"""
 
 import inspect
 import json
@@ -44,7 +47,7 @@ def _whole(data: Mapping[str, object]) -> object:
     return json.loads(json.dumps(dict(data), default=written, skipkeys=True))
 
 
-def source_file(function: object) -> Path | None:
+def _source_file(function: object) -> Path | None:
     """None for a function that was typed at a prompt or in a notebook."""
     code = getattr(function, "__code__", None)
     return file.resolve() if code and (file := Path(code.co_filename)).is_file() else None
@@ -114,7 +117,7 @@ class _Code:
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # not assigned yet
                 held.append(cell.cell_contents)
-        if (file := source_file(function)) is None:
+        if (file := _source_file(function)) is None:
             held += map(function.__globals__.get, function.__code__.co_names)
         elif task_files.is_own(file):
             self._files.add(file)

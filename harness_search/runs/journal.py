@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from filelock import FileLock, Timeout
 
@@ -47,11 +47,11 @@ CREATE TABLE IF NOT EXISTS requests (
 """The cache keys that each rollout asked for. `repeated` is null until its batch has ended."""
 _STALE = """
 CREATE TABLE IF NOT EXISTS stale (
-    role TEXT, harness TEXT, case_id TEXT, trial INTEGER,
+    role TEXT, harness TEXT, case_id TEXT, trial INTEGER, is_certain INTEGER NOT NULL,
     PRIMARY KEY (role, harness, case_id, trial)
 ) WITHOUT ROWID
 """
-"""The rollouts that ran before the task's files last changed."""
+"""The rollouts that ran before the task's files last changed, or may have."""
 _IS_ONE = "role = ? AND harness = ? AND case_id = ? AND trial = ?"
 _ONE_ROLLOUT = f"FROM rollouts WHERE {_IS_ONE}"
 
@@ -170,17 +170,22 @@ class Journal:
         )
         stored = map(to_json, (graded, rollout.score, rollout.trajectory))
         self._sql("INSERT OR REPLACE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
-        self._sql(f"DELETE FROM stale WHERE {_IS_ONE}", *key)
+        self.mark_fresh(key)
         return graded
 
     def remove_rollout(self, key: RolloutKey) -> None:
         self._sql(f"DELETE {_ONE_ROLLOUT}", *key)
 
-    def mark_all_stale(self) -> None:
-        self._sql("INSERT OR IGNORE INTO stale SELECT role, harness, case_id, trial FROM rollouts")
+    def mark_all_stale(self, *, is_certain: bool) -> None:
+        rollouts = "SELECT role, harness, case_id, trial, ? FROM rollouts"
+        self._sql(f"INSERT OR REPLACE INTO stale {rollouts}", is_certain)
 
-    def is_stale(self, key: RolloutKey) -> bool:
-        return bool(self._sql(f"SELECT 1 FROM stale WHERE {_IS_ONE}", *key))
+    def mark_fresh(self, key: RolloutKey) -> None:
+        self._sql(f"DELETE FROM stale WHERE {_IS_ONE}", *key)
+
+    def staleness(self, key: RolloutKey) -> Literal["fresh", "unknown", "stale"]:
+        rows = self._sql(f"SELECT is_certain FROM stale WHERE {_IS_ONE}", *key)
+        return "fresh" if not rows else "stale" if rows[0][0] else "unknown"
 
     def mark_repeats(self, batch: Iterable[RolloutKey]) -> int:
         """Mark and count the new rollouts that asked only what earlier ones had asked.

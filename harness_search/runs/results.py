@@ -49,7 +49,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class _Result:
+class _RunResult:
     task: str
     run_dir: Path
     rollouts: int
@@ -93,7 +93,7 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Fallback:
+class FallbackCurve:
     model: str
     threshold: float
     target_accuracy: float
@@ -102,9 +102,9 @@ class Fallback:
 
 
 @dataclass(frozen=True)
-class Evaluation(_Result):
+class Evaluation(_RunResult):
     split: str
-    fallback: Fallback | None = None
+    fallback: FallbackCurve | None = None
 
     @property
     def accuracy(self) -> float:
@@ -124,7 +124,7 @@ class Evaluation(_Result):
 
 
 @dataclass(frozen=True)
-class SearchResult(_Result):
+class SearchResult(_RunResult):
     start: Harness = field(repr=False)
     best: Harness = field(repr=False)
     best_dir: Path
@@ -187,6 +187,7 @@ def measure_all(
     )
     plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
+    run.recheck_all()
     measured: dict[str, Measurement] = {}
     first = None
     for name, subject in subjects.items():

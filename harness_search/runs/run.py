@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -29,12 +29,12 @@ from harness_search.models.model import Model
 from harness_search.models.prices import price_of
 from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs import outputs
-from harness_search.runs.entries import About, Plan, Rates
+from harness_search.runs.entries import About, Plan, Rates, Search
 from harness_search.runs.executors import Executor, executor_named
 from harness_search.runs.fingerprint import CODE, fingerprint
 from harness_search.runs.journal import FILE, Journal, RolloutKey
 from harness_search.runs.progress import Progress, Watcher
-from harness_search.runs.recheck import score_holds
+from harness_search.runs.recheck import Recheck
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import JUDGE, MODEL
 from harness_search.runs.tool_crashes import ToolCrashes
@@ -49,10 +49,12 @@ DEFAULT_BUDGET_USD = 20.0
 """The limit on calls to models with a known price, where the user gives none."""
 RESCORED = "rescored"
 """A note that a stored score, on which a search may have relied, has changed."""
+SPOT_CHECKS = 32
+"""Of a resumed search's train and validation rollouts, how many may run tools to be rechecked."""
 
 
 class Spoilt(Outage):
-    """A fault of the server has spoilt the run's results, so the run is not to be resumed."""
+    """A fault of the server makes the run's results invalid, so it is not to be resumed."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +108,8 @@ class Run:
         watcher: Watcher | None,
         executor: Executor,
     ) -> None:
-        self.task, self.models, self.folder = task, models, folder
-        self.journal, self.limits = journal, limits
+        self.task, self.models, self.folder = task, dict(models), folder
+        self.journal, self.limits, self.executor = journal, limits, executor
         is_default = limits.budget_usd is None
         cap_usd = DEFAULT_BUDGET_USD if limits.budget_usd is None else limits.budget_usd
         self.ledger = Ledger(journal, cap_usd, allow_unpriced=is_default)
@@ -123,7 +125,11 @@ class Run:
         self.tool_crashes = ToolCrashes()
         self._named_tools: set[str] = set()
         self._current: set[RolloutKey] = set()  # run or checked by this command
-        self._watcher, self._executor = watcher, executor
+        self._recheck = Recheck(task, self.client)
+        is_sampled = journal.entries(Search) and not journal.note(RESCORED)
+        self._spot_checks = SPOT_CHECKS if is_sampled else math.inf
+        self._unchecked: set[RolloutKey] = set()
+        self._watcher = watcher
         self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=self.budget_usd)
         self._lock = threading.Lock()
 
@@ -151,6 +157,13 @@ class Run:
             self.rollouts -= repeats
             self.report()
         return [graded for job in jobs if (graded := results[job.key])]
+
+    def recheck_all(self) -> None:
+        """From now on, `measure` returns no stored score without grading it again."""
+        with self._lock:
+            self._spot_checks = math.inf
+            self._current -= self._unchecked
+            self._unchecked.clear()
 
     def adopt(self, subject: Subject, rollouts: Iterable[Rollout]) -> None:
         """Take in rollouts that another run has just measured."""
@@ -188,7 +201,7 @@ class Run:
         now = {name: digest(value) for name, value in settings.items()}
         before = self.journal.note("fingerprint") or {}
         if not self.journal.has_results():
-            before = {}  # a run that failed at once may be mended in any way
+            before = {}  # a run that failed at once may be changed in any way
         if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
             raise BadInput(
                 f"{self.folder} holds a run with other {' and '.join(changed)}; "
@@ -198,9 +211,9 @@ class Run:
 
     def note_code(self, hashes: Mapping[str, str]) -> None:
         """If the tools or the grader may have changed, every rollout is to be run again."""
-        if self.journal.note("code") not in (None, hashes):
-            self.journal.mark_all_stale()
-            if self.journal.has_results():
+        if (before := self.journal.note("code")) != hashes and self.journal.has_results():
+            self.journal.mark_all_stale(is_certain=before is not None)  # older runs noted none
+            if before is not None:
                 self.report("The task's files have changed: grading again from the cached replies.")
         self.journal.set_note("code", hashes)
         shown = {name: digest(value) for name, value in hashes.items()}  # reports pair runs by it
@@ -211,29 +224,39 @@ class Run:
 
     def _refresh(self, job: Job, stored: Graded) -> Graded:
         """An earlier command's rollout: kept if it still holds, else run again from the cache."""
-        rollout, model = self.rollout(job), self.models[job.subject.role]
+        rollout = self.rollout(job)
         assert rollout is not None
-        if (
-            self.journal.is_stale(job.key)
-            or ToolCrashes(rollout.trajectory).warnings()
-            or not score_holds(self.task, job.case, rollout, self.client, model)
-        ):
+        if not self._holds(job, rollout):
             return self._execute(job, replacing=stored)
         self._take_in(job, rollout)
         return stored
 
-    def _execute(self, job: Job, replacing: Graded | None = None) -> Graded:
+    def _holds(self, job: Job, stored: Rollout) -> bool:
+        staleness, harness = self.journal.staleness(job.key), job.subject.harness
+        if staleness == "stale" or ToolCrashes(stored.trajectory).warnings():
+            return False
+        is_unknown = staleness == "unknown"
+        if is_unknown or self._recheck.runs_tools(harness):
+            with self._lock:
+                self._spot_checks -= 1
+                if self._spot_checks < 0:
+                    self._unchecked.add(job.key)
+                    return True
+        model, again = self.models[job.subject.role], partial(self._run_rollout, job)
+        holds = self._recheck.holds(harness, job.case, model, stored, again, check_tools=is_unknown)
+        if holds and is_unknown:
+            self.journal.mark_fresh(job.key)
+        return holds
+
+    def _run_rollout(self, job: Job, client: ModelClient) -> Rollout:
         harness, role = job.subject.harness, job.subject.role
+        model = self.models[role]
+        return self.executor(harness, job.case, job.trial, client=client, model=model, role=role)
+
+    def _execute(self, job: Job, replacing: Graded | None = None) -> Graded:
         requests: list[str] = []
         try:
-            rollout = self._executor(
-                harness,
-                job.case,
-                job.trial,
-                client=self.client.noting_keys(requests),
-                model=self.models[role],
-                role=role,
-            )
+            rollout = self._run_rollout(job, self.client.noting_keys(requests))
             graded, news = Graded.of(rollout), None
         except Ungraded as error:
             # A judge's reply may be what could not be read, so it is asked again next time.
@@ -243,6 +266,7 @@ class Run:
         differs = replacing and (replacing.score, replacing.mode) != (graded.score, graded.mode)
         if differs and job.case.split != "test":
             self.journal.set_note(RESCORED, True)
+            self.recheck_all()
         if rollout:
             self.journal.add_rollout(job.key, rollout, requests)
         else:

@@ -27,9 +27,7 @@ _RUN_CALL = re.compile(r"(hs|harness_search)\.(evaluate|optimize|experiment|repo
 
 
 @dataclass(frozen=True)
-class Source:
-    """One Python file."""
-
+class PythonFile:
     code: str
     """A hash that comments and layout do not change. It leaves out `Task(grade=...)`."""
     grade: str
@@ -46,9 +44,9 @@ def is_own(file: Path) -> bool:
     return not (ours or (file.is_relative_to(_STDLIB) and not _is_installed(file)))
 
 
-def sources(files: Iterable[Path]) -> dict[Path, Source]:
+def sources(files: Iterable[Path]) -> dict[Path, PythonFile]:
     """These files, and the user's own modules that they import at any depth."""
-    found: dict[Path, Source] = {}
+    found: dict[Path, PythonFile] = {}
     pending = list(files)
     while pending:
         if (file := pending.pop().resolve()) in found:
@@ -125,11 +123,11 @@ def _imported(file: Path, level: int, name: str) -> Iterator[Path]:
 
 
 @lru_cache(256)
-def _parse(text: bytes) -> Source:
+def _parse(text: bytes) -> PythonFile:
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
-        return Source(hashlib.sha256(text).hexdigest(), "", (), frozenset())
+        return PythonFile(hashlib.sha256(text).hexdigest(), "", (), frozenset())
     imports: list[tuple[int, str]] = []
     calls: list[ast.Call] = []
     for node in ast.walk(tree):
@@ -145,7 +143,7 @@ def _parse(text: bytes) -> Source:
             call.keywords = []  # a script's models, limits and folders are not the task
     texts = _texts([tree]) - _written(tree)
     grades = [_take_grade(call) for call in calls if _name(call).rpartition(".")[2] == "Task"]
-    return Source(digest(ast.dump(tree)), digest(grades), tuple(imports), frozenset(texts))
+    return PythonFile(digest(ast.dump(tree)), digest(grades), tuple(imports), frozenset(texts))
 
 
 def _name(call: ast.Call) -> str:

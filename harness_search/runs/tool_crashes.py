@@ -30,7 +30,7 @@ class ToolCrashes:
         """By tool."""
         return {
             name: f"the tool {name} raised on every call ({self._errors[name]}), which counts "
-            "against the model; mend it and repeat the command"
+            "against the model; fix it and repeat the command"
             for name, count in sorted(self._crashes.items())
             if count >= least_calls and name not in self._worked
         }

@@ -1,7 +1,11 @@
 """A repeated command gives the scores of the task as it now is, and pays for no reply twice."""
 
 import itertools
+import sqlite3
 import sys
+import uuid
+from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -111,6 +115,77 @@ def test_a_grader_made_with_other_arguments_grades_again(server, setup):
     assert len(server.requests) == 4
 
 
+OUTSIDE = {}
+"""Stands for a database or a service, which no hash can see."""
+CALLS_LOOK = 'def peek() -> str:\n    """Peek."""\n    return call_tool("look")\n'
+
+
+def by_the_outside(case, outcome):
+    return OUTSIDE["score"] * len(outcome.calls)
+
+
+@pytest.mark.parametrize("setup", [None, lambda case: {}])
+@pytest.mark.parametrize("tool", ["look", "peek"])
+def test_a_grader_with_outside_inputs_never_returns_an_old_score(server, setup, tool):
+    def calls_once(request):
+        return finish("yes") if request["messages"][-1]["role"] == "tool" else call(tool)
+
+    harness = hs.Harness(code={"tools": {"peek": CALLS_LOOK} if tool == "peek" else {}})
+    small = server.model("small", calls_once)
+    task = hs.Task("Answer.", CASES, [look], by_the_outside, setup=setup)
+    for OUTSIDE["score"] in (0, 1, 0.25):
+        found = hs.evaluate(task, harness, model=small, split="all", run_dir="run")
+        assert found.accuracy == OUTSIDE["score"]
+    assert len(server.requests) == 4
+
+
+def test_a_resumed_search_rebuilds_only_some_state_unless_a_score_has_changed(server, monkeypatch):
+    def grade(case, outcome):
+        return outcome.answer in (shop.STATUSES if OUTSIDE["is lenient"] else [case.expected])
+
+    def search():
+        built.clear()
+        return hs.optimize(task, model=small, run_dir="run", limit=8)
+
+    monkeypatch.setattr("harness_search.runs.run.SPOT_CHECKS", 8)
+    monkeypatch.setattr("harness_search.api.search.SAMPLE", 1)
+    built, small = [], server.model("small", shop.small_model)
+    task = replace(shop.task, grade=grade, setup=lambda case: built.append(case.split))
+    OUTSIDE["is lenient"] = False
+    first, at_first = search(), Counter(built)
+    assert search().best == first.best != hs.Harness()
+    assert built.count("test") == at_first["test"] and len(built) < at_first.total() - 8
+    OUTSIDE["is lenient"] = True
+    again = search()
+    assert (again.best, again.before) == (hs.Harness(), 1)
+
+
+@pytest.mark.parametrize(("word", "score", "paid"), [("yes", 1, 0), ("no", 0, 2)])
+def test_a_run_that_noted_no_hashes_of_files_has_its_tools_checked_once(server, word, score, paid):
+    def look() -> str:
+        """Look."""
+        OUTSIDE["looks"] += 1
+        return OUTSIDE["word"]
+
+    def clock() -> str:
+        """Tell the time."""
+        return str(uuid.uuid4())
+
+    def clock_first(request):
+        results = sum(message["role"] == "tool" for message in request["messages"])
+        return [call("clock"), call("look"), finish(last(request))][results]
+
+    small, task = server.model("small", clock_first), hs.Task("Answer.", CASES[:1], [look, clock])
+    OUTSIDE.update(word="yes", looks=0)
+    evaluate(task, small)
+    with closing(sqlite3.connect("run/journal.sqlite", autocommit=True)) as journal:
+        journal.execute("DELETE FROM notes WHERE key = 'code'")
+    OUTSIDE["word"] = word
+    assert (evaluate(task, small).accuracy, len(server.requests)) == (score, 3 + paid)
+    OUTSIDE["looks"] = 0
+    assert (evaluate(task, small).accuracy, OUTSIDE["looks"]) == (score, 0)
+
+
 def test_a_tool_made_with_other_arguments_runs_again(server):
     def look(word: str) -> str:
         """Look."""
@@ -207,7 +282,7 @@ def test_a_search_chooses_again_under_a_changed_grader(server):
 
 
 @pytest.mark.parametrize("verb", [hs.evaluate, hs.optimize])
-def test_a_tool_that_always_raises_is_named_and_its_scores_go_once_it_is_mended(server, verb):
+def test_a_tool_that_always_raises_is_named_and_its_scores_go_once_it_is_fixed(server, verb):
     database = {}
 
     def look() -> str:
@@ -219,6 +294,6 @@ def test_a_tool_that_always_raises_is_named_and_its_scores_go_once_it_is_mended(
     broken = verb(task, model=small, run_dir="run").as_json()
     assert any("look raised on every call (KeyError" in text for text in broken.get("warnings", ()))
     database["word"] = "yes"
-    mended = verb(task, model=small, run_dir="run")
-    assert {one.accuracy.value for one in mended.measurements.values()} == {1}
-    assert not any("raised" in text for text in mended.warnings)
+    fixed = verb(task, model=small, run_dir="run")
+    assert {one.accuracy.value for one in fixed.measurements.values()} == {1}
+    assert not any("raised" in text for text in fixed.warnings)
