@@ -12,10 +12,10 @@ from functools import cache
 
 import pytest
 import shop
-from forked import WORKERS, Search, without_ids
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import Raw, Server, error
+from search_process import WORKERS, Search, without_ids
 
 import harness_search as hs
 from harness_search.search.strategies import STRATEGIES

@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 import shop
-from forked import without_ids
 from scripted import error, finish
+from search_process import without_ids
 
 import harness_search as hs
 from harness_search.runs.fingerprint import fingerprint
