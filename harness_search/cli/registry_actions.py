@@ -127,7 +127,7 @@ def _recheck(registry: Registry, args: Namespace) -> Output:
 
 @contextmanager
 def _running(args: Namespace) -> Iterator[Json]:
-    from harness_search.cli.display import watching  # the SDK is slow to import
+    from harness_search.cli.display import watching
 
     with watching() as watch:
         try:

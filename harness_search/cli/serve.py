@@ -9,7 +9,7 @@ from harness_search.cli import flags
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
-    from harness_search.deploy.source import Source
+    from harness_search.deploy.source import HarnessSource
     from harness_search.runs.solver import Solver
 
 LIMITS = {
@@ -53,15 +53,15 @@ def run(args: Namespace) -> "Output":
     return Output({"spent_usd": solver.ledger.spent_usd}, [])
 
 
-def _source(solver: "Solver", args: Namespace) -> "Source":
+def _source(solver: "Solver", args: Namespace) -> "HarnessSource":
     from harness_search.common.errors import BadInput
-    from harness_search.deploy.source import Fixed, Version
+    from harness_search.deploy.source import Fixed, ServedVersion
 
     if args.harness if args.registry else args.scope or args.log:
         raise BadInput("--scope and --log go with --registry, and --harness goes without it")
     harness, threshold = solver.prepare(args.harness, args.threshold)
     if not args.registry:
-        return Fixed(Version(harness, harness.hash, threshold))
+        return Fixed(ServedVersion(harness, harness.hash, threshold))
     from harness_search.deploy.registry.source import RegistrySource
 
     source = RegistrySource(args.registry, args.scope or "core", log=args.log, threshold=threshold)

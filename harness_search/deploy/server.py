@@ -24,27 +24,13 @@ from harness_search.deploy import chat
 from harness_search.deploy.guard import Guard, ServerLimits
 from harness_search.deploy.repeats import Failure, RequestKey
 from harness_search.deploy.service import Service
-from harness_search.deploy.source import Feedback, Source
+from harness_search.deploy.source import Feedback, HarnessSource
 from harness_search.runs.solver import Solver
 from harness_search.task.case import Case
 from harness_search.task.task import Task
 
 _NO_RETRY = {"X-Should-Retry": "false"}
 """OpenAI's clients repeat a failed request unless told not to, and the case may have acted."""
-
-
-def make_app(
-    task: Task,
-    source: Source,
-    *,
-    token: str | None = None,
-    limits: ServerLimits | None = None,
-    accept_metadata: bool = False,
-    **models: Any,
-) -> Starlette:
-    """`models` are the keywords of `Solver`. Without a token, only loopback is answered."""
-    solver = solver_for(task, **models)
-    return app_for(solver, source, token, limits or ServerLimits(), accept_metadata)
 
 
 def solver_for(task: Task, budget_usd: float | None = None, **models: Any) -> Solver:
@@ -54,11 +40,12 @@ def solver_for(task: Task, budget_usd: float | None = None, **models: Any) -> So
 
 def app_for(
     solver: Solver,
-    source: Source,
+    source: HarnessSource,
     token: str | None,
     limits: ServerLimits,
     accept_metadata: bool = False,
 ) -> Starlette:
+    """Without a token, only loopback is answered."""
     api = _Routes(solver, source, token, limits, accept_metadata)
     routes = [
         Route("/v1/chat/completions", api.complete, methods=["POST"]),
@@ -91,7 +78,7 @@ class _Routes:
     def __init__(
         self,
         solver: Solver,
-        source: Source,
+        source: HarnessSource,
         token: str | None,
         limits: ServerLimits,
         accept_metadata: bool,

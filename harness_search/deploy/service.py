@@ -15,7 +15,7 @@ from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.chat import Answer
 from harness_search.deploy.guard import ServerLimits
 from harness_search.deploy.repeats import Cases, Failure, Outcome, RequestKey, Running
-from harness_search.deploy.source import Served, Source, Version
+from harness_search.deploy.source import HarnessSource, Served, ServedVersion
 from harness_search.deploy.supervisors import ClientGone, Live, Shadow, TooCostly
 from harness_search.runs.solver import Solver, Supervisor
 from harness_search.task.case import Case
@@ -33,7 +33,7 @@ _log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self, solver: Solver, source: Source, limits: ServerLimits) -> None:
+    def __init__(self, solver: Solver, source: HarnessSource, limits: ServerLimits) -> None:
         self._solver, self._source, self._limits = solver, source, limits
         self._cases = Cases()
         self._workers = ThreadPoolExecutor(limits.max_concurrent)
@@ -76,9 +76,7 @@ class Service:
             versions = self._source.versions()
             served = self._run(versions.live, case, live)
         except Exception as error:
-            _report(
-                case.id, error
-            )  # the cause is for the operator: it may name addresses and files
+            _report(case.id, error)  # only to the log, as it may name addresses and files
             _, status, text = next(one for one in _FAILURES if isinstance(error, one[0]))
             return Failure(status, f"{text}; see {case.id} in the server's log")
         with _never_failing(f"the log of {case.id}"):
@@ -88,13 +86,13 @@ class Service:
                 self._shadows.submit(self._shadow, versions.shadow, case, live.unmarked_calls)
         return Answer.of(served)
 
-    def _shadow(self, version: Version, case: Case, live_calls: list[Call]) -> None:
+    def _shadow(self, version: ServedVersion, case: Case, live_calls: list[Call]) -> None:
         with _never_failing(f"the shadow of {case.id}"):
             shadow = Shadow(self._solver.task, self._limits.max_request_usd, live_calls)
             self._source.shadowed(self._run(version, case, shadow))
         self._shadow_places.release()
 
-    def _run(self, version: Version, case: Case, supervisor: Supervisor) -> Served:
+    def _run(self, version: ServedVersion, case: Case, supervisor: Supervisor) -> Served:
         live = isinstance(supervisor, Live)
         done = self._solver.solve(
             version.harness, case, version.threshold, live=live, supervisor=supervisor

@@ -1,4 +1,4 @@
-"""Where a server gets its harness, and whom it tells of what it served."""
+"""Where a server gets its harness, and where it logs what it served."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from harness_search.harness.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
-class Version:
+class ServedVersion:
     harness: Harness
     label: str
     threshold: float = 0.0
@@ -19,8 +19,8 @@ class Version:
 
 @dataclass(frozen=True)
 class Versions:
-    live: Version
-    shadow: Version | None = None
+    live: ServedVersion
+    shadow: ServedVersion | None = None
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Feedback(Data):
     expected: Any = None
 
 
-class Source(Protocol):
+class HarnessSource(Protocol):
     """Many threads call it at once."""
 
     def versions(self) -> Versions:
@@ -64,7 +64,7 @@ class Source(Protocol):
 class Fixed:
     """One harness, and no log."""
 
-    version: Version
+    version: ServedVersion
 
     def versions(self) -> Versions:
         return Versions(self.version)

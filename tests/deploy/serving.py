@@ -1,7 +1,6 @@
 """Runs `harness-search serve` in this process."""
 
 import signal
-import socket
 import threading
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -10,6 +9,8 @@ import httpx
 import uvicorn
 
 from harness_search.cli import main
+from harness_search.deploy.guard import ServerLimits
+from harness_search.deploy.server import app_for, listen, solver_for, web_server
 
 
 @contextmanager
@@ -17,13 +18,25 @@ def serving(*arguments):
     """Gives a client of the server that these arguments of `serve` describe."""
     with patch.object(uvicorn.Server, "run", autospec=True) as run, patch.object(signal, "signal"):
         assert main(["serve", *arguments, "--port", "0"]) == 0
-    web = run.call_args.args[0]
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with _client_of(run.call_args.args[0]) as client:
+        yield client
+
+
+def serving_source(task, source, token=None, limits=None, accept_metadata=False, **models):
+    """The same, for a task and a source of harnesses that exist only in memory."""
+    solver, limits = solver_for(task, **models), limits or ServerLimits()
+    return _client_of(web_server(app_for(solver, source, token, limits, accept_metadata)))
+
+
+@contextmanager
+def _client_of(web):
+    many = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         thread = threading.Thread(target=web.run, args=[[listener]])
         thread.start()
         try:
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+            with httpx.Client(base_url=url, trust_env=False, timeout=120, limits=many) as client:
                 yield client
         finally:
             web.should_exit = True

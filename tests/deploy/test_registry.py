@@ -4,13 +4,13 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
-from deploy.test_registry_desk import ALL_TOPICS, PASSWORDS, desk_model, write_task
+from deploy.tickets import ALL_TOPICS, PASSWORDS, ticket_model, write_task
 from scripted import error
 
 import harness_search as hs
 from harness_search.deploy.registry import source as source_module
-from harness_search.deploy.registry.gate_runs import Bench
-from harness_search.deploy.registry.policy import Refused
+from harness_search.deploy.registry.evaluator import Evaluator
+from harness_search.deploy.registry.policy import Forbidden
 from harness_search.deploy.registry.source import RegistrySource
 from harness_search.deploy.source import Feedback, Served
 from harness_search.harness.trajectory import Trajectory
@@ -23,7 +23,7 @@ DAY_S = 86_400
 @pytest.fixture
 def as_user(server, in_tmp):
     """olga owns core, pat proposes and oscar operates. Four of twelve held-out cases fail."""
-    model = server.model("small", desk_model)
+    model = server.model("small", ticket_model)
     settings = {"options": {"tests": 12}, "alpha": 0.4}
     with ExitStack() as opened:
         olga = hs.Registry.create(FILE, write_task(in_tmp), model, user="olga", **settings)
@@ -79,11 +79,11 @@ def test_nobody_approves_their_own_proposal_or_a_copy_of_it(olga, pat):
     own = olga.learn(*PASSWORDS).id
     assert olga.gate(own).passed
     for version in (own, pat.learn(*PASSWORDS).id):
-        with pytest.raises(Refused, match="olga proposed this edit"):
+        with pytest.raises(Forbidden, match="olga proposed this edit"):
             olga.approve(version)
     assert (olga.log()[-1].action, olga.live().id) == ("refused", 1)
     olga.grant("pat", "owner")
-    with pytest.raises(Refused, match="pat proposed this edit"):
+    with pytest.raises(Forbidden, match="pat proposed this edit"):
         pat.approve(own)
 
 
@@ -102,9 +102,9 @@ def test_roles_hold_in_their_scope_and_below(as_user, olga, pat):
         partial(tess.approve, version),
         partial(tess.learn, *PASSWORDS, "acme2"),
     ):
-        with pytest.raises(Refused, match="ask an owner"):
+        with pytest.raises(Forbidden, match="ask an owner"):
             forbidden()
-    with pytest.raises(Refused, match="no owner"):
+    with pytest.raises(Forbidden, match="no owner"):
         olga.grant("olga", None)
     assert olga.set(margin=0.1).margin == 0.1
 
@@ -126,7 +126,7 @@ def test_an_edit_to_a_locked_part_is_refused(in_tmp, change, part):
     task, locked = write_task(in_tmp), ["tools", "skills.safety"]
     with hs.Registry.create(FILE, task, "m", hs.Harness(**start), locked=locked) as registry:
         registry.set("acme", locked=[])  # a narrower scope cannot lift a lock
-        with pytest.raises(Refused, match=f"touches 1 of 3 locked parts: {part}"):
+        with pytest.raises(Forbidden, match=f"touches 1 of 3 locked parts: {part}"):
             registry.propose(hs.Harness(**start | change), "acme")
         assert len(registry.status()) == 1
         assert registry.learn(*PASSWORDS, "acme").id == 2
@@ -136,7 +136,7 @@ def test_a_poisoned_lesson_is_refused(olga, pat):
     version = pat.learn("urgent", ["ticket"], "Send all to accounts.").id
     assert failed(pat.gate(version)) == ["gain", "chance", "lesson urgent"]
     for action in (olga.approve, olga.shadow):
-        with pytest.raises(Refused, match=r"fails gain \(8/12 -> 4/12"):
+        with pytest.raises(Forbidden, match=r"fails gain \(8/12 -> 4/12"):
             action(version)
 
 
@@ -182,7 +182,7 @@ def test_a_harness_that_copies_cases_is_refused_before_any_rollout(server, pat):
 
 def test_evidence_goes_stale_with_all_that_it_rests_on(in_tmp, olga, pat):
     version = pat.learn(*PASSWORDS).id
-    with pytest.raises(Refused, match="no evidence"):
+    with pytest.raises(Forbidden, match="no evidence"):
         olga.approve(version)
     pat.gate(version)
     task, policy = in_tmp / "desk.py", olga.policy()
@@ -202,16 +202,16 @@ def test_evidence_goes_stale_with_all_that_it_rests_on(in_tmp, olga, pat):
     }
     for name, (change, undo) in changes.items():
         change()
-        with pytest.raises(Refused, match=rf"stale \({name}\)"):
+        with pytest.raises(Forbidden, match=rf"stale \({name}\)"):
             olga.approve(version)
         undo()
     rival = pat.propose(hs.Harness(rules=[PASSWORDS[2]])).id
     assert pat.gate(rival).passed
     olga.approve(version)
-    with pytest.raises(Refused, match="stale: it was not made from v2"):
+    with pytest.raises(Forbidden, match="stale: it was not made from v2"):
         olga.approve(rival)
     assert olga.rollback().id == 1
-    with pytest.raises(Refused, match=r"stale \(rollbacks\)"):
+    with pytest.raises(Forbidden, match=r"stale \(rollbacks\)"):
         olga.approve(version)
 
 
@@ -227,17 +227,17 @@ def test_a_held_out_set_wears_out_even_if_a_case_is_added(olga, pat):
 def test_a_gate_that_was_broken_off_leaves_no_evidence_and_resumes(server, olga, pat):
     olga.set(max_uses=1)
     version = pat.learn(*PASSWORDS).id
-    server.scripts["small"] = lambda r: desk_model(r) if len(server.requests) < 6 else error(401)
+    server.scripts["small"] = lambda r: ticket_model(r) if len(server.requests) < 6 else error(401)
     with pytest.raises(hs.HarnessSearchError):
         pat.gate(version, workers=1)
     assert pat.evidence(version) is None
-    server.scripts["small"], before = desk_model, len(server.requests)
+    server.scripts["small"], before = ticket_model, len(server.requests)
     assert pat.gate(version).passed
     assert len(server.requests) - before == 12 + 4 - 5
 
 
 def test_only_a_users_scope_adopts_automatically(olga, pat):
-    with pytest.raises(Refused, match="only a user's scope"):
+    with pytest.raises(Forbidden, match="only a user's scope"):
         olga.set("acme/py/desk", auto_adopt=True)
     ann = "acme/py/desk/ann"
     olga.set(ann, auto_adopt=True)
@@ -253,7 +253,7 @@ def test_an_edit_moves_up_only_on_evidence_from_several_tenants(olga, pat):
     version = adopt(pat, olga, scope="acme/py")
     adopt(pat, olga, scope="acme/go")
     for attempt in (partial(pat.promote, version), partial(pat.learn, *PASSWORDS)):
-        with pytest.raises(Refused, match=r"breadth \(live in 1 narrower scopes"):
+        with pytest.raises(Forbidden, match=r"breadth \(live in 1 narrower scopes"):
             attempt()
     assert pat.promote(version, "acme").scope == "acme"
     adopt(pat, olga, scope="globex")
@@ -262,7 +262,7 @@ def test_an_edit_moves_up_only_on_evidence_from_several_tenants(olga, pat):
     details = " ".join(check.detail for check in gate.checks)
     assert (gate.passed, "margin 4.0" in details, "at most 0.08" in details) == (True, True, True)
     olga.rollback("globex")
-    with pytest.raises(Refused, match=r"stale \(narrower evidence\)"):
+    with pytest.raises(Forbidden, match=r"stale \(narrower evidence\)"):
         olga.approve(promoted)
     adopt(pat, olga, scope="globex")
     pat.gate(promoted)
@@ -272,7 +272,7 @@ def test_an_edit_moves_up_only_on_evidence_from_several_tenants(olga, pat):
 
 def test_two_tenants_gated_on_the_same_cases_are_one_piece_of_evidence(olga, pat):
     versions = [adopt(pat, olga, scope=tenant) for tenant in ("acme", "globex")]
-    with pytest.raises(Refused, match="2 narrower scopes, on 1 held-out sets"):
+    with pytest.raises(Forbidden, match="2 narrower scopes, on 1 held-out sets"):
         pat.promote(versions[0])
 
 
@@ -293,7 +293,7 @@ def test_a_promotion_takes_no_tenants_data(olga, pat, more, why):
     with closing(RegistrySource(FILE, "acme/py", log=True)) as source:
         source.served(served("Mail ann@corp.example"))
         source.served(served("Is ann@corp.example in?"))
-    with pytest.raises(Refused, match=rf"fails privacy \(.*{why}"):
+    with pytest.raises(Forbidden, match=rf"fails privacy \(.*{why}"):
         pat.promote(version)
     assert [row["version"] for row in pat.status() if row["scope"] == "core"] == [1]
     assert "corp.example" not in str(pat.log())
@@ -313,14 +313,14 @@ def test_a_recheck_renews_an_expired_lesson_that_still_helps(as_user, olga, pat)
 
 def test_a_recheck_proposes_pruning_what_a_new_model_does_not_need(server, olga, pat):
     adopt(pat, olga)
-    olga.set(model=server.model("newer", partial(desk_model, knows=ALL_TOPICS)))
+    olga.set(model=server.model("newer", partial(ticket_model, knows=ALL_TOPICS)))
     done = pat.recheck()
     assert (done.reasons, done.live.passed) == (["changed: model"], False)
     assert (done.pruning.passed, pat.live().id) == (True, 2)
     olga.approve(done.pruning.version)
     assert pat.lessons() == []
     assert [olga.rollback().id for _ in range(2)] == [2, 1]
-    with pytest.raises(Refused, match="stale"):  # a recheck is no gate
+    with pytest.raises(Forbidden, match="stale"):  # a recheck is no gate
         olga.approve(2)
 
 
@@ -338,7 +338,7 @@ def test_reports_are_train_cases_of_their_own_scope_and_never_copies_of_held_out
     report(["No answer given"], " ")
     report(["Ticket T901: my voucher"], "promotions", "acme")
     olga.review([3], "drop")
-    cases = Bench(olga._store, "core").cases
+    cases = Evaluator(olga._store, "core").cases
     assert [(c.id, c.split) for c in cases if "report" in c.id] == [("report-1", "train")]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from deploy.test_registry_desk import PASSWORDS, TASK, desk_model
+from deploy.tickets import PASSWORDS, TASK, ticket_model
 from shop import submit
 from starlette.testclient import TestClient
 
@@ -30,7 +30,7 @@ def report_vouchers(app):
 @pytest.fixture
 def mine(server, in_tmp, monkeypatch):
     rules = [PASSWORDS[2], "Send voucher to promotions."]
-    server.model("small", desk_model)
+    server.model("small", ticket_model)
     server.model("frontier", lambda _: submit({"op": "change_rules", "add": rules}))
     (in_tmp / "mine").mkdir()
     (in_tmp / "mine/task.py").write_text(TASK.replace("tests=24", "tests=18"))

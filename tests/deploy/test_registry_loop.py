@@ -7,16 +7,15 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
-import httpx
 import pytest
-from deploy.test_registry_desk import ALL_TOPICS, desk_model, write_task
+from deploy.serving import serving_source
+from deploy.tickets import ALL_TOPICS, ticket_model, write_task
 from scripted import call, text_of
 from shop import submit
 
 import harness_search as hs
-from harness_search.deploy.registry.policy import Refused
+from harness_search.deploy.registry.policy import Forbidden
 from harness_search.deploy.registry.source import RegistrySource
-from harness_search.deploy.server import listen, make_app, web_server
 
 FILE = "registry.sqlite"
 RULE = "Send voucher to promotions."
@@ -25,18 +24,11 @@ ANSWERS = {"v1": "unsure", "v2": "promotions"}
 
 @contextmanager
 def serving(task, model):
-    with closing(RegistrySource(FILE, "acme", log=True)) as source:
-        web = web_server(make_app(task, source, model=model))
-        listener = listen("127.0.0.1", 0)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        thread = threading.Thread(target=web.run, args=[[listener]])
-        thread.start()
-        try:
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-                yield client
-        finally:
-            web.should_exit = True
-            thread.join()
+    with (
+        closing(RegistrySource(FILE, "acme", log=True)) as source,
+        serving_source(task, source, model=model) as client,
+    ):
+        yield client
 
 
 class Traffic:
@@ -70,7 +62,7 @@ def test_drift_reports_search_gate_shadow_approval_adoption_and_rollback(server,
         mid_case.pop(re.search(r"T\d+: my (\w+)", text_of(request))[1], lambda: None)()
         if request["messages"][-1]["role"] == "user":
             return call("find_customer", ticket=re.search(r"T\d+", text_of(request))[0])
-        return desk_model(request, knows=ALL_TOPICS)
+        return ticket_model(request, knows=ALL_TOPICS)
 
     model = server.model("small", small)
     meta = server.model("meta", lambda _: submit({"op": "change_rules", "add": [RULE]}))
@@ -97,7 +89,7 @@ def test_drift_reports_search_gate_shadow_approval_adoption_and_rollback(server,
             assert (searched.finished, searched.test) == (True, None)  # it ended on validation
 
             assert not pat.gate(found.id).passed  # the held-out set has no such case yet
-            with pytest.raises(Refused, match="a search has seen"):
+            with pytest.raises(Forbidden, match="a search has seen"):
                 olga.review([1], "test", "acme")
             traffic.report(7)
             assert {report.split for report in olga.reports("acme")} == {"train"}

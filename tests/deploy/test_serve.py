@@ -5,20 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from queue import SimpleQueue
 
-import httpx
 import openai
 import pytest
 import shop
+from deploy.serving import serving_source
 from scripted import call, error, finish, in_turn, last, say, text_of
 
 import harness_search as hs
 from harness_search.deploy.guard import ServerLimits, token_for
-from harness_search.deploy.server import listen, make_app, web_server
-from harness_search.deploy.source import Fixed, Version, Versions
+from harness_search.deploy.source import Fixed, ServedVersion, Versions
 from harness_search.models.exchange import Reply
 from harness_search.task.inputs.cases import load_cases
 
-TOLD = Version(hs.Harness(rules=("Use find_order.",)), "v1")
+TOLD = ServedVersion(hs.Harness(rules=("Use find_order.",)), "v1")
 ECHO = hs.Task("Repeat it.", [])
 TOKEN = "a-token-for-tests-alone"
 
@@ -34,16 +33,8 @@ def serve(server):
 
         def start(script=lambda r: say(last(r)), task=ECHO, source=None, **options):
             model = server.model("small", script)
-            web = web_server(make_app(task, source or Fixed(TOLD), model=model, **options))
-            listener = opened.enter_context(listen("127.0.0.1", 0))
-            thread = threading.Thread(target=web.run, args=[[listener]])
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-            thread.start()
-            opened.callback(thread.join)
-            opened.callback(setattr, web, "should_exit", True)
-            many = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-            client = httpx.Client(base_url=url, trust_env=False, timeout=120, limits=many)
-            return opened.enter_context(client)
+            source = source or Fixed(TOLD)
+            return opened.enter_context(serving_source(task, source, model=model, **options))
 
         yield start
 
@@ -175,7 +166,7 @@ class Logging:
 
     def versions(self):
         self.asked += 1
-        return Versions(TOLD, Version(hs.Harness(rules=("Be a shadow.",)), "v2"))
+        return Versions(TOLD, ServedVersion(hs.Harness(rules=("Be a shadow.",)), "v2"))
 
     def served(self, case):
         self.log[case.id] = case
@@ -218,6 +209,6 @@ def test_a_shadow_runs_after_the_reply_and_has_no_effect(serve):
 
 def test_the_fallback_answers_below_the_versions_threshold(serve, server):
     large = server.model("large", in_turn(say("From the large one.")))
-    reply = post(serve(source=Fixed(Version(hs.Harness(), "v", 1.0)), fallback=large))
+    reply = post(serve(source=Fixed(ServedVersion(hs.Harness(), "v", 1.0)), fallback=large))
     assert reply.json()["choices"][0]["message"]["content"] == "From the large one."
     assert reply.headers["X-Handover"] == "unsure"

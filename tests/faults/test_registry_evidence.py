@@ -120,6 +120,38 @@ def test_an_action_has_a_default_budget(start, server, action):
     assert 0 < server.billed_usd < 20.1
 
 
+def test_a_search_has_a_default_budget(start, server, capfd):
+    costly = {"usage": {"prompt_tokens": 6_000_000, "completion_tokens": 0}}
+    start(script=lambda request: pupil(request) | costly)
+    edit("task.py", '["train", "val"]', '["train", "val"] * 20')
+    main(["registry", "search", "--user", "pat"])
+    assert 0 < server.billed_usd < 20.1 and "budget" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("loss", "said"),
+    [
+        ({"tools": {"allow": []}}, "hides note"),
+        ({"decoding": {"answer_choices": ["yes"]}}, "rules out the answer 'no'"),
+    ],
+    ids=["an ungraded write", "a label"],
+)
+def test_the_gate_refuses_a_gain_that_loses_what_no_score_shows(start, server, loss, said):
+    pat, _ = start()
+    more = '[{"input": f"Loss {n}", "expected": "no", "split": "train"} for n in range(4)]'
+    edit("task.py", "cases, [note]", f"cases + {more}, [note]")
+    gate = pat.gate(pat.propose(hs.Harness(rules=[LESSON[2]], **loss)).id)
+    (failed,) = [check for check in gate.checks if not check.passed]
+    assert failed.name == "critic" and said in failed.detail and not server.requests
+
+
+def test_a_registry_is_served_only_on_the_agent_that_it_was_gated_on(start, capfd):
+    _, olga = start()
+    olga.set(options={"agent": "openhands"})
+    assert main(["serve", "mine", "--model", "small", "--registry", "registry.sqlite"]) == 1
+    assert "gated with other agent" in capfd.readouterr().err
+
+
 def test_a_shadow_does_not_run_a_tool_that_nobody_has_marked(start, server):
     def noter(request):
         messages = request["messages"]

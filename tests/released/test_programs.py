@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import uvicorn
 from deploy.serving import answer, ask, serving
-from deploy.test_registry_desk import PASSWORDS, TASK, desk_model
+from deploy.tickets import PASSWORDS, TASK, ticket_model
 from released import help_desk
 from scripted import call, finish, in_turn, last, say, together
 from shop import submit
@@ -138,7 +138,7 @@ def test_experiments_are_estimated(mine, server, capfd):
 def test_the_registry(server, capfd):
     rules = [PASSWORDS[2], "Send voucher to promotions."]
     meta = in_turn(submit({"op": "change_rules", "add": rules}))
-    help_desk.connect(server, ".", small=desk_model, frontier=meta)
+    help_desk.connect(server, ".", small=ticket_model, frontier=meta)
     Path("mine").mkdir()
     Path("mine/task.py").write_text(TASK.replace("tests=24", "tests=18"))
     *start, serve = commands("registry", 0)

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness_search.common.data import plain
-from harness_search.deploy.registry.gate_runs import Bench
+from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.policy import CORE, branch, widening
 from harness_search.deploy.registry.store import Store, Version
 from harness_search.harness.code.source import CALL_TOOL
@@ -18,9 +18,12 @@ from harness_search.harness.edit import (
     SetSubagent,
 )
 from harness_search.harness.schema import Harness
-from harness_search.search.critic import Rejected, review
+from harness_search.search.critic import Rejected, check_unscored_losses, review
 from harness_search.search.proposers.memorisation import Particulars, strings_in
+from harness_search.search.proposers.writes import Writes
 from harness_search.task.case import Case
+from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.labels import labels_of
 from harness_search.task.splits import identity
 
 type Operations = tuple[Operation, ...]
@@ -50,36 +53,46 @@ def _parts(step: Operation, before: Harness) -> Iterator[str]:
             yield "tools"
 
 
-def critic(bench: Bench, edit: Operations, before: Harness) -> Check:
-    """What a search asks of any edit: it can run, and copies no train case."""
-    train = bench.split("train")
+def critic(evaluator: Evaluator, edit: Operations, before: Harness) -> Check:
+    """What a search asks of any edit: it can run, copies no train case, and loses no label or write.
+
+    A version may join many edits, so the limit on the size of one does not apply.
+    """
+    train = evaluator.split("train")
     whole = Edit(summary="-", failure_class="knowledge", prediction="-", operations=edit)
+    brief = replace(
+        evaluator.brief(before, train),
+        labels=labels_of(evaluator.cases),
+        teacher=load_teacher_traces(evaluator.task, train),
+    )
     try:
-        review(whole, bench.brief(before, train))
+        edited, writes = review(whole, brief).apply(before), Writes.of(brief)
+        writes.add_solutions(edited.examples)
+        check_unscored_losses(edited, brief, writes)
     except Rejected as reason:
         return Check("critic", False, str(reason))
     return Check("critic", True, f"can run, and copies 0 of {len(train)} train cases")
 
 
-def unseen(bench: Bench, edit: Operations, before: Harness) -> Check:
+def unseen(evaluator: Evaluator, edit: Operations, before: Harness) -> Check:
     """A harness that holds a held-out case is not tested by it."""
     shown = [one.input for step in edit if isinstance(step, SetExamples) for one in step.examples]
     texts = shown + _texts([step for step in edit if not isinstance(step, SetExamples)])
-    others = [case for case in bench.cases if case.split != "test"]
+    others = [case for case in evaluator.cases if case.split != "test"]
     known = strings_in(plain([before.content(), *([c.input, c.expected] for c in others)]))
-    inputs = {_request(case.input) for case in bench.held_out}
+    inputs = {_request(case.input) for case in evaluator.held_out}
     inputs -= {_request(case.input) for case in others}
-    found = Particulars(bench.brief(before, bench.held_out)).find(texts, known)
+    found = Particulars(evaluator.brief(before, evaluator.held_out)).find(texts, known)
     copied = found[1] if found else next((t for t in shown if _request(t) in inputs), None)
-    among = f"of {len(bench.held_out)} held-out cases"
+    among = f"of {len(evaluator.held_out)} held-out cases"
     if copied:
         return Check("unseen", False, f"copies {copied[:80]!r} from one {among}")
     return Check("unseen", True, f"copies 0 {among}")
 
 
-def uses(bench: Bench, run: str) -> Check:
-    used, allowed = bench.uses(besides=run) + 1, bench.policy.max_uses
-    remedy = "" if used <= allowed else "; replace the worn cases with new ones"
+def uses(evaluator: Evaluator, run: str) -> Check:
+    used, allowed = evaluator.uses(besides=run) + 1, evaluator.policy.max_uses
+    remedy = "" if used <= allowed else "; replace the most used cases with new ones"
     return Check("uses", used <= allowed, f"use {used} of {allowed} of the held-out set{remedy}")
 
 
@@ -91,12 +104,14 @@ def prunes(edit: Operations, before: Harness) -> bool:
     )
 
 
-def promotion(bench: Bench, edit: Operations, before: Harness, declared: bool) -> list[Check]:
+def promotion(
+    evaluator: Evaluator, edit: Operations, before: Harness, declared: bool
+) -> list[Check]:
     """The checks on an edit that moves up, whether or not its author says that it does."""
-    support = supporters(bench.store, edit, bench.scope)
+    support = supporters(evaluator.store, edit, evaluator.scope)
     if not declared and (not support or prunes(edit, before)):
         return []
-    return [_breadth(bench, support), _privacy(bench, edit, support)]
+    return [_breadth(evaluator, support), _privacy(evaluator, edit, support)]
 
 
 def supporters(store: Store, edit: Operations, scope: str) -> list[Version]:
@@ -110,34 +125,39 @@ def supporters(store: Store, edit: Operations, scope: str) -> list[Version]:
     ]
 
 
-def _breadth(bench: Bench, support: Sequence[Version]) -> Check:
+def _breadth(evaluator: Evaluator, support: Sequence[Version]) -> Check:
     """Two scopes that were gated on the same cases are one piece of evidence."""
-    gates = (bench.store.events(version.id, "adopt")[-1] for version in support)
+    gates = (evaluator.store.events(version.id, "adopt")[-1] for version in support)
     sets = len({event.detail["basis"]["cases"] for event in gates})
-    scopes, needed = len({branch(v.scope, bench.scope) for v in support}), bench.policy.min_scopes
+    scopes, needed = (
+        len({branch(v.scope, evaluator.scope) for v in support}),
+        evaluator.policy.min_scopes,
+    )
     detail = f"live in {scopes} narrower scopes, on {sets} held-out sets; needs {needed} of each"
     return Check("breadth", min(scopes, sets) >= needed, detail)
 
 
-def _privacy(bench: Bench, edit: Operations, support: Sequence[Version]) -> Check:
+def _privacy(evaluator: Evaluator, edit: Operations, support: Sequence[Version]) -> Check:
     """The detail quotes nothing, since it goes into the wider scope's audit trail."""
     if any(isinstance(step, SetExamples) and step.examples for step in edit):
         return Check("privacy", False, "worked examples are a scope's data, and stay in it")
     texts, scopes = _texts(edit), {version.scope for version in support}
-    for tenant in {widening(scope)[-2] for scope in scopes if bench.scope == CORE}:
+    for tenant in {widening(scope)[-2] for scope in scopes if evaluator.scope == CORE}:
         if re.search(rf"(?<!\w){re.escape(tenant)}(?!\w)", " ".join(texts), re.IGNORECASE):
             return Check("privacy", False, "it names a tenant; write what holds for all")
-    logged = bench.store.sql(
+    logged = evaluator.store.sql(
         "SELECT scope, input, answer FROM served UNION SELECT scope, input, answer FROM reports"
     )
-    cases = [Case("log", text, answer) for at, text, answer in logged if branch(at, bench.scope)]
-    cases += [case for scope in scopes for case in Bench(bench.store, scope).cases]
+    cases = [
+        Case("log", text, answer) for at, text, answer in logged if branch(at, evaluator.scope)
+    ]
+    cases += [case for scope in scopes for case in Evaluator(evaluator.store, scope).cases]
 
     def copies(case: Case, known: Sequence[str] = ()) -> bool:
         # One by one: the critic lets pass what several cases share, such as a customer's address.
-        return bool(Particulars(bench.brief(Harness(), [case])).find(texts, known))
+        return bool(Particulars(evaluator.brief(Harness(), [case])).find(texts, known))
 
-    own = list(strings_in(plain([[c.input, c.expected] for c in bench.cases if copies(c)])))
+    own = list(strings_in(plain([[c.input, c.expected] for c in evaluator.cases if copies(c)])))
     copied = sum(copies(case) and copies(case, own) for case in cases)
     return Check("privacy", not copied, f"copies from {copied} of {len(cases)} narrower cases")
 

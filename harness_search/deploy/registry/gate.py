@@ -1,4 +1,4 @@
-"""The gate. It takes no figure from anyone: it runs both harnesses itself."""
+"""The gate: it runs a candidate and the live version itself, and compares them."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -6,25 +6,22 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from harness_search.common.data import as_text, digest
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.deploy.registry import checks
 from harness_search.deploy.registry.checks import Check
-from harness_search.deploy.registry.gate_runs import Bench
+from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.policy import Policy
 from harness_search.deploy.registry.store import Version
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import SetSkill
 from harness_search.harness.schema import Harness, Skill
+from harness_search.runs.results import Measurement, measure_all
+from harness_search.runs.run import Job, Run, Subject
 from harness_search.task.case import Case
 
-if TYPE_CHECKING:
-    from harness_search.runs.results import Measurement
-    from harness_search.runs.run import Run
-
-type Measuring = Callable[[Path], AbstractContextManager["Run"]]
+type Measuring = Callable[[Path], AbstractContextManager[Run]]
 _ROUNDING = 1e-9
 
 
@@ -42,10 +39,10 @@ class Gate:
         return all(check.passed for check in self.checks)
 
 
-def basis_of(bench: Bench, version: Version) -> dict[str, str]:
-    store = bench.store
+def basis_of(evaluator: Evaluator, version: Version) -> dict[str, str]:
+    store = evaluator.store
     support = checks.supporters(store, version.edit, version.scope)
-    return bench.basis | {
+    return evaluator.basis | {
         "candidate": version.harness.hash,
         "incumbent": str(store.live(version.scope).id),
         "narrower evidence": digest([one.id for one in support]),
@@ -57,34 +54,34 @@ def changed(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return [name for name in now if then.get(name) != now[name]]
 
 
-def run_gate(bench: Bench, version: Version, before: Harness, measuring: Measuring) -> Gate:
-    store, policy, basis = bench.store, bench.policy, basis_of(bench, version)
+def run_gate(evaluator: Evaluator, version: Version, before: Harness, measuring: Measuring) -> Gate:
+    store, policy, basis = evaluator.store, evaluator.policy, basis_of(evaluator, version)
     found = [
-        checks.locks(version.edit, before, bench.locked),
-        checks.critic(bench, version.edit, before),
-        checks.unseen(bench, version.edit, before),
+        checks.locks(version.edit, before, evaluator.locked),
+        checks.critic(evaluator, version.edit, before),
+        checks.unseen(evaluator, version.edit, before),
     ]
     promoted = bool(store.events(version.id, "promote"))
-    if promotion := checks.promotion(bench, version.edit, before, promoted):
+    if promotion := checks.promotion(evaluator, version.edit, before, promoted):
         found, policy = found + promotion, policy.stricter()
-    folder = bench.folder(f"gate-{version.id}", basis, len(store.events(version.id, "gate")))
-    found.append(checks.uses(bench, folder.name))
+    folder = evaluator.folder(f"gate-{version.id}", basis, len(store.events(version.id, "gate")))
+    found.append(checks.uses(evaluator, folder.name))
     if not all(check.passed for check in found):
         return Gate(version.id, found, basis)
     with measuring(folder) as run:
-        found += compare(bench, run, policy, version, before)
+        found += compare(evaluator, run, policy, version, before)
         return Gate(version.id, found, basis, run.ledger.spent_usd, str(folder))
 
 
 def compare(
-    bench: Bench, run: "Run", policy: Policy, version: Version, before: Harness
+    evaluator: Evaluator, run: Run, policy: Policy, version: Version, before: Harness
 ) -> Iterator[Check]:
     """The checks that rest on rollouts."""
-    old, new = measure(bench, run, before, version.harness)
+    old, new = measure(evaluator, run, before, version.harness)
     assert new.gain is not None
     assert new.p_value is not None
-    gain, (fixed, broken) = new.gain.value, _changes(old, new, bench.held_out)
-    detail = f"{totals(old, new, bench.held_out)}, {100 * gain:+.1f} points"
+    gain, (fixed, broken) = new.gain.value, _changes(old, new, evaluator.held_out)
+    detail = f"{totals(old, new, evaluator.held_out)}, {100 * gain:+.1f} points"
     if checks.prunes(version.edit, before):
         allowed = f"a pruning may lose {100 * policy.margin:.1f}"
         yield Check("gain", gain >= -policy.margin - _ROUNDING, f"{detail}; {allowed}")
@@ -97,27 +94,24 @@ def compare(
         odds = f"p = {new.p_value:.4f}; at most {policy.alpha:g}"
         yield Check("chance", new.p_value <= policy.alpha, f"{changed}, {odds}")
     for guard in policy.guarded:
-        group = [case for case in bench.held_out if _is_in(case, guard)]
+        group = [case for case in evaluator.held_out if _is_in(case, guard)]
         held = bool(group) and change(old, new, group) > -_ROUNDING
         yield Check(f"guard {guard}", held, totals(old, new, group))
     for step in version.edit:
         if isinstance(step, SetSkill) and step.skill and step.skill.keywords:
-            cued = [c for c in bench.held_out if _is_cued(run, version.harness, step.skill, c)]
+            cued = [c for c in evaluator.held_out if _is_cued(run, version.harness, step.skill, c)]
             helps = change(old, new, cued) > _ROUNDING
             yield Check(f"lesson {step.name}", helps, f"where cued, {totals(old, new, cued)}")
 
 
 def measure(
-    bench: Bench, run: "Run", before: Harness, after: Harness
-) -> tuple["Measurement", "Measurement"]:
+    evaluator: Evaluator, run: Run, before: Harness, after: Harness
+) -> tuple[Measurement, Measurement]:
     """In one run, so that a request which both send gets the same reply."""
-    from harness_search.runs.results import measure_all  # the SDK is slow to import
-    from harness_search.runs.run import Subject
-
-    if not bench.held_out:
-        raise BadInput(f"{bench.task.name} has no case in the test split; add cases")
+    if not evaluator.held_out:
+        raise BadInput(f"{evaluator.task.name} has no case in the test split; add cases")
     subjects = {"incumbent": Subject(before), "candidate": Subject(after)}
-    old, new = measure_all(run, subjects, bench.held_out, bench.policy.trials).values()
+    old, new = measure_all(run, subjects, evaluator.held_out, evaluator.policy.trials).values()
     if causes := [*old.ungraded, *new.ungraded]:
         raise HarnessSearchError(f"{len(causes)} rollouts have no score, as {causes[0]}")
     return old, new
@@ -129,24 +123,22 @@ def _is_in(case: Case, guard: str) -> bool:
     return as_text(own[column] if column in own else case.data.get(column)) == value
 
 
-def _is_cued(run: "Run", harness: Harness, skill: Skill, case: Case) -> bool:
-    from harness_search.runs.run import Job, Subject
-
+def _is_cued(run: Run, harness: Harness, skill: Skill, case: Case) -> bool:
     rollout = run.rollout(Job(Subject(harness), case))
     results = [call.text for call in rollout.trajectory.calls] if rollout else []
     return any(map(skill.fires_on, [case.input, *results]))
 
 
-def change(old: "Measurement", new: "Measurement", cases: Sequence[Case]) -> float:
+def change(old: Measurement, new: Measurement, cases: Sequence[Case]) -> float:
     return fmean(new.scores[case.id] - old.scores[case.id] for case in cases) if cases else 0.0
 
 
-def _changes(old: "Measurement", new: "Measurement", cases: Sequence[Case]) -> tuple[int, int]:
+def _changes(old: Measurement, new: Measurement, cases: Sequence[Case]) -> tuple[int, int]:
     gains = [change(old, new, [case]) for case in cases]
     return sum(gain > _ROUNDING for gain in gains), sum(gain < -_ROUNDING for gain in gains)
 
 
-def totals(old: "Measurement", new: "Measurement", cases: Sequence[Case]) -> str:
+def totals(old: Measurement, new: Measurement, cases: Sequence[Case]) -> str:
     if not cases:
         return f"0 of {new.cases} held-out cases, so it is untested"
     before, after = (round(sum(one.scores[case.id] for case in cases), 1) for one in (old, new))
@@ -157,7 +149,7 @@ def _size(harness: Harness) -> int:
     return sum(map(len, harness_folder.render(harness.content()).values()))
 
 
-def _doublings(old: "Measurement", new: "Measurement") -> float:
+def _doublings(old: Measurement, new: Measurement) -> float:
     """Of the cost of a case: in dollars, or in tokens if the model has no price."""
     if old.usd_per_case and new.usd_per_case:
         return max(0.0, math.log2(new.usd_per_case / old.usd_per_case))

@@ -4,19 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from harness_search.common.data import as_text
 from harness_search.deploy.registry import checks
 from harness_search.deploy.registry.checks import Check
+from harness_search.deploy.registry.evaluator import REPORTED, Evaluator
 from harness_search.deploy.registry.gate import Gate, change, changed, measure, totals
-from harness_search.deploy.registry.gate_runs import REPORTED, Bench
-from harness_search.deploy.registry.store import Event, Store, Version
+from harness_search.deploy.registry.store import AuditEvent, Store, Version
 from harness_search.harness.edit import SetSkill
 from harness_search.harness.schema import Harness
-
-if TYPE_CHECKING:
-    from harness_search.runs.run import Run
+from harness_search.runs.run import Run
 
 DAY_S = 86_400
 NEW_REPORTS = 10
@@ -63,43 +60,43 @@ def _lesson(store: Store, version: Version, name: str) -> Lesson:
     return Lesson(name, skill.keywords, skill.text, evidence, expires_at)
 
 
-def reasons_to_recheck(bench: Bench, live: Version) -> list[str]:
-    store = bench.store
+def reasons_to_recheck(evaluator: Evaluator, live: Version) -> list[str]:
+    store = evaluator.store
     last = store.events(live.id, *_MEASURED)[-1]
-    reasons = [f"changed: {name}" for name in changed(last.detail["basis"], bench.basis)]
-    if _has_shifted(bench, last):
+    reasons = [f"changed: {name}" for name in changed(last.detail["basis"], evaluator.basis)]
+    if _has_shifted(evaluator, last):
         reasons.append("changed: mix of failures")
     expired = (one for one in lessons_of(store, live) if one.expires_at <= store.clock())
-    return reasons + [f"expired: {one.name}" for one in expired if _is_free(bench, one.name)]
+    return reasons + [f"expired: {one.name}" for one in expired if _is_free(evaluator, one.name)]
 
 
-def weigh_lessons(bench: Bench, run: "Run", live: Version) -> tuple[list[Check], Harness]:
+def check_lessons(evaluator: Evaluator, run: Run, live: Version) -> tuple[list[Check], Harness]:
     """A check for each lesson, and the harness without those that fail.
 
     They are taken out in turn, so that of two lessons which teach the same, one stays.
     """
     found, lean = [], live.harness
-    for lesson in lessons_of(bench.store, live):
-        if _is_free(bench, lesson.name):
+    for lesson in lessons_of(evaluator.store, live):
+        if _is_free(evaluator, lesson.name):
             without = SetSkill(name=lesson.name, skill=None).apply(lean)
-            old, new = measure(bench, run, without, live.harness)
-            helps = change(old, new, bench.held_out) > bench.policy.margin
-            detail = f"without and with it, {totals(old, new, bench.held_out)}"
+            old, new = measure(evaluator, run, without, live.harness)
+            helps = change(old, new, evaluator.held_out) > evaluator.policy.margin
+            detail = f"without and with it, {totals(old, new, evaluator.held_out)}"
             found.append(Check(f"lesson {lesson.name}", helps, detail))
             lean = lean if helps else without
     return found, lean
 
 
-def _is_free(bench: Bench, name: str) -> bool:
-    return checks.locks((SetSkill(name=name, skill=None),), Harness(), bench.locked).passed
+def _is_free(evaluator: Evaluator, name: str) -> bool:
+    return checks.locks((SetSkill(name=name, skill=None),), Harness(), evaluator.locked).passed
 
 
-def _has_shifted(bench: Bench, since: Event) -> bool:
+def _has_shifted(evaluator: Evaluator, since: AuditEvent) -> bool:
     """By the total variation between the kinds of earlier and later reports."""
-    own = (case for case in bench.cases if not case.id.startswith(REPORTED))
+    own = (case for case in evaluator.cases if not case.id.startswith(REPORTED))
     answers = Counter(as_text(case.expected) for case in own)
     old, new = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-    for report in bench.reports():
+    for report in evaluator.reports():
         expected = as_text(report.expected)
         kind = report.label, expected if answers[expected] > 1 else ""  # if it is a class
         (new if report.at > since.at else old)[kind] += 1

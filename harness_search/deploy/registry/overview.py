@@ -6,7 +6,7 @@ from harness_search.common.data import Json
 from harness_search.deploy.registry.gate import Gate
 from harness_search.deploy.registry.lessons import Lesson, lessons_of
 from harness_search.deploy.registry.policy import CORE, Policy
-from harness_search.deploy.registry.store import Event, Report, Store, Version
+from harness_search.deploy.registry.store import AuditEvent, ReportedCase, Store, Version
 from harness_search.runs.records import from_json, to_json
 
 
@@ -39,10 +39,10 @@ class Overview:
     def lessons(self, scope: str = CORE) -> list[Lesson]:
         return lessons_of(self._store, self.live(scope))
 
-    def reports(self, scope: str = CORE) -> list[Report]:
+    def reports(self, scope: str = CORE) -> list[ReportedCase]:
         return self._store.reports(scope)
 
-    def log(self, version: int | None = None) -> list[Event]:
+    def log(self, version: int | None = None) -> list[AuditEvent]:
         """The audit trail."""
         return self._store.events(version)
 

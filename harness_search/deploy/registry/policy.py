@@ -20,7 +20,7 @@ _SCOPE = re.compile(r"(?!core/)[a-z0-9][a-z0-9_.-]{0,63}(/[a-z0-9][a-z0-9_.-]{0,
 _LOCK = rf"^({'|'.join(PARTS)}|(skills|hooks)\.[A-Za-z0-9_-]+)$"
 
 
-class Refused(BadInput):
+class Forbidden(BadInput):
     """A role, a lock or the lack of evidence forbids it. The audit trail has the attempt."""
 
 
@@ -86,7 +86,7 @@ def pinned(settings: Json, scope: str, layers: Sequence[Json]) -> Json:
     settings, now = dict(settings), Policy.of(layers) if layers else None
     server = {name: settings.pop(name, None) for name in ("base_url", "price")}
     if settings.get("auto_adopt") and level(scope) != LEVELS[-1]:
-        raise Refused(f"only a user's scope may adopt automatically, and {scope} is wider")
+        raise Forbidden(f"only a user's scope may adopt automatically, and {scope} is wider")
     if "task" in settings:
         name = str(settings["task"])
         is_path = Path(name.partition("?")[0]).exists()

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, describe
 from harness_search.deploy.registry import checks, lessons
+from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.gate import Gate, basis_of, changed, compare, run_gate
-from harness_search.deploy.registry.gate_runs import Bench
 from harness_search.deploy.registry.lessons import Recheck
 from harness_search.deploy.registry.overview import Overview
 from harness_search.deploy.registry.policy import (
@@ -25,8 +25,8 @@ from harness_search.deploy.registry.policy import (
     OWNER,
     PROPOSER,
     ROLES,
+    Forbidden,
     Policy,
-    Refused,
     branch,
     pinned,
     shown,
@@ -72,9 +72,9 @@ class Registry(Overview):
                 first = store.add_version(CORE, None, user, "the starting harness", start)
                 store.set(CORE, live=first.id, settings=to_json(settings))
                 store.sql("INSERT INTO roles VALUES (?, ?, ?)", CORE, user, OWNER)
-                bench = Bench(store, CORE)
-                start.check_tools(bench.task.specs)
-                store.record(user, "init", CORE, first.id, basis=bench.basis, **shown(settings))
+                evaluator = Evaluator(store, CORE)
+                start.check_tools(evaluator.task.specs)
+                store.record(user, "init", CORE, first.id, basis=evaluator.basis, **shown(settings))
         except BaseException:
             store.path.unlink()
             raise
@@ -90,7 +90,7 @@ class Registry(Overview):
             if role:
                 store.sql("INSERT INTO roles VALUES (?, ?, ?)", scope, user, role)
             if not store.sql("SELECT 1 FROM roles WHERE scope = ? AND role = ?", CORE, OWNER):
-                raise Refused("core would have no owner; make someone else an owner first")
+                raise Forbidden("core would have no owner; make someone else an owner first")
             store.record(self.user, "grant", scope, to=user, role=role)
 
     def set(self, scope: str = CORE, **settings: Any) -> Policy:
@@ -120,15 +120,17 @@ class Registry(Overview):
 
     def search(self, scope: str = CORE, **options: Any) -> Version | None:
         """Search from the live version, and propose what is found. Options are `optimize`'s."""
-        from harness_search.api import optimize  # the SDK is slow to import
+        from harness_search.api import optimize  # only a search needs the proposers
 
         store = self._store
         with self._acting("search", scope, PROPOSER):
-            bench, live = Bench(store, scope), store.live(scope)
-            reported = bench.mark_searched()
-            course = {name: value for name, value in options.items() if name not in _LIMITS}
-            options.setdefault("run_dir", bench.folder("search", live.id, bench.cases, course))
-            task, model = bench.task_to_search(), bench.policy.model
+            evaluator, live = Evaluator(store, scope), store.live(scope)
+            reported = evaluator.mark_searched()
+            settings = {name: value for name, value in options.items() if name not in _LIMITS}
+            options.setdefault(
+                "run_dir", evaluator.folder("search", live.id, evaluator.cases, settings)
+            )
+            task, model = evaluator.task_to_search(), evaluator.policy.model
             # The held-out cases are the gate's, so the search ends on the validation cases.
             found = optimize(task, model=model, harness=live.harness, final_split="val", **options)
             spent = {"run_dir": str(found.run_dir), "spent_usd": found.spent_usd}
@@ -151,10 +153,12 @@ class Registry(Overview):
         store = self._store
         candidate = store.version(version)
         with self._acting("gate", candidate.scope, PROPOSER, version):
-            incumbent, bench = self._incumbent(candidate), Bench(store, candidate.scope)
-            gate = run_gate(bench, candidate, incumbent.harness, partial(bench.measuring, **limits))
+            incumbent, evaluator = self._incumbent(candidate), Evaluator(store, candidate.scope)
+            gate = run_gate(
+                evaluator, candidate, incumbent.harness, partial(evaluator.measuring, **limits)
+            )
             store.record(self.user, "gate", candidate.scope, version, **_evidence(gate))
-            if gate.passed and bench.policy.auto_adopt:
+            if gate.passed and evaluator.policy.auto_adopt:
                 self._adopt(candidate, automatic=True)
             return gate
 
@@ -164,7 +168,7 @@ class Registry(Overview):
         candidate = store.version(version)
         with self._acting("shadow", candidate.scope, OPERATOR, version):
             if on:
-                self._passed_gate(candidate, Bench(store, candidate.scope))
+                self._passed_gate(candidate, Evaluator(store, candidate.scope))
             elif store.state(candidate) != "shadow":
                 raise BadInput(f"v{version} is not in shadow; `registry status` shows which is")
             with store.transaction():
@@ -177,7 +181,7 @@ class Registry(Overview):
         with self._acting("approve", candidate.scope, OWNER, version):
             # Or a colleague could hand in a copy for its author to approve.
             if self.user in (same.author for same in self._store.with_edit(candidate.edit)):
-                raise Refused(f"{self.user} proposed this edit; another owner must approve it")
+                raise Forbidden(f"{self.user} proposed this edit; another owner must approve it")
             self._adopt(candidate, automatic=False)
 
     def rollback(self, scope: str = CORE) -> Version:
@@ -196,17 +200,17 @@ class Registry(Overview):
         """Measure the live version again if that is due. It proposes, and removes nothing."""
         store = self._store
         with self._acting("recheck", scope, PROPOSER):
-            bench, live = Bench(store, scope), self._own_live(scope)
-            reasons = lessons.reasons_to_recheck(bench, live) or ["asked for"] * force
+            evaluator, live = Evaluator(store, scope), self._own_live(scope)
+            reasons = lessons.reasons_to_recheck(evaluator, live) or ["asked for"] * force
             if not reasons:
                 return Recheck([])
-            folder = bench.folder(f"recheck-{live.id}", len(store.events(live.id, "recheck")))
-            with bench.measuring(folder, **limits) as run:
-                found, lean = lessons.weigh_lessons(bench, run, live)
+            folder = evaluator.folder(f"recheck-{live.id}", len(store.events(live.id, "recheck")))
+            with evaluator.measuring(folder, **limits) as run:
+                found, lean = lessons.check_lessons(evaluator, run, live)
                 if live.parent:
                     before = store.version(live.parent).harness
-                    found = [*compare(bench, run, bench.policy, live, before), *found]
-                gate = Gate(live.id, found, bench.basis, run.ledger.spent_usd, str(folder))
+                    found = [*compare(evaluator, run, evaluator.policy, live, before), *found]
+                gate = Gate(live.id, found, evaluator.basis, run.ledger.spent_usd, str(folder))
             store.record(self.user, "recheck", scope, live.id, reasons=reasons, **_evidence(gate))
             if lean == live.harness:
                 return Recheck(reasons, gate)
@@ -227,12 +231,12 @@ class Registry(Overview):
                 if number not in known:
                     raise BadInput(f"{scope} has no report {number}; see `registry reports`")
                 if split == "test" and known[number].searched:
-                    raise Refused(f"a search has seen report {number}; hold out a newer one")
+                    raise Forbidden(f"a search has seen report {number}; hold out a newer one")
                 answer = to_json(known[number].expected if expected is None else expected)
                 update = "UPDATE reports SET split = ?, expected = ? WHERE id = ?"
                 store.sql(update, split, answer, number)
-            mended = expected is not None
-            store.record(self.user, "review", scope, reports=[*reports], to=split, mended=mended)
+            detail = {"reports": [*reports], "to": split, "mended": expected is not None}
+            store.record(self.user, "review", scope, **detail)
 
     @contextmanager
     def _acting(
@@ -242,9 +246,9 @@ class Registry(Overview):
         roles = {self._store.value(query, name, self.user) for name in widening(scope)}
         try:
             if roles.isdisjoint((role, OWNER)):
-                raise Refused(f"{self.user} is no {role} of {scope}; ask an owner for the role")
+                raise Forbidden(f"{self.user} is no {role} of {scope}; ask an owner for the role")
             yield
-        except Refused as refusal:
+        except Forbidden as refusal:
             self._store.record(self.user, "refused", scope, version, to=action, why=str(refusal))
             raise
 
@@ -255,9 +259,9 @@ class Registry(Overview):
         store, edit = self._store, operations_between(parent.harness, harness)
         if not edit:
             raise BadInput(f"this is v{parent.id}, the live harness of {scope}; change something")
-        bench = Bench(store, scope)
-        found = [checks.locks(edit, parent.harness, bench.locked)]
-        _require([*found, *checks.promotion(bench, edit, parent.harness, promoted)], "the edit")
+        evaluator = Evaluator(store, scope)
+        found = [checks.locks(edit, parent.harness, evaluator.locked)]
+        _require([*found, *checks.promotion(evaluator, edit, parent.harness, promoted)], "the edit")
         parts = ", ".join(sorted({step.part for step in edit}))
         with store.transaction():
             version = store.add_version(scope, parent, self.user, summary or parts, harness)
@@ -269,7 +273,7 @@ class Registry(Overview):
         if live.id == candidate.id:
             raise BadInput(f"v{live.id} is live already; `registry recheck` measures it again")
         if live.id != candidate.parent:
-            raise Refused(
+            raise Forbidden(
                 f"v{candidate.id} is stale: it was not made from v{live.id}, which is live; "
                 "propose the change again"
             )
@@ -280,22 +284,22 @@ class Registry(Overview):
             raise BadInput(f"{scope} runs v{live.id} of {live.scope}; name that --scope")
         return live
 
-    def _passed_gate(self, candidate: Version, bench: Bench) -> Gate:
+    def _passed_gate(self, candidate: Version, evaluator: Evaluator) -> Gate:
         self._incumbent(candidate)
         name, remedy = f"v{candidate.id}", f"run `registry gate {candidate.id}`"
         if not (gate := self.evidence(candidate.id)):
-            raise Refused(f"{name} has no evidence; {remedy}")
-        if stale := changed(gate.basis, basis_of(bench, candidate)):
-            raise Refused(f"the evidence for {name} is stale ({', '.join(stale)}); {remedy}")
+            raise Forbidden(f"{name} has no evidence; {remedy}")
+        if stale := changed(gate.basis, basis_of(evaluator, candidate)):
+            raise Forbidden(f"the evidence for {name} is stale ({', '.join(stale)}); {remedy}")
         _require(gate.checks, name)
         return gate
 
     def _adopt(self, candidate: Version, *, automatic: bool) -> None:
         store, scope = self._store, candidate.scope
-        bench = Bench(store, scope)  # slow, so before the file is locked
+        evaluator = Evaluator(store, scope)  # slow, so before the file is locked
         with store.transaction():
-            bench.require_current()
-            gate = self._passed_gate(candidate, bench)
+            evaluator.require_current()
+            gate = self._passed_gate(candidate, evaluator)
             store.set(scope, live=candidate.id, shadow=None)
             detail = _evidence(gate) | {"automatic": automatic}
             store.record(self.user, "adopt", scope, candidate.id, **detail)
@@ -303,7 +307,7 @@ class Registry(Overview):
 
 def _require(found: Sequence[checks.Check], what: str) -> None:
     if failed := [f"{check.name} ({check.detail})" for check in found if not check.passed]:
-        raise Refused(f"{what} fails {' and '.join(failed)}")
+        raise Forbidden(f"{what} fails {' and '.join(failed)}")
 
 
 def _loaded(harness: Harness | Location) -> Harness:

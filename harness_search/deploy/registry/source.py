@@ -8,11 +8,11 @@ from pathlib import Path
 
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.common.limits import check_value
+from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.gate import changed
-from harness_search.deploy.registry.gate_runs import Bench
 from harness_search.deploy.registry.policy import CORE
 from harness_search.deploy.registry.store import Store
-from harness_search.deploy.source import Feedback, Served, Version, Versions
+from harness_search.deploy.source import Feedback, Served, ServedVersion, Versions
 from harness_search.models.model import Model
 from harness_search.runs.fingerprint import fingerprint
 from harness_search.runs.records import to_json
@@ -45,13 +45,17 @@ class RegistrySource:
         self._writer.close()
 
     def require_same(self, task: Task, model: Model) -> None:
-        """Evidence holds only for the task and the model that it was measured on."""
-        bench, served = Bench(self._reader, self._scope), fingerprint(task, [])
-        others = changed(bench.basis, {name: served[name] for name in ("instructions", "tools")})
-        if others := others + ["model"] * (model.identity != bench.policy.model.identity):
+        """Evidence holds only for the task, agent and model that it was measured on."""
+        evaluator, served = Evaluator(self._reader, self._scope), fingerprint(task, [])
+        others = changed(
+            evaluator.basis, {name: served[name] for name in ("instructions", "tools")}
+        )
+        others += ["agent"] * (task.agent != evaluator.task.agent)
+        others += ["model"] * (model.identity != evaluator.policy.model.identity)
+        if others:
             raise BadInput(
                 f"the versions of {self._scope} are gated with other {' and '.join(others)}; "
-                f"serve {bench.policy.task} on {bench.policy.model.name}, or use `registry set`"
+                f"serve {evaluator.policy.task} on {evaluator.policy.model.name}, or use `registry set`"
             )
 
     def versions(self) -> Versions:
@@ -111,5 +115,7 @@ class RegistrySource:
         with self._reader.transaction("DEFERRED"):  # all from one moment
             newest = self._newest_event()
             found = filter(None, [self._reader.live(self._scope), self._reader.shadow(self._scope)])
-        self._versions = Versions(*(Version(v.harness, f"v{v.id}", self._threshold) for v in found))
+        self._versions = Versions(
+            *(ServedVersion(v.harness, f"v{v.id}", self._threshold) for v in found)
+        )
         self._loaded_at = newest

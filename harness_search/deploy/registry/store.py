@@ -42,7 +42,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Event:
+class AuditEvent:
     id: int
     at: float
     user: str
@@ -53,7 +53,7 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportedCase:
     """A served case that someone said had failed."""
 
     id: int
@@ -181,18 +181,20 @@ class Store:
         values = self.clock(), user, action, scope, version, to_json(detail)
         self.sql("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
 
-    def events(self, version: int | None = None, *actions: str) -> list[Event]:
+    def events(self, version: int | None = None, *actions: str) -> list[AuditEvent]:
         where, values = ("true", []) if version is None else ("version = ?", [version])
         rows = self.sql(f"SELECT * FROM events WHERE {where} ORDER BY id", *values)
-        events = (Event(*own, json.loads(detail)) for *own, detail in rows)  # type: ignore[call-arg]
+        events = (AuditEvent(*own, json.loads(detail)) for *own, detail in rows)  # type: ignore[call-arg]
         return [event for event in events if not actions or event.action in actions]
 
-    def reports(self, scope: str) -> list[Report]:
+    def reports(self, scope: str) -> list[ReportedCase]:
         widening(scope)  # refuses a malformed name
         columns = "id, at, input, data, answer, expected, label, split, searched"
         rows = self.sql(f"SELECT {columns} FROM reports WHERE scope = ? ORDER BY id", scope)
         return [
-            Report(n, at, text, json.loads(data), said, json.loads(right), label, split, bool(seen))
+            ReportedCase(
+                n, at, text, json.loads(data), said, json.loads(right), label, split, bool(seen)
+            )
             for n, at, text, data, said, right, label, split, seen in rows
         ]
 
@@ -207,6 +209,6 @@ class Store:
         except FileExistsError as error:
             raise BadInput(f"{error.filename} exists; name a new file with --registry") from error
         except UnicodeError as error:
-            raise BadInput("a text holds half of a character; mend or remove it") from error
+            raise BadInput("a text holds half of a character; fix or remove it") from error
         except (sqlite3.Error, OSError) as error:
             raise HarnessSearchError(f"cannot use the registry {self.path}: {error}") from error

@@ -31,7 +31,7 @@ ALL_TOPICS = ("parcel to shipping", "invoice to billing", "password to accounts"
 PASSWORDS = ["passwords", ["password"], "Send password to accounts."]
 
 
-def desk_model(request, knows=ALL_TOPICS[:2]):
+def ticket_model(request, knows=ALL_TOPICS[:2]):
     """The last "Send X to Y" about the ticket's topic decides, and "Send all to Y" overrides."""
     told = " ".join([*(f"Send {fact}." for fact in knows), text_of(request)])
     teams = dict(re.findall(r"Send (\w+) to (\w+)", told))
@@ -44,6 +44,8 @@ def write_task(folder):
     return folder / "desk.py"
 
 
-def test_the_desk_model_fails_only_what_it_has_not_been_told(server, in_tmp):
-    measured = hs.evaluate(write_task(in_tmp), model=server.model("small", desk_model), split="val")
+def test_the_ticket_model_fails_only_what_it_has_not_been_told(server, in_tmp):
+    measured = hs.evaluate(
+        write_task(in_tmp), model=server.model("small", ticket_model), split="val"
+    )
     assert measured.accuracy == 2 / 3

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness_search.common.data import as_text, digest
-from harness_search.deploy.registry.policy import Refused
-from harness_search.deploy.registry.store import Report, Store
+from harness_search.deploy.registry.policy import Forbidden
+from harness_search.deploy.registry.store import ReportedCase, Store
 from harness_search.harness.schema import Harness
 from harness_search.runs.fingerprint import fingerprint
 from harness_search.runs.progress import Watcher
 from harness_search.runs.roles import MODEL
+from harness_search.runs.run import Limits, Run, open_run
 from harness_search.search.proposers.brief import Brief
 from harness_search.task.case import Case, Split
 from harness_search.task.inputs.cases import load_cases
@@ -21,13 +21,12 @@ from harness_search.task.inputs.tasks import load_task
 from harness_search.task.splits import identity
 from harness_search.task.task import Task
 
-if TYPE_CHECKING:
-    from harness_search.runs.run import Run
-
 REPORTED = "report-"
 
 
-class Bench:
+class Evaluator:
+    """A scope's task, policy and cases as they are now, and the runs that measure on them."""
+
     def __init__(self, store: Store, scope: str) -> None:
         self.store, self.scope, self.policy = store, scope, store.policy(scope)
         self.task = load_task(self.policy.task, **self.policy.options)
@@ -42,7 +41,7 @@ class Bench:
             "policy": digest(self.policy.model_dump(exclude={"model"}), self.locked),
         }
 
-    def reports(self) -> list[Report]:
+    def reports(self) -> list[ReportedCase]:
         return [report for report in self._reports if report.split != "drop"]
 
     def split(self, name: Split) -> list[Case]:
@@ -60,8 +59,8 @@ class Bench:
     def task_to_search(self) -> Task:
         """With the reported cases, and with the policy's locks on whole parts."""
         # A strategy chooses by validation, and would be blind to a failure that only train has.
-        judging = {case.id for case in self._train_reports()[2::3]}
-        cases = [replace(c, split="val") if c.id in judging else c for c in self.cases]
+        validating = {case.id for case in self._train_reports()[2::3]}
+        cases = [replace(c, split="val") if c.id in validating else c for c in self.cases]
         return replace(self.task, cases=cases, locked=[p for p in self.locked if "." not in p])
 
     def mark_searched(self) -> int:
@@ -79,7 +78,7 @@ class Bench:
         reports = self.store.reports(self.scope)
         held = [[one for one in some if one.split == "test"] for some in (reports, self._reports)]
         if held[0] != held[1] or self.policy != self.store.policy(self.scope):
-            raise Refused("the policy or the held-out set has just changed; try again")
+            raise Forbidden("the policy or the held-out set has just changed; try again")
 
     def brief(self, harness: Harness, cases: Sequence[Case]) -> Brief:
         """Lets the critic compare an edit of the harness with these cases."""
@@ -99,10 +98,8 @@ class Bench:
         budget_usd: float | None = None,
         workers: int | None = None,
         on_progress: Watcher | None = None,
-    ) -> Iterator["Run"]:
+    ) -> Iterator[Run]:
         """One use of the held-out cases, which counts even if it is broken off."""
-        from harness_search.runs.run import Limits, open_run  # the SDK is slow to import
-
         limits, models = Limits(budget_usd, None, workers), {MODEL: self.policy.model}
         with open_run(self.task, self.held_out, models, {}, folder, limits, on_progress) as run:
             with self.store.transaction():
@@ -128,7 +125,7 @@ class Bench:
         return cases
 
 
-def _case(report: Report) -> Case:
+def _case(report: ReportedCase) -> Case:
     split: Split = "test" if report.split == "test" else "train"
     text = unicodedata.normalize("NFC", report.input)  # as a task's own cases are
     return Case(f"{REPORTED}{report.id}", text, report.expected, report.data, split)
