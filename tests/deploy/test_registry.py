@@ -18,6 +18,7 @@ from harness_search.models.usage import Usage
 
 FILE = "registry.sqlite"
 DAY_S = 86_400
+EXAMPLE = {"calls": [{"name": "find_customer", "arguments": {"ticket": "T"}}], "answer": "accounts"}
 
 
 @pytest.fixture
@@ -62,6 +63,13 @@ def report(texts, expected, scope="core"):
         for text in texts:
             source.served(served(text))
             assert source.feedback(Feedback(id=text, verdict="wrong", expected=expected))
+
+
+def test_the_ticket_model_fails_only_what_it_has_not_been_told(server, in_tmp):
+    measured = hs.evaluate(
+        write_task(in_tmp), model=server.model("small", ticket_model), split="val"
+    )
+    assert measured.accuracy == 2 / 3
 
 
 def test_the_gate_shows_each_result_with_its_denominator(pat):
@@ -173,7 +181,7 @@ def test_a_gain_must_pay_for_its_size_and_cost_and_be_no_accident(olga, pat, set
 def test_a_harness_that_copies_cases_is_refused_before_any_rollout(server, pat):
     for harness, check in (
         (hs.Harness(rules=["T108 goes to accounts."]), "unseen"),
-        (hs.Harness(examples=[{"input": "Ticket T108: my password", "answer": "a"}]), "unseen"),
+        (hs.Harness(examples=[EXAMPLE | {"input": "Ticket T108: my password"}]), "unseen"),
         (hs.Harness(rules=["T102 goes to accounts."]), "critic"),
     ):
         assert failed(pat.gate(pat.propose(harness).id)) == [check]
@@ -281,7 +289,7 @@ def test_two_tenants_gated_on_the_same_cases_are_one_piece_of_evidence(olga, pat
     [
         ({"rules": ["Copy ann@corp.example in."]}, "copies from 2 of"),
         ({"rules": ["Greet Acme's staff."]}, "names a tenant"),
-        ({"examples": [{"input": "Hello", "answer": "accounts"}]}, "worked examples"),
+        ({"examples": [EXAMPLE | {"input": "Hello"}]}, "worked examples"),
     ],
 )
 def test_a_promotion_takes_no_tenants_data(olga, pat, more, why):

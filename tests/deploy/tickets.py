@@ -4,8 +4,6 @@ import re
 
 from scripted import finish, text_of
 
-import harness_search as hs
-
 TASK = '''
 import harness_search as hs
 
@@ -42,10 +40,3 @@ def ticket_model(request, knows=ALL_TOPICS[:2]):
 def write_task(folder):
     (folder / "desk.py").write_text(TASK)
     return folder / "desk.py"
-
-
-def test_the_ticket_model_fails_only_what_it_has_not_been_told(server, in_tmp):
-    measured = hs.evaluate(
-        write_task(in_tmp), model=server.model("small", ticket_model), split="val"
-    )
-    assert measured.accuracy == 2 / 3

@@ -54,7 +54,7 @@ def _parts(step: Operation, before: Harness) -> Iterator[str]:
 
 
 def critic(evaluator: Evaluator, edit: Operations, before: Harness) -> Check:
-    """What a search asks of any edit: it can run, copies no train case, and loses no label or write.
+    """As for any edit: it can run, copies no train case, and loses no label or write.
 
     A version may join many edits, so the limit on the size of one does not apply.
     """

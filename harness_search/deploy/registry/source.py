@@ -53,9 +53,10 @@ class RegistrySource:
         others += ["agent"] * (task.agent != evaluator.task.agent)
         others += ["model"] * (model.identity != evaluator.policy.model.identity)
         if others:
+            policy = evaluator.policy
             raise BadInput(
                 f"the versions of {self._scope} are gated with other {' and '.join(others)}; "
-                f"serve {evaluator.policy.task} on {evaluator.policy.model.name}, or use `registry set`"
+                f"serve {policy.task} on {policy.model.name}, or use `registry set`"
             )
 
     def versions(self) -> Versions:
