@@ -31,6 +31,7 @@ from harness_search.runs.roles import BASELINE, MODEL
 from harness_search.runs.run import Limits, Subject, open_run
 from harness_search.runs.solver import load_harness
 from harness_search.task.case import Split
+from harness_search.task.inputs.cases import load_cases
 
 ENDED = "ended"
 """A file in a search's folder, with a hash of the settings under which it came to its end."""
@@ -79,13 +80,13 @@ class Runs:
         models = dict.fromkeys((MODEL, role), self._grid.models[cell.model])
         limits = Limits(self._budget.allowance(run_dir), workers=self._workers)
         subjects = {"harness": Subject(load_harness(harness, workflow.task), role)}
-        watcher = partial(self._relay, folder)
+        cases, watcher = load_cases(workflow.task), partial(self._relay, folder)
         try:
             with open_run(
-                workflow.task, workflow.cases, models, {}, run_dir, limits, watcher, self._executor
+                workflow.task, cases, models, {}, run_dir, limits, watcher, self._executor
             ) as run:
-                evaluation, cases = partial(Evaluation, split=split), workflow.split(split)
-                done: Evaluation = conclude(run, evaluation, subjects, cases, self._plan.trials)
+                evaluation, chosen = partial(Evaluation, split=split), workflow.split(split)
+                done: Evaluation = conclude(run, evaluation, subjects, chosen, self._plan.trials)
         except BudgetExhausted as error:
             self._budget.count(run_dir)
             raise self._budget.exhausted(f"the next call of {folder}") from error
