@@ -14,7 +14,6 @@ from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Request
 from harness_search.models.ledger import Ledger
 from harness_search.models.local.files import find_gguf
-from harness_search.models.local.server import local_server
 from harness_search.runs.journal import FILE, Journal
 
 pytestmark = [pytest.mark.real_model, pytest.mark.usefixtures("in_tmp")]
@@ -81,8 +80,8 @@ def test_cases_share_a_warm_greedy_reply_and_are_graded_apart(temperature, calls
         assert journal.execute("SELECT count(*) FROM calls").fetchall() == [(calls,)]
 
 
-def test_copied_text_has_true_probabilities_after_calls_that_were_drafted():
-    local_server.cache_clear()
+def test_copied_text_has_true_probabilities_after_calls_that_were_drafted(monkeypatch):
+    monkeypatch.setattr("harness_search.models.local.server._loaded", {})
     said = "The parcel for Ines Okafor left the depot in Leeds on a wet Tuesday, with nine boxes."
     turn = [{"role": "user", "content": "Again."}, {"role": "assistant", "content": said}]
     asked = [*turn, *turn, turn[0]]

@@ -16,6 +16,8 @@ REASONING_FIELDS = (
     *("extra_content", "provider_specific_fields"),  # Gemini's signatures
 )
 """Where an assistant's message holds reasoning. Only the model that wrote it may get it back."""
+TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
+"""Servers refuse these in a request without tools."""
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,8 @@ class Ledger:
         """What the models that have a price have cost."""
         return self._spent
 
-    def reserve(self, key: str, role: str, at_most_usd: Bound | float | None) -> int:
+    def reserve(self, key: str, role: str, bound: Bound) -> int:
         """Wait until the call fits, as those in flight mostly cost less than they reserved."""
-        bound = at_most_usd if callable(at_most_usd) else lambda: at_most_usd
         with self._changed:
             while amount := bound():
                 largest = self.largest_reservation_usd

@@ -78,7 +78,7 @@ class Model:
 
         # Its default depends on its template, so the model is loaded.
         settings = local_server(self.name.removeprefix(LOCAL)).defaults | self.settings
-        return settings["temperature"] == 0
+        return bool(settings["temperature"] == 0)
 
     @property
     def label(self) -> str:

@@ -68,7 +68,7 @@ def recorder():
         yield running
 
 
-def test_an_own_server_needs_no_litellm_and_the_environment_is_left_alone(server):
+def test_an_own_server_needs_no_heavy_import_and_the_environment_is_left_alone(server):
     server.model("Qwen/small", in_turn(say("5")))
     program = f"""
 import logging, os, sys
@@ -76,7 +76,8 @@ before = dict(os.environ)
 import harness_search as hs
 task = hs.Task("Help.", {CASES!r})
 hs.evaluate(task, model="Qwen/small", base_url={server.url!r}, limit=1)
-assert "litellm" not in sys.modules and "LiteLLM" not in logging.root.manager.loggerDict
+assert not sys.modules.keys() & ["litellm", "httpx", "numpy", "jsonschema"]
+assert "LiteLLM" not in logging.root.manager.loggerDict
 assert dict(os.environ) == before
 """
     env = {name: value for name, value in os.environ.items() if not name.startswith("LITELLM")}

@@ -1,5 +1,6 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -35,15 +36,17 @@ def test_across_kills_nothing_is_forgotten_and_the_budget_is_never_passed(budget
                     key = f"{life}/{number}"
                     if spent + most > budget:
                         with pytest.raises(hs.BudgetExhausted):
-                            ledger.reserve(key, "model", most)
+                            ledger.reserve(key, "model", partial(float, most))
                         continue
                     reply = Reply({"content": text}, Usage(1, cost_usd=cost), repairs=("call ids",))
                     replies[key] = None if text is None else reply
-                    ledger.settle(ledger.reserve(key, "model", most), cost, replies[key])
+                    ledger.settle(
+                        ledger.reserve(key, "model", partial(float, most)), cost, replies[key]
+                    )
                     spent += cost
                     assert ledger.spent_usd == spent
                 if spent + in_flight <= budget:  # killed before the reply came
-                    ledger.reserve(f"{life}/lost", "judge", in_flight)
+                    ledger.reserve(f"{life}/lost", "judge", partial(float, in_flight))
                     spent, replies[f"{life}/lost"] = spent + in_flight, None
 
 
@@ -53,7 +56,7 @@ def test_calls_at_once_never_reserve_more_than_is_left(calls, budget, held_back)
     def pay(call):
         most, cost, _ = call
         try:
-            ticket = ledger.reserve("key", "model", most)
+            ticket = ledger.reserve("key", "model", partial(float, most))
         except hs.BudgetExhausted:
             return 0
         assert sum(journal.spending().values()) <= max(0, budget - held_back)

@@ -8,7 +8,6 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +105,10 @@ class LocalServer:
         return self._servers[-1]
 
 
+_loaded: dict[str, LocalServer] = {}
+_loading = threading.Lock()
+
+
 def _context_tokens(default: int) -> int:
     given = os.environ.get("HARNESS_SEARCH_LOCAL_CONTEXT", "").strip() or str(default)
     if not given.isdecimal():
@@ -113,6 +116,9 @@ def _context_tokens(default: int) -> int:
     return int(given)
 
 
-@cache
 def local_server(source: str) -> LocalServer:
-    return LocalServer(find_gguf(source))
+    """Loaded once in a process."""
+    with _loading:
+        if source not in _loaded:
+            _loaded[source] = LocalServer(find_gguf(source))
+        return _loaded[source]

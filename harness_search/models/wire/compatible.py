@@ -8,11 +8,10 @@ from urllib.parse import urlsplit
 
 from harness_search.common.data import Json
 from harness_search.common.secrets import redact
-from harness_search.models.exchange import Request
+from harness_search.models.exchange import TOOL_SETTINGS, Request
 from harness_search.models.failures import ServerError
 from harness_search.models.wire.connections import MAX_REPLY_BYTES, fetch
 
-_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _NOT_FOR_THE_BODY = {
     *("stream", "stream_options", "extra_body", "extra_headers", "headers", "thinking"),
     # litellm's options for itself, which a model's settings may hold
@@ -32,7 +31,7 @@ class TooLarge(Exception):
 def _body(request: Request, model: str) -> bytes:
     settings = request.settings
     left_out = _NOT_FOR_THE_BODY.union(
-        settings.get("additional_drop_params", ()), () if request.tools else _TOOL_SETTINGS
+        settings.get("additional_drop_params", ()), () if request.tools else TOOL_SETTINGS
     )
     fields = {k: v for k, v in settings.items() if k not in left_out and v is not None}
     thinking = settings.get("thinking")

@@ -21,8 +21,8 @@ from harness_search.models.failures import ServerError
 
 MAX_REPLY_BYTES = 4 * 2**20
 CONNECT_TIMEOUT_S = 5.0
-KEEP_ALIVE_S = 5.0
-"""A server or a firewall may drop a connection that is idle for longer."""
+KEEP_ALIVE_S = 4.0
+"""vLLM and llama.cpp drop a connection after five idle seconds, perhaps as a request leaves."""
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 _idle: dict[object, list[tuple[urllib3.HTTPConnectionPool, float]]] = defaultdict(list)

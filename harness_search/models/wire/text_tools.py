@@ -16,7 +16,7 @@ from functools import partial
 from harness_search.common.data import Json, digest
 from harness_search.common.json_schema import hoist_definitions
 from harness_search.common.tool_names import FINISH
-from harness_search.models.exchange import Reply, Request, tool_call
+from harness_search.models.exchange import TOOL_SETTINGS, Reply, Request, tool_call
 from harness_search.models.wire.call_grammar import (
     PLAIN_NAME,
     call_grammar,
@@ -28,7 +28,6 @@ from harness_search.models.wire.call_grammar import (
 HEADING = "Reply with one call of one of these tools:"
 SHOWN_HEADING = 'Reply with one call, such as find_book(isbn="X1972"), of one of these tools:'
 JSON_HEADING = 'To call one of these tools, reply with only {"name": ..., "arguments": {...}}:'
-_TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 _KEYWORD = re.compile(rf'\s*,?\s*(?:(?:({PLAIN_NAME})|("(?:[^"\\]|\\.)*+"))=)?\s*')
 
 
@@ -167,7 +166,7 @@ def _short_call(schemas: dict[str, Json], named: bool, message: Json) -> str:
 
 
 def _without_tool_settings(request: Request) -> Json:
-    return {key: value for key, value in request.settings.items() if key not in _TOOL_SETTINGS}
+    return {key: value for key, value in request.settings.items() if key not in TOOL_SETTINGS}
 
 
 def _call_schema(schemas: dict[str, Json]) -> Json:
