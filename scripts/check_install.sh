@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs a wheel (built from the sdist) and this repository's git URL into a clean environment.
 # With each, it measures a bundled task on a real local model, from another folder.
+# Then it installs and runs an exported project.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -20,3 +21,16 @@ assert not importlib.util.find_spec("tasks") and not importlib.util.find_spec("h
 PYTHON
   echo "installed and ran: $source"
 done
+
+# Without the extras, the tasks are listed, and what needs an extra says how to install it.
+env/bin/harness-search tasks | grep website >/dev/null
+needs() {
+  local extra=$1 said
+  shift
+  said=$(env/bin/harness-search "$@" 2>&1) || true
+  [[ $said == *"harness-search[$extra]"* ]] || { echo "no word of [$extra]: $said" >&2; exit 1; }
+}
+needs browser check website
+needs openhands run support Hi. --agent openhands --model local/HuggingFaceTB/SmolLM2-135M-Instruct
+
+PYTHONPATH=$checkout/tests env/bin/python "$checkout/scripts/check_export.py"
