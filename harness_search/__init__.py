@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from harness_search.harness.schema import Harness as Harness
     from harness_search.models.model import Model as Model
     from harness_search.reports import report as report
+    from harness_search.search.proposers.brief import Brief as Brief
+    from harness_search.search.proposers.brief import Failure as Failure
     from harness_search.search.proposers.external import External as External
+    from harness_search.search.strategies.protocol import Proposal as Proposal
+    from harness_search.search.strategies.protocol import Propose as Propose
+    from harness_search.search.strategies.protocol import Result as Result
+    from harness_search.search.strategies.protocol import SearchState as SearchState
+    from harness_search.search.strategies.protocol import Strategy as Strategy
+    from harness_search.search.strategies.protocol import Try as Try
     from harness_search.task.case import Case as Case
     from harness_search.task.inputs.tasks import load_task as load_task
     from harness_search.task.score import Outcome as Outcome
@@ -31,24 +39,32 @@ if TYPE_CHECKING:
     from harness_search.tools.workspace.browser import Browser as Browser
     from harness_search.tools.workspace.toolset import Workspace as Workspace
 
-# Names load on first use, so that `--help` does not wait for the SDK.
+# Names load on first use, so that `--help` does not wait for them.
 _MODULES = {
     "BadInput": "common.errors",
+    "Brief": "search.proposers.brief",
     "Browser": "tools.workspace.browser",
     "BudgetExhausted": "common.errors",
     "CallTool": "task.task",
     "Case": "task.case",
     "External": "search.proposers.external",
+    "Failure": "search.proposers.brief",
     "Harness": "harness.schema",
     "HarnessSearchError": "common.errors",
     "MCP": "tools.mcp.toolset",
     "Model": "models.model",
     "Outage": "common.errors",
     "Outcome": "task.score",
+    "Proposal": "search.strategies.protocol",
+    "Propose": "search.strategies.protocol",
     "Registry": "deploy.registry.registry",
+    "Result": "search.strategies.protocol",
     "Score": "task.score",
+    "SearchState": "search.strategies.protocol",
+    "Strategy": "search.strategies.protocol",
     "Task": "task.task",
     "ToolError": "common.errors",
+    "Try": "search.strategies.protocol",
     "Workspace": "tools.workspace.toolset",
     "evaluate": "api",
     "experiment": "experiments",

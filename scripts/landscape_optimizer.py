@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from harness_search.search.strategies import make_strategy
-from harness_search.search.strategies.protocol import Proposal, Propose, Result, Strategy, Try
+from harness_search.search.strategies.protocol import Proposal, Propose, Result, Searcher, Try
 
 if TYPE_CHECKING:
     from landscape import Harness, Landscape, Outcome
@@ -23,7 +23,7 @@ def splits(landscape: Landscape) -> tuple[list[str], list[str]]:
     return list(map(str, landscape.train)), list(map(str, landscape.val))
 
 
-def drive(strategy: Strategy, landscape: Landscape) -> Harness:
+def drive(strategy: Searcher, landscape: Landscape) -> Harness:
     """Answer batches until the strategy stops or one does not fit the budget."""
     outcomes: dict[Try, Outcome] = {}
 

@@ -1,120 +1,136 @@
 """A search, from the task to the final test."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from harness_search.agents.rollout import Rollout
+from harness_search.api.options import RunOptions, takes
 from harness_search.api.task_check import SAMPLE, check_task
-from harness_search.api.wiring import (
-    Location,
-    baseline_subject,
-    conclude,
-    resolve_models,
-    select,
-)
-from harness_search.common.errors import BadInput
+from harness_search.api.wiring import Location, baseline_subject, conclude
+from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
 from harness_search.models.model import Model
 from harness_search.runs import outputs
-from harness_search.runs.progress import Watcher
 from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
-from harness_search.runs.run import Limits, Run, Subject, open_run
+from harness_search.runs.run import Run, Subject
 from harness_search.runs.solver import load_harness
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
-from harness_search.search.proposers.brief import Proposer
+from harness_search.search.proposers.brief import Brief, Proposer
 from harness_search.search.proposers.external import External, ExternalProposer
+from harness_search.search.proposers.function import FunctionProposer
 from harness_search.search.proposers.meta import MetaAgent
 from harness_search.search.proposers.miner import Miner
 from harness_search.search.proposers.settings import SettingsTuner
 from harness_search.search.strategies import make_strategy
+from harness_search.search.strategies.protocol import Strategy
 from harness_search.task.case import Case
-from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
-from harness_search.task.inputs.tasks import load_task
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
 
 if TYPE_CHECKING:
     from harness_search.search.diagnosis import Diagnostician
 
-type Tester = Callable[[Subject], Iterable[Rollout]]
+type SharedTest = Callable[[Subject], Iterable[Rollout]]
 
 PROPOSERS = ("meta", "miner", "settings", "external")
 
 
-def optimize(
-    task: Task | Location,
-    *,
-    model: str | Model,
-    meta_model: str | Model | None = None,
-    diagnosis_model: str | Model | None = None,
-    baseline: str | Model | None = None,
-    harness: Harness | Location | None = None,
-    strategy: str = "racing",
-    proposer: str | External | None = None,
-    only: Sequence[str] | None = None,
-    keep_ties: bool = False,
-    final_split: str = "test",
-    seed: int = 0,
-    limit: int | None = None,
-    trials: int = 1,
-    budget_usd: float | None = None,
-    max_rollouts: int | None = None,
-    workers: int | None = None,
-    executor: str = "local",
-    base_url: str | None = None,
-    price: Sequence[float] | None = None,
-    run_dir: Location | None = None,
-    on_progress: Watcher | None = None,
-    tested_by: Tester | None = None,
-) -> SearchResult:
-    """Search for a better harness, then measure it and the starting one on the test split.
-
-    `tested_by` runs that test elsewhere, so that searches share it. The limits then leave it out.
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions(RunOptions):
+    """harness: the one to start from. By default, the task's instructions and all its tools.
+    proposer: "meta", "miner", "settings", "external", an External, or a function that takes a
+        Brief and returns the edited Harness or None. By default "meta" with a `meta_model`, else
+        "miner".
+    meta_model: the frontier model that proposes edits.
+    diagnosis_model: names the cause of each train failure.
+    strategy: "racing", "pareto", or a Strategy of your own.
+    only: change only these parts, such as ["prompt", "tools"].
+    keep_ties: "pareto" also keeps an edit that gains nothing.
+    final_split: where the starting and the best harness are measured at the end.
+    seed: of the search's random choices.
     """
-    external = (proposer if isinstance(proposer, External) else External()).for_task(task)
-    proposer = "external" if isinstance(proposer, External) else proposer
-    task = load_task(task)
-    if only is not None:
-        task = replace(task, locked=sorted({*task.locked, *parts_outside(only)}))
-    start, cases = load_harness(harness, task), load_cases(task)
-    train, val, test = (select(cases, s, limit, trials) for s in ("train", "val", final_split))
-    proposer = proposer or ("meta" if meta_model else "miner")
-    if proposer not in PROPOSERS:
-        raise BadInput(f"there is no proposer {proposer!r}: choose from {', '.join(PROPOSERS)}")
-    if proposer == "meta" and meta_model is None:
-        raise BadInput("the meta proposer needs a frontier model; give --meta-model")
-    others = {META: meta_model if proposer == "meta" else None, BASELINE: baseline}
-    models = resolve_models(task, model, base_url, price, others | {DIAGNOSIS: diagnosis_model})
+
+    harness: Harness | Location | None = None
+    proposer: str | External | Callable[[Brief], Harness | None] | None = None
+    meta_model: str | Model | None = None
+    diagnosis_model: str | Model | None = None
+    strategy: str | Strategy = "racing"
+    only: Sequence[str] | None = None
+    keep_ties: bool = False
+    final_split: str = "test"
+    seed: int = 0
+
+    @cached_property
+    def loaded_task(self) -> Task:
+        task = super().loaded_task
+        if self.only is None:
+            return task
+        return replace(task, locked=sorted({*task.locked, *parts_outside(self.only)}))
+
+    @cached_property
+    def proposer_name(self) -> str:
+        if callable(self.proposer):
+            return "function"
+        if isinstance(self.proposer, External):
+            return "external"
+        name = self.proposer or ("meta" if self.meta_model else "miner")
+        if name not in PROPOSERS:
+            raise BadInput(
+                f"there is no proposer {one_line(repr(name), 80)}: choose from "
+                f"{', '.join(PROPOSERS)}, or pass a function from Python"
+            )
+        if name == "meta" and self.meta_model is None:
+            raise BadInput("the meta proposer needs a frontier model; give --meta-model")
+        return name
+
+
+@takes(SearchOptions)
+def optimize(options: SearchOptions) -> SearchResult:
+    """Search for a better harness, then measure it and the starting one on the test split."""
+    return search(options)
+
+
+def search(options: SearchOptions, shared_test: SharedTest | None = None) -> SearchResult:
+    """`shared_test` runs the final test outside this run and its limits, for several searches."""
+    task, seed, trials = options.loaded_task, options.seed, options.trials
+    start = load_harness(options.harness, task)
+    train, val, test = map(options.select, ("train", "val", options.final_split))
+    proposer, strategy, keep_ties = options.proposer_name, options.strategy, options.keep_ties
+    meta_model = options.meta_model if proposer == "meta" else None
+    models = options.models(
+        {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: options.diagnosis_model}
+    )
     greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
     searcher = make_strategy(
         strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties, greedy=greedy
     )
     teacher = load_teacher_traces(task, train)
+    name = strategy if isinstance(strategy, str) else "custom"
     settings = {
         "starting harness": start.hash,
-        "search settings": [strategy, proposer, keep_ties, seed, limit, sorted(task.locked)],
-        "diagnosis": diagnosis_model is not None,
+        "search settings": [name, proposer, keep_ties, seed, options.limit, sorted(task.locked)],
+        "diagnosis": options.diagnosis_model is not None,
         "teacher traces": teacher,
     }
-    limits = Limits(budget_usd, max_rollouts, workers)
-    notes = _checked(replace(task, cases=cases))
-    with open_run(task, cases, models, settings, run_dir, limits, on_progress, executor) as run:
-        proposers: dict[str, Callable[[], Proposer]] = {
-            "meta": lambda: MetaAgent(run.client, models[META], META, teacher),
-            "miner": lambda: Miner(teacher, seed),
-            "settings": lambda: SettingsTuner(start, seed),
-            "external": lambda: ExternalProposer(external, run.folder, teacher, run.report),
-        }
-        editor = proposers[proposer]()
-        own_test, labels = [] if tested_by else test, labels_of(cases)
+    notes = _checked(replace(task, cases=options.cases))
+    with options.open(models, settings, options.run_dir) as run:
         driver = Driver(
-            run, train + val, start, searcher, editor, own_test, trials, _diagnostician(run), labels
+            run,
+            train + val,
+            start,
+            searcher,
+            _proposer(options, run, start),
+            test=[] if shared_test else test,
+            trials=trials,
+            diagnostician=_diagnostician(run),
+            labels=labels_of(options.cases),
+            teacher=teacher,
         )
         choice = driver.search(notes)
         best = pruned(choice.apply(start), task.specs)
@@ -126,9 +142,9 @@ def optimize(
             warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")
         cut = [cut_test_warning(run, len(tested), len(test))] * (len(tested) < len(test))
         subjects = {"start": Subject(start), "best": Subject(best)} | baseline_subject(run, start)
-        if tested_by:
+        if shared_test:
             for subject in subjects.values():
-                run.adopt(subject, tested_by(subject))
+                run.adopt(subject, shared_test(subject))
         result = partial(
             SearchResult,
             start=start,
@@ -138,6 +154,20 @@ def optimize(
             stop_reason=choice.stop_reason,
         )
         return conclude(run, result, subjects, tested, trials, warnings, cut)
+
+
+def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
+    if callable(options.proposer):
+        return FunctionProposer(options.proposer)
+    match options.proposer_name:
+        case "meta":
+            return MetaAgent(run.client, run.models[META], META)
+        case "miner":
+            return Miner(options.seed)
+        case "settings":
+            return SettingsTuner(start, options.seed)
+    external = options.proposer if isinstance(options.proposer, External) else External()
+    return ExternalProposer(external.for_task(options.task, options.agent), run.folder, run.report)
 
 
 def _checked(task: Task) -> Sequence[str]:

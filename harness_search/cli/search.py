@@ -40,7 +40,7 @@ def _with_external(args: Namespace) -> Namespace:
     from harness_search.common.data import plain
     from harness_search.common.errors import BadInput
     from harness_search.search.proposers.external import External
-    from harness_search.search.proposers.external.question import Invocation
+    from harness_search.search.proposers.external.edit_request import Invocation
 
     if args.proposer != "external" and not (args.proposer_dir or args.proposer_command):
         return args

@@ -11,9 +11,9 @@ from harness_search.cli import flags
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
-    from harness_search.search.proposers.external.question import Invocation
-    from harness_search.search.proposers.external.try_requests import Order
-    from harness_search.search.proposers.external.workspace import Workspace
+    from harness_search.search.proposers.external.edit_request import Invocation
+    from harness_search.search.proposers.external.try_requests import TryRequest
+    from harness_search.search.proposers.external.workspace import EditWorkspace
 
 USAGE = {
     "call": "call CASE TOOL ['{\"argument\": 1}'] [TOOL ...]",
@@ -34,57 +34,61 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output, line
     from harness_search.common.errors import BadInput
-    from harness_search.search.proposers.external.workspace import Workspace
+    from harness_search.search.proposers.external.workspace import EditWorkspace
 
-    workspace, order = Workspace(Path(args.workspace)), _order(args.action, args.words)
-    if workspace.is_adrift:
+    workspace, request = EditWorkspace(Path(args.workspace)), _parse(args.action, args.words)
+    if workspace.has_moved:
         raise BadInput(
             "this folder or its run has moved; repeat the search's command with their new places "
             "as --proposer-dir and --run-dir"
         )
-    text = _answer(order, workspace, done=args.action == "done")
+    text = _answer(request, workspace, done=args.action == "done")
     return Output({"ok": True, "text": text}, [line(text.expandtabs())])
 
 
-def _answer(order: "Order", workspace: "Workspace", *, done: bool = False) -> str:
+def _answer(request: "TryRequest", workspace: "EditWorkspace", *, done: bool = False) -> str:
     from harness_search.common.errors import BadInput
-    from harness_search.search.proposers.external.question import Question
-    from harness_search.search.proposers.external.try_requests import Mailbox, carry_out
+    from harness_search.search.proposers.external.edit_request import EditRequest
+    from harness_search.search.proposers.external.try_requests import Mailbox, answer_request
 
-    question, mailbox = Question.load(workspace.run_folder), Mailbox(workspace)
-    if question is None or (question.answered and order.action in ("model", "submit")):
+    asked, mailbox = EditRequest.load(workspace.run_folder), Mailbox(workspace)
+    if asked is None or (asked.answered and request.action in ("model", "submit")):
         raise BadInput("the search is not asking for an edit: it is at work, or has ended")
-    workspace.restore(question.harness)
-    form = workspace.form() if order.action == "submit" else None
-    ends_without_edit = form and (done or form.no_more_edits) and not form.summary
-    if ends_without_edit:
-        workspace.require_unchanged(question.harness)
+    workspace.restore(asked.harness)
+    ends_without_edit = request.action == "submit" and workspace.ends_without_edit(
+        asked.harness, done=done
+    )
     if done:
         workspace.say_no_more()
-    origin = question.invocation
-    if mailbox.is_read() and (origin is None or order.action in ("model", "submit")):
-        return mailbox.send(order)
+    origin = asked.invocation
+    if mailbox.has_listener() and (origin is None or request.action in ("model", "submit")):
+        return mailbox.send(request)
     resume = "Submitted, and your part is done. The search takes it up when it is resumed."
     if ends_without_edit:
         return resume
-    if origin is None or (order.action == "model" and "model" not in origin.flags):
+    if origin is None or (request.action == "model" and "model" not in origin.flags):
         raise BadInput("this search was started from Python; resume it with External(wait=True)")
     with chdir(origin.folder):
-        if order.action == "model":
-            return _with_resumed_search(order, workspace, origin)
-        text = carry_out(order, question.brief(flags.task_of(Namespace(**origin.flags))), workspace)
-    return f"{text} {resume}" if order.action == "submit" else text
+        if request.action == "model":
+            return _with_resumed_search(request, workspace, origin)
+        text = answer_request(
+            request, asked.brief(flags.task_of(Namespace(**origin.flags))), workspace
+        )
+    return f"{text} {resume}" if request.action == "submit" else text
 
 
-def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invocation") -> str:
+def _with_resumed_search(
+    request: "TryRequest", workspace: "EditWorkspace", origin: "Invocation"
+) -> str:
     """Replaying the run is free, and puts the try under its limits."""
     from harness_search.api import optimize
     from harness_search.search.proposers.external import External, WaitingForEdit
-    from harness_search.search.proposers.external.try_requests import carry_out
+    from harness_search.search.proposers.external.try_requests import answer_request
 
     args, texts = Namespace(**origin.flags), list[str]()
     external = External(
-        workspace.folder, instead=lambda brief: texts.append(carry_out(order, brief, workspace))
+        workspace.folder,
+        instead=lambda brief: texts.append(answer_request(request, brief, workspace)),
     )
     keywords = flags.keywords_of(args)
     keywords.update(proposer=external, run_dir=workspace.run_folder)
@@ -93,9 +97,9 @@ def _with_resumed_search(order: "Order", workspace: "Workspace", origin: "Invoca
     return "".join(texts) or "The search has reached its limits, and asks for no more edits."
 
 
-def _order(action: str, words: list[str]) -> "Order":
+def _parse(action: str, words: list[str]) -> "TryRequest":
     from harness_search.common.errors import BadInput, describe
-    from harness_search.search.proposers.external.try_requests import Order
+    from harness_search.search.proposers.external.try_requests import TryRequest
 
     try:
         match action, words:
@@ -106,14 +110,14 @@ def _order(action: str, words: list[str]) -> "Order":
                         steps[-1]["arguments"] = json.loads(word)
                     else:
                         steps.append({"tool": word})
-                return Order.model_validate({"action": action, "cases": cases, "steps": steps})
+                return TryRequest.model_validate({"action": action, "cases": cases, "steps": steps})
             case "script", [cases, file]:
                 source = sys.stdin.read() if file == "-" else Path(file).read_text("utf-8")
-                return Order(action="script", cases=cases, source=source)
+                return TryRequest(action="script", cases=cases, source=source)
             case "model", [cases]:
-                return Order(action="model", cases=cases)
+                return TryRequest(action="model", cases=cases)
             case "check" | "submit" | "done", []:
-                return Order(action="check" if action == "check" else "submit")
+                return TryRequest(action="check" if action == "check" else "submit")
     except (OSError, ValueError, RecursionError) as error:
         raise BadInput(f"{describe(error)}; write ./try {USAGE[action]}") from error
     raise BadInput(f"write ./try {USAGE[action]}")

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from harness_search.agents.rollout import Rollout
-from harness_search.api import optimize
+from harness_search.api.search import SearchOptions, search
 from harness_search.api.wiring import conclude
 from harness_search.common.data import digest
 from harness_search.common.errors import BudgetExhausted
@@ -118,13 +118,12 @@ class Runs:
 
         workflow = cell.workflow.with_at_most({"train": settings.train} if settings.train else {})
         try:
-            result = optimize(
+            options = SearchOptions(
                 workflow.task,
                 model=self._grid.models[cell.model],
                 meta_model=self._grid.models.get(self._plan.meta_model or ""),
                 baseline=self._grid.models[self._plan.baseline],
                 seed=seed,
-                tested_by=test,
                 trials=self._plan.trials,
                 budget_usd=budget_usd,
                 workers=self._workers,
@@ -133,6 +132,7 @@ class Runs:
                 on_progress=partial(self._relay, folder),
                 **settings.model_dump(exclude={"train", "budget_usd"}),
             )
+            result = search(options, shared_test=test)
         finally:
             self._budget.count(run_dir)
         if budget_usd < settings.budget_usd and result.stop_reason == "budget":

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from harness_search.common.data import Json
@@ -23,6 +24,10 @@ class Rejected(Exception):
     """The message tells the proposer what to change."""
 
 
+class AlreadyTried(Rejected):
+    """The edit gives the harness that it began with, or one that an earlier edit gave."""
+
+
 def review(edit: Edit, brief: Brief) -> Edit:
     """The edit, with its examples traced to their cases. Raises Rejected."""
     if locked := edit.parts & set(brief.task.locked):
@@ -42,23 +47,30 @@ def review(edit: Edit, brief: Brief) -> Edit:
             if allowed is not None and not set(subagent.tools) <= set(allowed):
                 raise Rejected(f"tools are locked, so {name} may use only {list(allowed)}")
     if edited.hash == brief.harness.hash:
-        raise Rejected("the edit changes nothing in this harness")
+        raise AlreadyTried("the edit changes nothing in this harness")
     if len(str(edited.content())) > MAX_HARNESS_CHARS:
         raise Rejected(f"the harness would be over {MAX_HARNESS_CHARS:,} characters")
     for attempt in brief.attempts:
         same_parent = attempt.parent_hash == brief.harness.hash
         if same_parent and attempt.edit.apply(brief.harness).hash == edited.hash:
-            raise Rejected(f"this was tried on this harness already ({attempt.verdict})")
+            raise AlreadyTried(f"this was tried on this harness already ({attempt.verdict})")
     _check_copying(edited, brief)
     return edit
 
 
 def check_unscored_losses(edited: Harness, brief: Brief, writes: Writes) -> None:
-    """Reject the loss of a label or a write, which a search could take for an improvement."""
-    if cause := newly_ruled_out(edited, brief):
-        raise Rejected(f"{cause}, which some cases expect; allow it")
-    if cause := newly_hidden(edited, brief, writes):
-        raise Rejected(cause)
+    """Reject the loss of a label or a write, which a search could take for an improvement.
+
+    What one edit may not do to the starting harness, several may not do together.
+    """
+    briefs = [brief]
+    if brief.start is not None and brief.start != brief.harness:
+        briefs.append(replace(brief, harness=brief.start))
+    for before in briefs:
+        if cause := newly_ruled_out(edited, before):
+            raise Rejected(f"{cause}, which some cases expect; allow it")
+        if cause := newly_hidden(edited, before, writes):
+            raise Rejected(cause)
 
 
 def review_authored(edit: Edit, brief: Brief) -> Edit:

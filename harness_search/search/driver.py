@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.harness.edit import Candidate, Edit, apply_all
-from harness_search.harness.pruning import pruned
-from harness_search.harness.schema import Harness
+from harness_search.harness.schema import Example, Harness
 from harness_search.models.usage import Usage
 from harness_search.runs import entries
 from harness_search.runs.preflight import Preflight
 from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import META, MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
-from harness_search.search.final_test_budget import Reserve, cut_test_warning
+from harness_search.search.candidates import Candidates
+from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
 from harness_search.search.proposers.brief import (
     Attempt,
     Brief,
@@ -28,12 +28,14 @@ from harness_search.search.proposers.brief import (
     Rejection,
     allowed_edit_chars,
 )
+from harness_search.search.proposers.writes import Writes
+from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.protocol import (
     UNGRADED,
     Proposal,
     Propose,
     Result,
-    Strategy,
+    Searcher,
     Try,
 )
 from harness_search.search.train_log import TrainLog
@@ -71,28 +73,46 @@ class Driver:
         run: Run,
         cases: Sequence[Case],
         start: Harness,
-        strategy: Strategy,
+        strategy: Searcher,
         proposer: Proposer,
+        *,
         test: Sequence[Case],
         trials: int,
-        diagnostician: "Diagnostician | None" = None,
-        labels: Sequence[Label] = (),
+        diagnostician: "Diagnostician | None",
+        labels: Sequence[Label],
+        teacher: Mapping[str, Example],
     ) -> None:
         """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
-        self._run, self._start, self._strategy, self._proposer = run, start, strategy, proposer
-        self._labels = labels
+        self._run, self._strategy, self._proposer = run, strategy, proposer
         self._cases = {case.id: case for case in cases}
         self._train = TrainLog(run, cases, diagnostician)
-        self._reserve = Reserve(run, test, trials, self._subject)
+        brief = Brief(
+            task=run.task,
+            harness=start,
+            train=self._train.cases,
+            shown=(),
+            target=None,
+            attempts=(),
+            number=0,
+            earlier=self._train.rollouts,
+            try_case=self._train.try_case,
+            labels=labels,
+            teacher=teacher,
+            report=run.report,
+            start=start,
+        )
+        self._first_brief = replace(brief, writes=Writes.of(brief))
+        self._candidates = Candidates(run, self._first_brief)
+        self._attempts, self._subject = self._candidates.attempts, self._candidates.subject
+        self._test_budget = FinalTestBudget(run, test, trials, self._subject)
         self._test, self._trials, self._is_sized = test, trials, False
         train = list(self._train.cases.values())
         self._preflight = Preflight(run, train, len(cases) - len(train), len(test) * trials)
-        self._attempts: list[Attempt] = []
-        self._proposals = 0
+        self._proposals = self._misses = 0
+        self._lost_to_critic: list[str] = []
         self._rejections: list[Rejection] = []
         self._asked_usd: dict[object, float] = {}
         self._proposals_usd = 0.0
-        self._subjects: dict[Candidate, Subject] = {}
         self._any_graded = False
         self._results_by_edit: defaultdict[int, list[Result]] = defaultdict(list)
 
@@ -105,28 +125,37 @@ class Driver:
         self._recheck()
         note = f"choice/{digest(run.budget_usd, run.limits.max_rollouts, list(run.models))}"
         search = entries.Search(entries.CaseText.of(self._train.cases.values()))
-        if stored := run.journal.note(note):
+        steps = {step.batches: step for step in run.journal.entries(entries.Step)}
+        is_custom = isinstance(self._strategy, CustomSearcher)  # its code may have changed
+        if not is_custom and (stored := run.journal.note(note)):
             choice: Choice = from_json(Choice, stored)
             run.journal.record(replace(search, best=choice.best, stop_reason=choice.stop_reason))
             return choice
-        self._reserve.hold_rollouts()
+        self._test_budget.hold_rollouts()
         self._preflight.weigh_rollouts()
         for text in notes:
             run.report(text)
         run.journal.forget(entries.Plan)  # of a search that is now continued
         run.journal.record(search)
-        best, reason = self._drive()
+        if is_custom:
+            self._forget_choice()
+        chosen, reason = self._drive(steps)
+        best = self._candidates.applied(chosen)
         run.journal.record(replace(search, best=best, stop_reason=reason))
-        self._reserve.release()
+        self._test_budget.release()
         edits = tuple(self._attempts[number].edit for number in best)
-        tests = max(1, self._reserve.affordable(best))
+        tests = max(1, self._test_budget.affordable(chosen))
         warnings = self._preflight.found.warnings
         if run.ungraded:
             first = next(iter(run.ungraded.values())).mode
             warnings.append(f"the search left out {len(run.ungraded)} rollouts, as {first}")
+        if lost := self._lost_to_critic:
+            warnings.append(
+                f"the critic rejected {len(lost)} of the proposals; the last: {lost[-1]}"
+            )
         choice = Choice(edits, reason, tuple(warnings), best, tests if self._test else None)
         run.journal.forget_notes(RESCORED)
-        if not run.ungraded:  # else a repeat, with the grader mended, searches again
+        if not run.ungraded:  # else a repeat, with the grader fixed, searches again
             run.journal.set_note(note, to_json(choice))
         return choice
 
@@ -150,36 +179,43 @@ class Driver:
             self._run.report(activity="checking the stored rollouts")
             self._run.measure(batch)
         if journal.note(RESCORED):
-            journal.forget_notes("choice/*")
-            for kind in (entries.Step, entries.Proposed, entries.Tried, entries.Verdicts):
-                journal.forget(kind)
+            self._forget_choice()
 
-    def _drive(self) -> tuple[Candidate, str]:
+    def _forget_choice(self) -> None:
+        self._run.journal.forget_notes("choice/*")
+        for kind in (entries.Step, entries.Proposed, entries.Tried, entries.Verdicts):
+            self._run.journal.forget(kind)
+
+    def _drive(self, earlier: Mapping[int, entries.Step]) -> tuple[Candidate, str]:
+        """`earlier` holds the steps of the commands that this one replays."""
         run, strategy = self._run, self._strategy
         steps = strategy.steps()
         best: Candidate = ()
         answers: Sequence[Result | Proposal] | None = None
         try:
-            self._reserve.probe_baseline(list(self._train.cases.values()))
+            self._test_budget.probe_baseline(list(self._train.cases.values()))
             for batches in itertools.count():
                 try:
                     batch, reason = steps.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
                     batch, reason = (), stop.value
-                if strategy.best != best and self._reserve.can_test(strategy.best):
+                if strategy.best != best and self._test_budget.can_test(strategy.best):
                     best = strategy.best
                     run.report(f"Best so far: {self._label(best)}")
                 run.report(best_score=strategy.best_score)
                 if strategy.best == best and strategy.best_score is not None:
-                    spent = run.rollouts, run.ledger.spent_usd
-                    step = entries.Step(batches, best, float(strategy.best_score), *spent)
-                    run.journal.record(step, replace=False)  # a replay has spent more by now
+                    applied = self._candidates.applied(best)
+                    step = earlier.get(batches)  # a replay has spent more by now
+                    if step is None or step.best != applied:
+                        spent = run.rollouts, run.ledger.spent_usd
+                        step = entries.Step(batches, applied, float(strategy.best_score), *spent)
+                    run.journal.record(step)
                 if reason is not None:
                     break
                 if not self._is_sized:
                     self._size_test(batch)
                 in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
-                self._reserve.hold_usd(in_play)
+                self._test_budget.hold_usd(in_play)
                 answers = self._answer(batch)
             return best, str(reason)
         except BudgetExhausted as error:
@@ -191,8 +227,8 @@ class Driver:
         probes = [self._job(ask) for ask in first if isinstance(ask, Try)][:COST_PROBES]
         graded = [one for one in self._run.measure(probes) if one.score is not None]
         if graded:
-            self._reserve.size_test(fmean(one.total_usd for one in graded))
-        if (count := len(self._reserve.test)) < len(self._test):
+            self._test_budget.size_test(fmean(one.total_usd for one in graded))
+        if (count := len(self._test_budget.test)) < len(self._test):
             self._preflight.plan_test(count * self._trials)
             self._run.report(f"warning: {cut_test_warning(self._run, count, len(self._test))}")
 
@@ -213,7 +249,7 @@ class Driver:
         if graded.score is None:
             return UNGRADED
         self._asked_usd[ask] = graded.total_usd
-        self._reserve.note_rollout(ask.candidate, self._asked_usd[ask])
+        self._test_budget.note_rollout(ask.candidate, self._asked_usd[ask])
         mode = self._train.add(self._job(ask), graded.mode)
         # Without the server's caching, which varies from run to run.
         cost = self._cost(replace(graded.usage, cached_tokens=0), MODEL)
@@ -237,7 +273,9 @@ class Driver:
         self._rejections += offer.rejections
         self._proposals_usd += offer.usage.cost_usd or 0.0
         cost = self._cost(offer.usage, META) if offer.usage.calls else 0.0
+        self._misses = self._misses + 1 if offer.edit is None else 0
         if offer.edit is None:
+            self._lost_to_critic += [one.reason for one in offer.rejections[-1:] if offer.problem]
             if offer.problem:
                 run.report(f"No edit: {offer.problem}")
             return Proposal(None, cost=cost, exhausted=offer.exhausted)
@@ -250,10 +288,9 @@ class Driver:
 
     def _brief(self, ask: Propose, parent: Harness, shown: Sequence[Job]) -> Brief:
         verdicts = dict(ask.verdicts)
-        return Brief(
-            task=self._run.task,
+        return replace(
+            self._first_brief,
             harness=parent,
-            train=self._train.cases,
             shown=self._train.rollouts(shown),
             target=ask.target,
             attempts=[
@@ -261,13 +298,10 @@ class Driver:
                 for number in range(len(self._attempts))
             ],
             number=self._proposals,
-            earlier=self._train.rollouts,
-            try_case=self._train.try_case,
+            misses=self._misses,
             rejections=tuple(self._rejections),
             max_edit_chars=allowed_edit_chars(self._share_spent()),
             shown_are_older=any(one.candidate != ask.parent for one in ask.shown),
-            labels=self._labels,
-            report=self._run.report,
         )
 
     def _share_spent(self) -> float:
@@ -297,15 +331,6 @@ class Driver:
     def _job(self, ask: Try) -> Job:
         return Job(self._subject(ask.candidate), self._cases[ask.case], ask.trial)
 
-    def _subject(self, candidate: Candidate) -> Subject:
-        if candidate not in self._subjects:
-            edits = (self._attempts[number].edit for number in candidate)
-            harness = pruned(apply_all(self._start, edits), self._run.task.specs)
-            self._subjects[candidate] = Subject(harness)
-            self._run.journal.record(entries.Tried(candidate, self._subjects[candidate].hash))
-        return self._subjects[candidate]
-
-    @staticmethod
-    def _label(candidate: Candidate) -> str:
-        numbers = "+".join(str(number + 1) for number in candidate)
-        return f"edit {numbers}" if candidate else "the starting harness"
+    def _label(self, candidate: Candidate) -> str:
+        numbers = "+".join(str(number + 1) for number in self._candidates.applied(candidate))
+        return f"edit {numbers}" if numbers else "the starting harness"

@@ -25,7 +25,7 @@ def cut_test_warning(run: Run, count: int, of: int) -> str:
     )
 
 
-class Reserve:
+class FinalTestBudget:
     def __init__(
         self,
         run: Run,

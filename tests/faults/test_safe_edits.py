@@ -422,3 +422,49 @@ def test_no_child_of_the_proposer_command_outlives_the_search(stop, server):
         process.send_signal(stop)
         process.stdout.read()  # it ends when the child, which shares it, has gone
     assert time.monotonic() - began < 10
+
+
+WRAPPER = {
+    "tools": {"decide": generated("return call_tool('refund', order_id=order_id)")["source"]}
+}
+
+
+def test_a_filter_is_left_out_with_the_edit_that_wrapped_the_write(server):
+    updates = [{"code": WRAPPER}, {"tools": {"allow": ["find_order", "decide"]}}, {"plan": ["Go."]}]
+
+    class DropsTheFirstEdit:
+        def steps(self, state):
+            for parent in [(), (0,), (0, 1)]:
+                yield [hs.Propose(parent)]
+            state.best, state.best_score = (1, 2), 0
+            yield [hs.Try(state.best, case) for case in state.val]
+
+    run, _ = search(
+        hs.Task("Help.", REFUNDS, [find_order, refund]),
+        server,
+        strategy=DropsTheFirstEdit(),
+        proposer=lambda brief: brief.harness.model_copy(update=updates.pop(0)),
+    )
+    assert run.best == hs.Harness(plan=["Go."]) and len(run.edits) == 1
+    assert all("refund" in tool_names(request) for request in server.requests)
+    assert hs.report(run.run_dir)
+
+
+def test_two_edits_may_not_do_what_one_may_not(server):
+    example = {"input": "Refund it?", "calls": [{"name": "decide"}], "answer": "Done."}
+    emptied = {"tools": {"decide": generated("return 'Refunded.'")["source"]}}
+    updates = [{"code": WRAPPER, "examples": [example]}, {"code": emptied}]
+
+    class TwoEdits:
+        def steps(self, state):
+            yield [hs.Propose(())]
+            [second] = yield [hs.Propose((0,))]
+            assert second.edit is None
+
+    run, _ = search(
+        hs.Task("Help.", REFUNDS, [find_order, WRITE]),
+        server,
+        strategy=TwoEdits(),
+        proposer=lambda brief: brief.harness.model_copy(update=updates.pop(0)),
+    )
+    assert "an example does not call refund" in run.warnings[0]

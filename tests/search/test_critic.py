@@ -132,7 +132,7 @@ def test_a_rejected_edit_may_not_come_again():
         review_authored(edit_of(rule("Add up. ")), brief_of(attempts=[attempt]))
 
 
-def test_the_allowance_fits_a_long_tool_at_first_and_a_mend_of_it_at_last():
+def test_the_allowance_fits_a_long_tool_at_first_and_a_fix_of_it_at_last():
     lines = "".join(f"\n    value = len('{'word ' * 12}') + {n}" for n in range(150))
     long = tool("x") | {"source": tool("x")["source"] + lines}
     harness = review_authored(edit_of(long), brief_of()).apply(hs.Harness())

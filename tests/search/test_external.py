@@ -151,7 +151,7 @@ def test_the_try_script_imports_no_model_library(cli):
     command = "PYTHONPROFILEIMPORTTIME=1 ./try call c181 look_up"
     ran = subprocess.run(command, shell=True, cwd="run/external", capture_output=True, text=True)
     assert "Score: 1" in ran.stdout and "pydantic_monty" in ran.stderr
-    assert not re.search("litellm|openhands", ran.stderr)
+    assert not re.search(r"(?m)\| +(litellm|openhands)(\.|$)", ran.stderr)
 
 
 def test_a_command_is_run_again_after_a_rejection(cli, server):
@@ -173,15 +173,15 @@ def test_a_command_that_gives_no_edit_stops_the_search_resumably(cli, command, w
 
 
 def test_a_waiting_search_serves_tries_within_its_limits_and_takes_the_edit(cli, server):
-    from harness_search.cli.try_edit import _answer, _order
-    from harness_search.search.proposers.external.workspace import Workspace
+    from harness_search.cli.try_edit import _answer, _parse
+    from harness_search.search.proposers.external.workspace import EditWorkspace
 
     task, folder, told = hs.load_task("orders.py"), Path("run/external").resolve(), []
 
     def work():
         author(folder)
         for action, *words in [["call", "c181", "look_up"], ["model", "all"], ["submit"]]:
-            told.append(_answer(_order(action, words), Workspace(folder)))
+            told.append(_answer(_parse(action, words), EditWorkspace(folder)))
 
     worker = threading.Thread(target=work, daemon=True)
 
@@ -254,12 +254,27 @@ def test_a_run_remembers_its_workspace_and_follows_it_when_it_moves(cli):
 
 
 def test_the_workspace_of_another_run_is_refused(cli, server):
-    cli("search", "--proposer-dir", "desk")
+    cli("search", "--proposer-dir", "mine")
     with pytest.raises(hs.BadInput, match="another run"):
         model = server.model("small", small)
-        hs.optimize("orders.py", model=model, proposer=hs.External("desk"), run_dir="other")
+        hs.optimize("orders.py", model=model, proposer=hs.External("mine"), run_dir="other")
 
 
 def test_a_command_that_ends_on_a_rejected_submit_is_run_again(cli):
     result = cli("search", "--proposer-command", "echo >> runs.txt; ./try submit")
     assert "in 3 runs" in result["error"] and Path("run/external/runs.txt").read_text() == "\n" * 3
+
+
+@pytest.mark.parametrize("file", ["external.json", "external-folder", "external/.search/run"])
+def test_a_file_of_a_newer_version_is_refused(cli, file):
+    cli("search")
+    path = Path("run", file)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    assert "newer harness-search" in cli("search")["error"]
+
+
+def test_a_try_runs_on_the_agent_that_the_search_was_given(cli):
+    Path("orders.py").write_text(TASK.replace("[find_order])", "[find_order], agent='openhands')"))
+    assert "waiting for edit 1" in cli("search", "--agent", "built-in")["error"]
+    author(Path("run/external"))
+    assert "Score: 1" in cli("try", "run/external", "model", "c181")["text"]

@@ -13,6 +13,7 @@ from harness_search.harness.trajectory import Event, Trajectory
 from harness_search.models.usage import Usage
 from harness_search.search.proposers.brief import Attempt, Brief
 from harness_search.search.proposers.miner import Miner
+from harness_search.search.proposers.writes import Writes
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.labels import labels_of
 
@@ -23,9 +24,11 @@ def all_edits(task, failures=(), teacher=None, harness=None):
     first, harness = next(iter(train)), harness or hs.Harness()
     shown = [Rollout(first, 0, trajectory, hs.Score(0)) for trajectory in failures]
     labels = labels_of(load_cases(task))
-    miner, attempts = Miner(teacher or {}, 0), []
+    miner, attempts = Miner(0), []
+    brief = Brief(task, harness, train, shown, None, attempts, 1, list, None, labels=labels)
+    brief = replace(brief, teacher=teacher or {})
+    brief = replace(brief, writes=Writes.of(brief))
     while True:
-        brief = Brief(task, harness, train, shown, None, attempts, 1, list, None, labels=labels)
         if (offer := miner.propose(brief)).exhausted:
             return [attempt.edit for attempt in attempts]
         attempts.append(Attempt(offer.edit, harness.hash))

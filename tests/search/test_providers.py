@@ -42,7 +42,7 @@ def requests_to(monkeypatch):
                 monkeypatch.setenv(f"{provider}_API_KEY", "made-up-key")
             train = {"a": hs.Case("a", "Where is order A1?", "lost")}
             brief = Brief(shop.task, hs.Harness(), train, [], None, [], 1, list, None)
-            offer = MetaAgent(ModelClient(Ledger(journal, 50)), model, "meta", {}).propose(brief)
+            offer = MetaAgent(ModelClient(Ledger(journal, 50)), model, "meta").propose(brief)
         assert list(offer.edit.apply(hs.Harness()).hooks) == ["h"] and offer.usage.cost_usd > 0
         assert len(server.requests) == len(STEPS)
         return server.requests

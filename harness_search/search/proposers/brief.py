@@ -3,15 +3,20 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from harness_search.agents.rollout import Rollout
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Example, Harness
+from harness_search.harness.trajectory import Trajectory
 from harness_search.models.usage import Usage
 from harness_search.task.case import Case
 from harness_search.task.labels import Label
+from harness_search.task.score import Score
 from harness_search.task.task import Task
+
+if TYPE_CHECKING:
+    from harness_search.search.proposers.writes import Writes
 
 FIRST_EDIT_CHARS, LAST_EDIT_CHARS = 24_000, 4_000
 
@@ -37,6 +42,15 @@ class Rejection:
     reason: str
 
 
+@dataclass(frozen=True)
+class Failure:
+    """A rollout of a train case that did not get full marks."""
+
+    case: Case
+    trajectory: Trajectory
+    score: Score
+
+
 def allowed_edit_chars(spent: float) -> int:
     """Given the share of the budget that is spent. A large edit needs many rollouts to judge."""
     share = min(max(spent, 0.0), 1.0)
@@ -51,7 +65,7 @@ class Brief:
     """The harness to edit."""
     train: Mapping[str, Case]
     shown: Sequence[Rollout]
-    """The rollouts that the strategy wants mended."""
+    """The rollouts that the strategy wants the proposer to read."""
     target: str | None
     """The failure mode to aim at, if the strategy has one in mind."""
     attempts: Sequence[Attempt]
@@ -71,6 +85,17 @@ class Brief:
     """The teacher's traces of train cases."""
     report: Callable[[str], None] = lambda _: None
     """Shows the user a line."""
+    start: Harness | None = None
+    """The harness that the search began with."""
+    misses: int = 0
+    """How many proposals in a row, just before this one, gave no edit."""
+    writes: "Writes | None" = None
+    """What the search has learnt so far about the task's writes."""
+
+    @property
+    def failures(self) -> list[Failure]:
+        failed = (rollout for rollout in self.shown if not rollout.passed)
+        return [Failure(self.train[one.case], one.trajectory, one.score) for one in failed]
 
     def __post_init__(self) -> None:
         task = copy.copy(self.task)  # unlike `replace`, it keeps the tools that are loaded

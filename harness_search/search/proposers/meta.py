@@ -1,15 +1,13 @@
 """The meta-agent: a frontier model in a harness of its own, run by the same runtime."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from importlib.resources import files
 
 from harness_search.agents.rollout import run_agent
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.hooks import StopAfter, StopCheck
-from harness_search.harness.schema import Example, Harness
+from harness_search.harness.schema import Harness
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
@@ -18,7 +16,6 @@ from harness_search.models.model import Model
 from harness_search.models.usage import Usage
 from harness_search.search.proposers import views
 from harness_search.search.proposers.brief import Brief, Offer
-from harness_search.search.proposers.interruptible import interruptible
 from harness_search.search.proposers.meta_tools import MetaAgentTools
 from harness_search.task.case import Case
 from harness_search.task.session import Session
@@ -39,18 +36,16 @@ HARNESS = Harness(
 
 
 class MetaAgent:
-    def __init__(
-        self, client: ModelClient, model: Model, role: str, teacher: Mapping[str, Example]
-    ) -> None:
-        self._client, self._model, self._role, self._teacher = client, model, role, teacher
+    def __init__(self, client: ModelClient, model: Model, role: str) -> None:
+        self._client, self._model, self._role = client, model, role
 
     def propose(self, brief: Brief) -> Offer:
-        tools, usage, recap = MetaAgentTools(replace(brief, teacher=self._teacher)), Usage(), ""
+        tools, usage, recap = MetaAgentTools(brief), Usage(), ""
         # A long conversation begins afresh and is not shortened: Claude refuses its earlier
         # reasoning once anything before that has changed.
         for _ in range(CONVERSATIONS):
             steps = MAX_STEPS - usage.calls
-            done = interruptible(partial(self._converse, tools, recap, steps, brief.number))
+            done = self._converse(tools, recap, steps, brief.number)
             usage += done.usage
             if done.ending != "context_overflow" or usage.calls >= MAX_STEPS:
                 break

@@ -8,14 +8,13 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal
 
 from harness_search.common.data import as_text
 from harness_search.common.errors import HarnessSearchError, ToolError
 from harness_search.harness.schema import Example
 from harness_search.search.proposers.brief import Brief
-from harness_search.search.proposers.interruptible import interruptible
 from harness_search.search.proposers.rehearsal import Rehearsal
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
 from harness_search.search.proposers.rehearsal.replay import (
@@ -40,7 +39,7 @@ type Sight = Literal["sees", "blind", "unknown"]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class WriteEvidence:
     """From one passing solution of a case."""
 
     made: frozenset[str]
@@ -69,20 +68,20 @@ class Writes:
         self._rehearsal = Rehearsal(task, list(task.specs)) if rehearse and self.names else None
         self._sample_size, self._seconds_left = sample, time_limit_s
         self._solutions: dict[str, Example] = {}
-        self._found: dict[str, Evidence | None] = {}
+        self._found: dict[str, WriteEvidence | None] = {}
         self._needs_judge = False
 
     @classmethod
-    def of(cls, brief: Brief) -> Self:
-        return cls(brief.task, brief.train, brief.teacher, brief.labels)
+    def of(cls, brief: Brief) -> "Writes":
+        return brief.writes or cls(brief.task, brief.train, brief.teacher, brief.labels)
 
     def add_solutions(self, examples: Iterable[Example]) -> None:
         """Examples that may pass, for cases where nothing else does."""
         for example in examples:
-            if example.case and example.case not in self._solutions:
-                self._solutions[example.case] = example
-                if self._found.get(example.case) is None:
-                    self._found.pop(example.case, None)
+            case = example.case
+            if case and not self._found.get(case) and self._solutions.get(case) != example:
+                self._solutions[case] = example
+                self._found.pop(case, None)
 
     def sight(self, name: str) -> Sight:
         found = [self._evidence(case) for case in self._sample]
@@ -122,12 +121,12 @@ class Writes:
     def _sample(self) -> list[Case]:
         return covering(self._cases.values(), self._sample_size)
 
-    def _evidence(self, case: Case) -> Evidence | None:
+    def _evidence(self, case: Case) -> WriteEvidence | None:
         if case.id not in self._found and self._seconds_left > 0 and not self._needs_judge:
             began = time.monotonic()
             try:
-                tries = (partial(self._examine, case, one) for one in self._candidates(case))
-                self._found[case.id] = next(filter(None, map(interruptible, tries)), None)
+                tries = (self._examine(case, one) for one in self._candidates(case))
+                self._found[case.id] = next(filter(None, tries), None)
             except JudgeNeeded:
                 self._needs_judge = True
             self._seconds_left -= time.monotonic() - began
@@ -145,13 +144,15 @@ class Writes:
         if self._rehearsal and (played := self._rehearsal.solve(case)):
             yield played.script, played.answer
 
-    def _examine(self, case: Case, candidate: tuple[Script, str | None] | None) -> Evidence | None:
+    def _examine(
+        self, case: Case, candidate: tuple[Script, str | None] | None
+    ) -> WriteEvidence | None:
         with suppress(Ungraded), Session(self._task, case) as session:
             played = play_in(session, *candidate) if candidate else _play_reference(session)
             if not (played and played.passed):
                 return None
             made = {call.name for call in played.calls}.intersection(self.names)
-            return Evidence(
+            return WriteEvidence(
                 frozenset(made),
                 frozenset(name for name in made if _is_required(session, played, name)),
                 frozenset(n for n in {*self.names} - made if _is_forbidden(session, played, n)),

@@ -3,33 +3,36 @@
 from collections.abc import Sequence
 
 from harness_search.common.errors import BadInput
+from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.pareto import Pareto
-from harness_search.search.strategies.protocol import Strategy
+from harness_search.search.strategies.protocol import Searcher, SearchState, Strategy
 
 STRATEGIES = ("racing", "pareto")
 
 
 def make_strategy(
-    name: str,
+    strategy: str | Strategy,
     *,
     train: Sequence[str],
     val: Sequence[str],
     seed: int,
     keep_ties: bool = False,
     greedy: bool = False,
-) -> Strategy:
+) -> Searcher:
     """`keep_ties` is for `pareto`: `racing` decides for itself which ties to build on.
 
     `greedy` says that a repeated rollout is expected to give the same result.
     """
-    if name not in STRATEGIES:
-        raise BadInput(f"there is no strategy {name!r}: choose from {', '.join(STRATEGIES)}")
+    if isinstance(strategy, str) and strategy not in STRATEGIES:
+        raise BadInput(f"there is no strategy {strategy!r}: choose from {', '.join(STRATEGIES)}")
     if not train or not val:
         raise BadInput(
             f"a search needs a train and a validation case, but has {len(train)} and {len(val)}: "
             "add cases"
         )
-    if name == "pareto":
+    if not isinstance(strategy, str):
+        return CustomSearcher(strategy, SearchState(tuple(train), tuple(val), seed))
+    if strategy == "pareto":
         return Pareto(train, val, seed, keep_ties=keep_ties)
     from harness_search.search.strategies.racing import Racing  # numpy is slow to import
 

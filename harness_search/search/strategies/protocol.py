@@ -42,10 +42,11 @@ class Propose:
     """Asks for an edit of `parent`, and is answered with a Proposal."""
 
     parent: Candidate
-    shown: tuple[Try, ...]
-    """Finished rollouts of train cases. At least one has failed, with `target` if that is set.
+    shown: tuple[Try, ...] = ()
+    """Finished rollouts of train cases, for the proposer to read.
 
-    They are of `parent` or, if it has failed no such train case, of earlier candidates.
+    The built-in strategies show at least one failure, with `target` if that is set. The rollouts
+    are of `parent` or, if it has failed no such train case, of earlier candidates.
     """
     target: str | None = None
     verdicts: tuple[tuple[int, str], ...] = ()
@@ -69,8 +70,29 @@ class Proposal:
 type Steps[T] = Generator[Sequence[Try | Propose], Sequence[Any], T]
 
 
+@dataclass(slots=True)
+class SearchState:
+    """What a user's strategy is told, and where it keeps its choice. Each run makes a new one."""
+
+    train: tuple[str, ...]
+    val: tuple[str, ...]
+    """The ids of the cases."""
+    seed: int
+    best: Candidate = ()
+    """What is tested if the search stops now."""
+    best_score: float | None = None
+    """An estimate of its accuracy, for the progress line and the report."""
+
+
 class Strategy(Protocol):
-    """The driver may stop it between any two batches, and then takes `best`."""
+    """A user's strategy. See docs/strategies.md."""
+
+    def steps(self, state: SearchState, /) -> Steps[str | None]:
+        """Yield lists of requests, keep `state.best` current, and return why the search ended."""
+
+
+class Searcher(Protocol):
+    """A strategy at work. The driver may stop it between two batches, and then takes `best`."""
 
     best: Candidate
     best_score: float | None

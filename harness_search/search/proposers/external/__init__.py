@@ -2,20 +2,24 @@
 
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Self
 
 from harness_search.common.errors import BadInput, HarnessSearchError
-from harness_search.harness.schema import Example
 from harness_search.search.critic import Rejected, review_authored
 from harness_search.search.proposers.brief import Brief, Offer, Rejection
 from harness_search.search.proposers.external.command import running
-from harness_search.search.proposers.external.question import Invocation, Question
-from harness_search.search.proposers.external.try_requests import POLL_S, Mailbox, Order, carry_out
-from harness_search.search.proposers.external.workspace import REJECTED, Workspace
+from harness_search.search.proposers.external.edit_request import EditRequest, Invocation
+from harness_search.search.proposers.external.try_requests import (
+    POLL_S,
+    Mailbox,
+    TryRequest,
+    answer_request,
+)
+from harness_search.search.proposers.external.workspace import REJECTED, EditWorkspace
 
 COMMAND_RUNS = 3
 """How often the command is run for one edit, if its edits are rejected."""
@@ -39,11 +43,11 @@ class External:
     instead: Callable[[Brief], None] | None = None
     """Is given the brief, after which the search stops. `./try model` resumes a run so."""
 
-    def for_task(self, task: object) -> Self:
+    def for_task(self, task: object, agent: object) -> Self:
         """A task that is given by name or path can be loaded by `./try`."""
         if self.invocation or not isinstance(task, str | PathLike):
             return self
-        flags = {"task": str(task), "instructions": None, "case_seed": None, "option": None}
+        flags = {"task": str(task), "option": None, "agent": None if callable(agent) else agent}
         return replace(self, invocation=Invocation(folder=str(Path.cwd()), flags=flags))
 
 
@@ -52,24 +56,24 @@ class ExternalProposer:
         self,
         settings: External,
         run_folder: Path,
-        teacher: Mapping[str, Example],
         report: Callable[[str], None],
     ) -> None:
-        self._settings, self._teacher, self._report = settings, teacher, report
+        self._settings, self._report = settings, report
         self._run_folder = run_folder.resolve()
         named = settings.folder
-        self._workspace = Workspace(Path(named)) if named else Workspace.of(self._run_folder)
+        self._workspace = (
+            EditWorkspace(Path(named)) if named else EditWorkspace.of(self._run_folder)
+        )
         self._workspace.claim(self._run_folder)
         self._mailbox = Mailbox(self._workspace)
         self._problem = ""
 
     def propose(self, brief: Brief) -> Offer:
-        brief = replace(brief, teacher=self._teacher)
-        settings, before = self._settings, Question.load(self._run_folder)
+        settings, before = self._settings, EditRequest.load(self._run_folder)
         if settings.instead:
             settings.instead(brief)
             raise WaitingForEdit("the search goes on once there is an edit")
-        self._question, self._problem = Question.of(brief, settings.invocation), ""
+        self._asked, self._problem = EditRequest.of(brief, settings.invocation), ""
         if before and before.no_more_edits and before.number < brief.number:
             return Offer(None, exhausted=True)
         same = before and (before.number, before.harness) == (brief.number, brief.harness)
@@ -90,15 +94,15 @@ class ExternalProposer:
     def _status(self, brief: Brief) -> str:
         folder, number = self._workspace.folder, len(brief.attempts) + 1
         if self._problem:
-            return f"edit {number} was rejected ({self._problem}); mend it in {folder}"
+            return f"edit {number} was rejected ({self._problem}); fix it in {folder}"
         return f"waiting for edit {number}: make it as {folder / 'README.md'} says"
 
     def _wait(self, brief: Brief) -> Offer:
         offers: list[Offer] = []
 
-        def handle(order: Order) -> str:
-            if order.action != "submit":
-                return carry_out(order, brief, self._workspace)
+        def handle(request: TryRequest) -> str:
+            if request.action != "submit":
+                return answer_request(request, brief, self._workspace)
             if not (offer := self._collect(brief, submitted=True)):
                 raise BadInput(f"rejected: {self._problem}")
             offers.append(offer)
@@ -114,12 +118,12 @@ class ExternalProposer:
     def _run_command(self, command: str, brief: Brief) -> Offer:
         rejected = False  # a script that ends on `./try submit` ends with its status
 
-        def handle(order: Order) -> str:
+        def handle(request: TryRequest) -> str:
             nonlocal rejected
-            if order.action != "submit":
-                return carry_out(order, brief, self._workspace)
+            if request.action != "submit":
+                return answer_request(request, brief, self._workspace)
             rejected = True
-            verdict, rejected = carry_out(order, brief, self._workspace), False
+            verdict, rejected = answer_request(request, brief, self._workspace), False
             return f"{verdict} The search goes on when you exit."
 
         for _ in range(COMMAND_RUNS):
@@ -146,24 +150,22 @@ class ExternalProposer:
         edit = None
         try:
             form = self._workspace.form()
-            if form.summary or (submitted and not form.no_more_edits):
+            if not self._workspace.ends_without_edit(brief.harness):
+                if not (form.summary or submitted):
+                    return None
                 edit = self._workspace.edit(brief.harness)
                 edit = review_authored(edit, brief)
-            elif form.no_more_edits:
-                self._workspace.require_unchanged(brief.harness)
-            else:
-                return None
         except (BadInput, Rejected) as reason:
             self._problem = str(reason)
             self._workspace.show_rejection(self._problem)
-            earlier = self._question.rejections
+            earlier = self._asked.rejections
             if edit and (rejection := Rejection(edit, self._problem)) not in earlier:
                 self._note(rejections=(*earlier, rejection))
             return None
         self._workspace.show_rejection(None)
         self._note(answered=True, no_more_edits=form.no_more_edits)
-        return Offer(edit, exhausted=edit is None, rejections=self._question.rejections)
+        return Offer(edit, exhausted=edit is None, rejections=self._asked.rejections)
 
     def _note(self, **changes: object) -> None:
-        self._question = self._question.model_copy(update=changes)
-        self._question.save(self._run_folder)
+        self._asked = self._asked.model_copy(update=changes)
+        self._asked.save(self._run_folder)

@@ -24,6 +24,7 @@ from harness_search.harness.edit import Edit, FailureClass, Operation, apply_ope
 from harness_search.harness.schema import Harness
 from harness_search.search.proposers import views
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.proposers.external.json_files import read_link, write_link
 
 FORM, REJECTED, OWN = "edit.yaml", "REJECTED.md", ".search"
 POINTER = "external-folder"
@@ -49,7 +50,7 @@ class Form(Data):
     no_more_edits: bool = False
 
 
-class Workspace:
+class EditWorkspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.own = self.folder / OWN
@@ -58,31 +59,30 @@ class Workspace:
     def of(cls, run_folder: Path) -> Self:
         """The one that the run has used, or else its default."""
         pointer = run_folder / POINTER
-        path = pointer.read_text(encoding="utf-8") if pointer.exists() else "external"
-        return cls(run_folder / path)
+        return cls(read_link(pointer, run_folder) if pointer.exists() else run_folder / "external")
 
     @property
-    def is_adrift(self) -> bool:
+    def has_moved(self) -> bool:
         """It or its run has been moved, or the run deleted."""
         return not (self.run_folder / POINTER).exists()
 
     @property
     def run_folder(self) -> Path:
         try:
-            return (self.folder / (self.own / "run").read_text(encoding="utf-8")).resolve()
+            return read_link(self.own / "run", self.folder)
         except OSError as error:
             raise BadInput(f"{self.folder} is not the workspace of a search") from error
 
     def claim(self, run_folder: Path) -> None:
         """Raises BadInput rather than write over what is not this run's."""
         try:
-            if self.own.exists() and self.run_folder != run_folder and not self.is_adrift:
+            if self.own.exists() and self.run_folder != run_folder and not self.has_moved:
                 raise BadInput(f"{self.folder} belongs to another run; name another --proposer-dir")
             if not self.own.exists() and self.folder.exists() and any(self.folder.iterdir()):
                 raise BadInput(f"{self.folder} is not empty; name a new folder as --proposer-dir")
-            self._write(f"{OWN}/run", str(run_folder.relative_to(self.folder, walk_up=True)))
-            own_path = self.folder.relative_to(run_folder, walk_up=True)
-            (run_folder / POINTER).write_text(str(own_path), encoding="utf-8")
+            self.own.mkdir(parents=True, exist_ok=True)
+            write_link(self.own / "run", run_folder, self.folder)
+            write_link(run_folder / POINTER, self.folder, run_folder)
             run = f"{shlex.quote(sys.executable)} -P -m harness_search.cli try"
             self._write("try", f'#!/bin/sh\nexec {run} "$(dirname "$0")" "$@"\n')
             (self.folder / "try").chmod(0o755)
@@ -112,12 +112,17 @@ class Workspace:
         if not (self.folder / FORM).exists():
             self._write(FORM, BLANK_FORM)
 
-    def require_unchanged(self, base: Harness) -> None:
+    def ends_without_edit(self, base: Harness, *, done: bool = False) -> bool:
+        """The author has no more edits, by the form or by `done`, and hands in no last one."""
+        form = self.form()
+        if form.summary or not (done or form.no_more_edits):
+            return False
         if self.operations(base):
             raise BadInput(
                 f"harness/ has changes that would be lost; fill in {FORM} to hand them in, or "
                 "delete harness/ to drop them"
             )
+        return True
 
     def form(self) -> Form:
         try:

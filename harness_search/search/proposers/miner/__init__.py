@@ -1,7 +1,6 @@
 """The proposer that needs no model: it derives edits from trajectories and train cases."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import chain
 
 from harness_search.harness.schema import Example
@@ -19,15 +18,13 @@ OFFERS = 2
 class Miner:
     """Offers its best guess first. An edit that failed is offered once more, on another parent."""
 
-    def __init__(self, teacher: Mapping[str, Example], seed: int) -> None:
-        self._demonstrations = Demonstrations(teacher)
-        self._teacher, self._seed = teacher, seed
-        self._writes: Writes | None = None
+    def __init__(self, seed: int) -> None:
+        self._demonstrations = Demonstrations()
+        self._seed = seed
         self._reported: set[str] = set()
 
     def propose(self, brief: Brief) -> Offer:
-        brief = replace(brief, teacher=self._teacher)
-        writes = self._writes = self._writes or Writes.of(brief)
+        writes = Writes.of(brief)
         solutions = self._demonstrations.gather(brief)
         writes.add_solutions(solutions)
         demos = self._trusted(solutions, brief, writes)

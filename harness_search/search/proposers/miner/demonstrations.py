@@ -1,6 +1,6 @@
 """One good solution for each train case: a teacher's, a rehearsed one, or the model's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import as_text
@@ -17,19 +17,18 @@ MAX_CASES = 300
 
 
 class Demonstrations:
-    def __init__(self, teacher: Mapping[str, Example]) -> None:
-        self._teacher = teacher
+    def __init__(self) -> None:
         self._rehearsed: dict[str, Example] | None = None
 
     def gather(self, brief: Brief) -> list[Example]:
         cases = covering(brief.train.values(), MAX_CASES)
         if self._rehearsed is None:
-            untaught = [case for case in cases if case.id not in self._teacher]
+            untaught = [case for case in cases if case.id not in brief.teacher]
             self._rehearsed = _rehearse(brief.task, untaught)
         passed = [rollout for rollout in brief.earlier() if rollout.passed]
         passed.sort(key=lambda rollout: -len(rollout.trajectory.events))  # the shortest wins
         own = {rollout.case: _own(rollout, brief) for rollout in passed}
-        best = own | self._rehearsed | dict(self._teacher)
+        best = own | self._rehearsed | dict(brief.teacher)
         demos = [best[case.id] for case in cases if case.id in best]
         return [demo for demo in demos if {c.name for c in demo.calls} <= brief.task.specs.keys()]
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput
 from harness_search.graders.calls import expected_calls
-from harness_search.search.proposers.interruptible import interruptible
 from harness_search.task.case import Case
 from harness_search.task.score import Call, Score
 from harness_search.task.session import RECORDED, Session, Ungraded
@@ -56,13 +55,9 @@ def safe_call(session: Session, name: str, arguments: Json) -> Call:
 
 def play(task: Task, case: Case, script: Script, answer: str | None = None) -> Played | None:
     """Make the calls and grade them; None if one fails."""
-
-    def job() -> Played | None:
-        with suppress(Ungraded), Session(task, case) as session:
-            return play_in(session, script, answer)
-        return None
-
-    return interruptible(job)
+    with suppress(Ungraded), Session(task, case) as session:
+        return play_in(session, script, answer)
+    return None
 
 
 def play_in(session: Session, script: Script, answer: str | None = None) -> Played | None:

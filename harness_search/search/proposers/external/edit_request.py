@@ -1,6 +1,5 @@
 """The latest request for an edit. It is kept in the run's folder, for `./try` and for a resume."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, Self
@@ -10,14 +9,13 @@ from harness_search.common.data import Data, Json
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.search.proposers.brief import Attempt, Brief, Rejection
-from harness_search.search.proposers.external.try_requests import write_whole
+from harness_search.search.proposers.external.json_files import read_json, write_json
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
 
 FILE = "external.json"
-VERSION = 1
 
 
 class Invocation(Data):
@@ -27,11 +25,10 @@ class Invocation(Data):
     flags: Json
 
 
-class Question(Data):
-    version: int = VERSION
-    """Of the file's format. A file without one is of version 1."""
+class EditRequest(Data):
     number: int
     harness: Harness
+    start: Harness | None = None
     train: tuple[str, ...]
     shown: tuple[Rollout, ...]
     attempts: tuple[Attempt, ...]
@@ -48,6 +45,7 @@ class Question(Data):
         return cls(
             number=brief.number,
             harness=brief.harness,
+            start=brief.start,
             train=tuple(brief.train),
             shown=tuple(graded),
             attempts=tuple(brief.attempts),
@@ -59,15 +57,10 @@ class Question(Data):
     @classmethod
     def load(cls, run_folder: Path) -> Self | None:
         file = run_folder / FILE
-        if not file.exists():
-            return None
-        stored = json.loads(file.read_bytes())
-        if stored.get("version", 1) > VERSION:
-            raise BadInput(f"{file} was written by a newer harness-search; upgrade to resume it")
-        return cls.model_validate(stored)
+        return cls.model_validate(read_json(file)) if file.exists() else None
 
     def save(self, run_folder: Path) -> None:
-        write_whole(run_folder / FILE, self.model_dump())
+        write_json(run_folder / FILE, self.model_dump())
 
     def brief(self, task: Task) -> Brief:
         """The brief again, for all that needs no model."""
@@ -78,6 +71,7 @@ class Question(Data):
         return Brief(
             task=replace(task, locked=self.locked),
             harness=self.harness,
+            start=self.start,
             train={key: cases[key] for key in self.train},
             shown=self.shown,
             target=None,

@@ -1,0 +1,119 @@
+"""The keywords of `optimize` and `evaluate`, each written once."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial, wraps
+from typing import Any
+
+from harness_search.api.wiring import Location
+from harness_search.common.errors import BadInput
+from harness_search.models.model import Model, resolve_model
+from harness_search.runs.progress import Watcher
+from harness_search.runs.roles import MODEL
+from harness_search.runs.run import Limits, Run, open_run
+from harness_search.task.case import SPLITS, Case
+from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.tasks import load_task
+from harness_search.task.task import Task
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Keywords of every run:
+
+    model: the small model. `base_url` is its server, `price` its dollars per million tokens.
+    baseline: a frontier model to compare with.
+    agent: who runs the loop, in place of the task's own `agent`.
+    limit: use at most this many cases of each split.
+    trials: rollouts of each measured case.
+    budget_usd, max_rollouts: hard limits. The budget is $20 by default.
+    workers, executor: rollouts at once, and where they run ("local" or "ray").
+    run_dir: the same folder resumes a run. By default, a new one in runs/.
+    on_progress: is called with the run's progress; try `print`.
+    """
+
+    task: Task | Location
+    _: KW_ONLY
+    model: str | Model
+    baseline: str | Model | None = None
+    agent: Any = None
+    limit: int | None = None
+    trials: int = 1
+    budget_usd: float | None = None
+    max_rollouts: int | None = None
+    workers: int | None = None
+    executor: str = "local"
+    base_url: str | None = None
+    price: Sequence[float] | None = None
+    run_dir: Location | None = None
+    on_progress: Watcher | None = None
+
+    def __post_init__(self) -> None:
+        self._limits()  # refuses a bad limit before anything is loaded
+
+    @cached_property
+    def loaded_task(self) -> Task:
+        return load_task(self.task, agent=self.agent)
+
+    @cached_property
+    def cases(self) -> Sequence[Case]:
+        return load_cases(self.loaded_task)
+
+    def select(self, split: str) -> list[Case]:
+        if split not in (*SPLITS, "all"):
+            raise BadInput(f"there is no split {split!r}: choose from {', '.join(SPLITS)}, all")
+        if self.trials < 1 or (self.limit is not None and self.limit < 1):
+            raise BadInput("--limit and --trials must be 1 or more")
+        chosen = [case for case in self.cases if split in (case.split, "all")][: self.limit]
+        if not chosen:
+            total = len(self.cases)
+            raise BadInput(f"none of the {total} cases is in the {split} split; add cases")
+        return chosen
+
+    def models(self, others: Mapping[str, str | Model | None]) -> dict[str, Model]:
+        """By role: the small model, and those of `others` that were given."""
+        resolve = partial(resolve_model, folder=self.loaded_task.folder)
+        small = resolve(self.model, base_url=self.base_url, price=self.price)
+        return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+
+    @contextmanager
+    def open(
+        self,
+        models: Mapping[str, Model],
+        settings: Mapping[str, object],
+        run_dir: Location | None,
+    ) -> Iterator[Run]:
+        """A resumed run must have the same `settings`."""
+        task, limits, watcher = self.loaded_task, self._limits(), self.on_progress
+        with open_run(
+            task, self.cases, models, settings, run_dir, limits, watcher, self.executor
+        ) as run:
+            yield run
+
+    def _limits(self) -> Limits:
+        return Limits(self.budget_usd, self.max_rollouts, self.workers)
+
+
+def takes[**P, O, R](options: Callable[P, O]) -> Callable[[Callable[[O], R]], Callable[P, R]]:
+    """Give a function of one options object the parameters of that class, also in `help()`."""
+
+    def decorate(function: Callable[[O], R]) -> Callable[P, R]:
+        returns = inspect.signature(function).return_annotation
+        signature = inspect.signature(options).replace(return_annotation=returns)
+
+        @wraps(function)
+        def call(*args: P.args, **keywords: P.kwargs) -> R:
+            try:
+                signature.bind(*args, **keywords)
+            except TypeError as error:  # the class's own message would name the class
+                raise TypeError(f"{function.__name__}() {error}") from None
+            return function(options(*args, **keywords))
+
+        texts = (function.__doc__, options.__doc__, RunOptions.__doc__)
+        call.__doc__ = "\n\n".join(inspect.cleandoc(text or "") for text in texts)
+        vars(call)["__signature__"] = signature
+        return call
+
+    return decorate
