@@ -133,9 +133,9 @@ class _Grading:
         if self._cannot_fail():
             yield "the grader cannot fail: every wrong answer gets full marks; make it stricter"
         if self._task.reference and (missed := self._missed()):
-            yield f"the reference solution {missed}; mend it or the grader"
+            yield f"the reference solution {missed}; fix it or the grader"
         elif self._cannot_pass() and not (self._task.tools or self._task.setup):
-            yield f"the grader cannot pass: the expected answer {self._missed()}; mend the grader"
+            yield f"the grader cannot pass: the expected answer {self._missed()}; fix the grader"
 
     def warnings(self) -> Iterator[str]:
         if any(probe.needs_judge for probe in self._all.values()):

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, Outage, one_line
+from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.schema import Example
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
 from harness_search.search.proposers.rehearsal.replay import expected_script
@@ -18,7 +19,7 @@ from harness_search.task.score import Call
 from harness_search.task.session import Session, Ungraded
 from harness_search.task.task import Task
 from harness_search.tools.functions import FunctionTool
-from harness_search.tools.toolset import ToolSpec
+from harness_search.tools.toolset import Toolset, ToolSpec
 
 TRIED_CASES = 3
 WRITE_CASES = 12
@@ -76,25 +77,27 @@ def unseen_writes(task: Task, cases: Sequence[Case], teacher: Mapping[str, Examp
 
 
 def failing_tools(task: Task, cases: Sequence[Case]) -> Iterator[str]:
-    """Harmless functions that raise on every trial call. A server's errors cannot be told apart."""
-    functions = (toolset for toolset in task.toolsets if isinstance(toolset, FunctionTool))
+    """The harmless functions, and harmless tools of servers, that fail on every trial call."""
     deadline = time.monotonic() + TIME_LIMIT_S
-    for spec in (spec for toolset in functions for spec in toolset.specs() if spec.is_harmless):
-        crashes = []
-        for case in cases[:TRIED_CASES]:
-            crash = time.monotonic() < deadline and _crash(task, case, spec)
-            if not crash:
-                break
-            crashes.append(crash)
+    for toolset in task.toolsets:
+        if toolset.errors_are_text:
+            verb, remedy = "failed", "unless the arguments are at fault, fix its server"
+        elif isinstance(toolset, FunctionTool):
+            verb, remedy = "raised", "fix it, or raise hs.ToolError if the arguments are at fault"
         else:
-            yield from (
-                f"the tool {spec.name} raised on every trial call ({one_line(crash, 200)}); mend "
-                "it, or raise hs.ToolError where the arguments are at fault"
-                for crash in crashes[:1]
-            )
+            continue
+        for spec in (spec for spec in toolset.specs() if spec.is_harmless):
+            error = None
+            for case in cases[:TRIED_CASES]:
+                error = time.monotonic() < deadline and _failure(task, case, toolset, spec)
+                if not error:
+                    break
+            if error:
+                cause = one_line(redact(error, secrets_in_environment()), 200)
+                yield f"the tool {spec.name} {verb} on every trial call ({cause}); {remedy}"
 
 
-def _crash(task: Task, case: Case, spec: ToolSpec) -> str | None:
+def _failure(task: Task, case: Case, toolset: Toolset, spec: ToolSpec) -> str | None:
     listed_calls = [given for name, given in expected_script(task, case) if name == spec.name]
     guesses = [*filter(None, listed_calls), *guess_arguments(spec, case, ())]
     if not guesses:
@@ -106,12 +109,10 @@ def _crash(task: Task, case: Case, spec: ToolSpec) -> str | None:
         return str(outage)
     except (Ungraded, BadInput):  # the other checks report these
         return None
-    return call.error if _is_crash(call) and not _blames_arguments(call) else None
-
-
-def _is_crash(call: Call) -> bool:
-    """It raised, and not a ToolError, whose message comes without the exception's name."""
-    return not call.is_invalid and bool(_EXCEPTION.match(call.error or ""))
+    if call.is_invalid or _blames_arguments(call):
+        return None
+    # A ToolError's message comes without the exception's name.
+    return call.error if toolset.errors_are_text or _EXCEPTION.match(call.error or "") else None
 
 
 def _blames_arguments(call: Call) -> bool:

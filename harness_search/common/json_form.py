@@ -29,6 +29,10 @@ class JsonForm:
     def of(self, value: Any) -> Any:
         if value is None or type(value) in (str, int, float, bool):
             return value
+        if type(value) is dict:  # the usual containers skip the tests below
+            return self._object(value.items())
+        if type(value) is list:
+            return [self.of(item) for item in value]
         if isinstance(value, Enum):
             return self.of(value.value)
         if _is_missing(value):

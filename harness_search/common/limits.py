@@ -49,4 +49,4 @@ def _check_text(text: str, where: str) -> None:
         text.encode()
     except UnicodeEncodeError as error:
         half = ascii(text[error.start])
-        raise BadInput(f"{where}: {half} is half of a character; mend or remove it") from error
+        raise BadInput(f"{where}: {half} is half of a character; fix or remove it") from error

@@ -109,8 +109,9 @@ def _has_argument(call: Call, key: str, wanted: object) -> bool:
 
 def _pair_up(fits: list[list[bool]]) -> dict[int, int]:
     """The most expected calls that each get a call of their own. First come would not do."""
-    if not any(map(any, fits)):
-        return {}
+    found = [(row, column) for row, ones in enumerate(fits) for column, f in enumerate(ones) if f]
+    if len(found) == len(dict(found)) == len({column for _, column in found}):
+        return dict(found)  # there is nothing to choose, and scipy is slow to import
     from scipy.optimize import linear_sum_assignment
 
     pairs = zip(*linear_sum_assignment(fits, maximize=True), strict=True)

@@ -14,13 +14,14 @@ from typing import Any, Self
 
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import (
+    BadInput,
     HarnessSearchError,
     InvalidArguments,
     Outage,
     ToolError,
     describe,
 )
-from harness_search.common.event_loop import resolve
+from harness_search.common.event_loop import is_on_loop, resolve
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.task.case import Case
 from harness_search.task.exact import exact
@@ -35,6 +36,10 @@ RECORDED = "Done."
 """What the model is told of a call with side effects that was recorded and not made."""
 GRACE_S = 0.5
 """After Ctrl-C, how long a running tool gets to end, so that the task's teardown can follow."""
+_BLOCKING_ASK = (
+    "an async grader asks a judge directly, which stalls every other rollout; write "
+    "`await asyncio.to_thread(outcome.ask, model, prompt)`, or make the grader a plain `def`"
+)
 
 
 class Ungraded(Exception):
@@ -105,9 +110,26 @@ class Session:
         return call
 
     def grade(self, answer: str, ask: Callable[[str, str], str] = no_judge) -> Score:
-        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask)
+        stops: list[HarnessSearchError] = []
+
+        def ask_judge(model: str, prompt: str) -> str:
+            try:
+                if is_on_loop():
+                    raise BadInput(_BLOCKING_ASK)
+                return ask(model, prompt)
+            except HarnessSearchError as error:
+                stops.append(error)
+                raise
+
+        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask_judge)
         grader = self.task.grade or exact
-        return self._guarded("the grader", lambda: as_score(resolve(grader(self.case, outcome))))
+        try:
+            return self._guarded(
+                "the grader", lambda: as_score(resolve(grader(self.case, outcome)))
+            )
+        finally:
+            if stops:  # a grader that catches the judge's outage must not turn it into a score
+                raise stops[0]
 
     def _invoke(self, name: str, arguments: Json) -> Any:
         spec = self.task.specs.get(name)
@@ -123,7 +145,7 @@ class Session:
     def _open(self) -> Any:
         setup = self.task.setup
         state = set_up(setup, self.case, self.workspace, self._opened) if setup else None
-        context = ToolContext(state, self.workspace)
+        context = ToolContext(state, self.workspace, self._live)
         for toolset in self.task.toolsets:
             invoke = self._opened.enter_context(toolset.connect(context))
             self._tools.update((spec.name, (toolset, invoke)) for spec in toolset.specs())
@@ -144,15 +166,17 @@ class Session:
     def _run[T](self, job: Callable[[], T]) -> T:
         try:
             future = self._submit(job)
-            is_done = wait([future], self.task.timeout_s).done
+            future.exception(self.task.timeout_s)  # raises only if the time runs out
         except KeyboardInterrupt:
             self._is_interrupted = True
             raise
-        if not is_done:
+        except TimeoutError:
             self._jobs.put(None)  # a thread cannot be killed: leave it, and go on with another
             self._jobs = queue.SimpleQueue()
             self._start_thread()
-            raise TimeoutError(f"no result within the task's timeout_s of {self.task.timeout_s:g}")
+            raise TimeoutError(
+                f"no result within the task's timeout_s of {self.task.timeout_s:g}"
+            ) from None
         return future.result()
 
     def _submit[T](self, job: Callable[[], T]) -> Future[T]:

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Annotated, Any, Protocol, get_args, get_origin, overload
 
-import docstring_parser
 from pydantic import BaseModel, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
@@ -70,6 +69,8 @@ class FunctionTool[**P, R](Toolset):
         return ready
 
     def _derive_schema(self, injectable: set[str]) -> None:
+        import docstring_parser
+
         doc = docstring_parser.parse(self.__doc__ or "")
         notes = {param.arg_name: param.description for param in doc.params}
         self._parameters = {p.name: p for p in signature.open_parameters(self.function)}

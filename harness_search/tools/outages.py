@@ -1,10 +1,12 @@
 """Tells a service that is down from a call that was wrong."""
 
 import errno
+import re
 import socket
 import sys
 from urllib.error import HTTPError, URLError
 
+from harness_search.common.data import Json, as_text
 from harness_search.common.errors import ToolError
 
 _UNREACHABLE = {errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ETIMEDOUT}
@@ -16,6 +18,25 @@ _BY_LIBRARY = {
     "requests.exceptions": ("ConnectionError", "Timeout", "ChunkedEncodingError"),
     "http.client": ("IncompleteRead",),
 }
+_OUTAGE_WORDS = re.compile(
+    r"connection (refused|reset by peer|timed out)|all connection attempts failed"
+    r"|(could not|couldn't|can't|cannot|unable to|failed to) connect to|max retries exceeded"
+    r"|network is unreachable|no route to host|name or service not known|failure in name resolution"
+    r"|\b(Connect(ion)?Error|ConnectTimeout|ReadTimeout|fetch failed)\b"
+    r"|\b(ECONNREFUSED|ECONNRESET|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH)\b"
+    r"|service unavailable|bad gateway|gateway time-?out|too many requests"
+    rf"|\b(HTTP|status)( error| code)?:? ({'|'.join(map(str, sorted(_STATUSES)))})\b"
+    r"|\b401\W+(client error\W+)?unauthorized",
+    re.I,
+)
+_ADDRESS = re.compile(r'://|(url|uri|host|hostname|domain|endpoint)s?": ', re.I)
+
+
+def reads_as_outage(message: str, arguments: Json) -> bool:
+    """For a failure known only by its words. A call that chose the address may be at fault."""
+    given = as_text(arguments)
+    is_own_fault = _ADDRESS.search(given) or _OUTAGE_WORDS.search(given)
+    return not is_own_fault and bool(_OUTAGE_WORDS.search(message))
 
 
 def is_outage(error: BaseException) -> bool:

@@ -16,6 +16,8 @@ from harness_search.tools.outages import is_outage
 def read_result(returned: Any) -> Any:
     """The value or, where it can be read only once, its data. Call it on the tool's thread."""
     value = resolve(returned)
+    if type(value) is str:
+        return value
     if isinstance(value, AsyncIterator):
         value = iter(resolve(_collect(value)))
     elif inspect.isgenerator(value):

@@ -52,17 +52,18 @@ def type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
 
 def name_of(function: Callable[..., Any]) -> str:
     names = (
-        getattr(layer, "__name__", type(layer).__name__) for layer in _telling(function, "__name__")
+        getattr(layer, "__name__", type(layer).__name__)
+        for layer in _own_layers(function, "__name__")
     )
     return next(names)
 
 
 def doc_of(function: Callable[..., Any]) -> str:
-    return next(filter(None, map(inspect.getdoc, _telling(function, "__doc__"))), "")
+    return next(filter(None, map(inspect.getdoc, _own_layers(function, "__doc__"))), "")
 
 
-def _telling(function: Callable[..., Any], attribute: str) -> Iterator[Any]:
-    """The layers but for a `partial` that was given no such attribute of its own."""
+def _own_layers(function: Callable[..., Any], attribute: str) -> Iterator[Any]:
+    """The layers, skipping each `partial` that does not set this attribute itself."""
     for layer in layers(function):
         if not isinstance(layer, partial) or attribute in vars(layer):
             yield layer

@@ -48,6 +48,8 @@ class ToolContext:
     state: Any
     """What the task's `setup` returned."""
     workspace: Path
+    live: bool = False
+    """It serves a real request, and is no measurement."""
 
 
 type Invoke = Callable[[str, Json], Any]
@@ -57,6 +59,8 @@ type Invoke = Callable[[str, Json], Any]
 class Toolset(ABC):
     returns_text = False
     """Whether every result is a str, even one that spells out JSON."""
+    errors_are_text = False
+    """Whether failures come as a message alone, so that a crash looks like a refused call."""
 
     @abstractmethod
     def specs(self) -> Sequence[ToolSpec]:

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from pydantic import BaseModel
 from scripted import say, text_of
 
 import harness_search as hs
@@ -13,6 +14,7 @@ from harness_search.task.score import Call
 
 ARGS = {"id": "A7"}
 ASK, REPLY = {"role": "user", "content": "Where?"}, {"role": "assistant", "content": "In Oslo."}
+THOUGHT = {"text": "No.", "thought": True}
 THANKS = {"role": "user", "content": "Thanks."}
 
 
@@ -64,8 +66,8 @@ LOGS = {
         REPLY,
     ],
     "bedrock": [
-        {"role": "user", "content": [{"text": "Where?"}]},
-        {"role": "assistant", "content": [CALLS[4]]},
+        {"role": "user", "content": [{"text": "Where?"}, {"cachePoint": {"type": "default"}}]},
+        {"role": "assistant", "content": [{"reasoningContent": {"reasoningText": {}}}, CALLS[4]]},
         {
             "role": "user",
             "content": [{"toolResult": {"toolUseId": "1", "content": [{"text": "Oslo"}]}}],
@@ -77,6 +79,17 @@ LOGS = {
         {"role": "model", "parts": [CALLS[3]]},
         {"role": "user", "parts": [{"functionResponse": {"name": "find", "response": "Oslo"}}]},
         {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {"text": "In Oslo."}]},
+        {"role": "model", "parts": [{"text": None, "thought_signature": "eA=="}]},
+    ],
+    "langchain, streamed": [*LANGCHAIN[:3], {"type": "AIMessageChunk", "content": "In Oslo."}],
+    "ai sdk": [
+        ASK,
+        {"role": "assistant", "content": [CALLS[6]]},
+        {
+            "role": "tool",
+            "content": [{"type": "tool-result", "output": {"type": "text", "value": "Oslo"}}],
+        },
+        REPLY,
     ],
     "responses": [
         ASK,
@@ -136,6 +149,7 @@ def test_a_log_under_input_does_not_show_its_answer(value):
         [{"input": [ASK, REPLY], "expected": "It is in the capital of Norway."}],
         [{"input": LOGS["openai"], "expected": "found"}],
         [{"input": [ASK, REPLY, THANKS]}],
+        [{"input": [ASK, REPLY | {"content": [THOUGHT]}], "expected": "no"}],
         [{"input": [ASK, REPLY], "expected": answer} for answer in ("In Oslo.", "In Rome.")],
     ],
 )
@@ -193,3 +207,51 @@ def test_a_frame_with_gaps_in_its_dates_is_evaluated(server, in_tmp):
     task = hs.Task("Answer.", frame, setup=lambda case: None)
     assert hs.evaluate(task, model=server.model("small", lambda _: say("a"))).accuracy == 1
     assert any('{"closed": null}' in text_of(request) for request in server.requests)
+
+
+def test_blocks_that_are_a_librarys_objects_keep_their_calls_and_text():
+    class Block(BaseModel, extra="allow"):
+        pass
+
+    cited = [Block(type="text", text="In "), Block(type="text", text="Oslo.", citations=[{}])]
+    called = {"role": "assistant", "content": [Block(**CALLS[1])]}
+    [case] = load([[ASK, called, LOGS["anthropic"][2], {"role": "assistant", "content": cited}]])
+    assert case.expected == "In Oslo."
+    assert case.data["calls"] == [{"name": "find", "arguments": ARGS, "result": "Oslo"}]
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [(0, "0"), ([{"json": {"a": 1}}], '{"a": 1}'), ([{"type": "input_text", "text": "a"}], "a")],
+)
+def test_a_result_is_the_text_that_the_model_saw(result, text):
+    output = {"type": "function_call_output", "call_id": "1", "output": result}
+    [case] = load([[ASK, CALLS[5], output, REPLY]])
+    assert case.data["calls"][0]["result"] == text
+
+
+def test_results_without_ids_go_to_the_call_of_their_name():
+    calls = {"role": "model", "parts": [{"functionCall": {"name": name}} for name in "ab"]}
+    results = [{"functionResponse": {"name": name, "response": name}} for name in "ba"]
+    [case] = load([[ASK, calls, {"role": "user", "parts": results}, REPLY]])
+    assert [call["result"] for call in case.data["calls"]] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        lambda text: {"messages": [{"role": "system", "content": text}, ASK, REPLY]},
+        lambda text: {"system": [{"type": "text", "text": text}], "messages": [ASK, REPLY]},
+        lambda text: {"systemInstruction": {"parts": [{"text": text}]}, "messages": [ASK, REPLY]},
+    ],
+)
+def test_system_prompts_that_differ_are_not_lost_in_silence(tmp_path, log):
+    def inputs(options=""):
+        return sorted(case.input for case in load(f"logs.json{options}", folder=tmp_path))
+
+    (tmp_path / "logs.json").write_text(json.dumps([log("For Ann."), log("For Bob.")]))
+    with pytest.raises(hs.BadInput, match=r"system prompt differs.*\?system=input"):
+        inputs()
+    assert inputs("?system=input") == ["For Ann.\n\nWhere?", "For Bob.\n\nWhere?"]
+    assert inputs("?system=drop") == ["Where?"] * 2
+    assert [case.input for case in load([log("For Ann.")] * 2)] == ["Where?"] * 2

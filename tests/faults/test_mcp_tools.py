@@ -10,6 +10,7 @@ from mcp.server.fastmcp import FastMCP
 from tool_use import calling, use
 
 import harness_search as hs
+from harness_search.api.task_check import check_task
 from harness_search.cli import main
 
 TASK = """
@@ -53,13 +54,13 @@ def test_check_runs_no_undeclared_tool_and_gives_the_line_to_paste(tmp_path, cap
     status = main(["check", str(tmp_path), "--json"])
     assert not (tmp_path / "deleted").exists() and status != 0
     said = json.loads(capsys.readouterr().out)["problems"][0]
-    mended = tmp_path / "mended"
-    mended.mkdir()
-    (mended / "task.py").write_text(
+    declared = tmp_path / "declared"
+    declared.mkdir()
+    (declared / "task.py").write_text(
         TASK.replace("DECLARED", re.search(r"side_effects=\[.*?]", said)[0])
     )
-    assert main(["check", str(mended)]) == 0
-    assert not (mended / "deleted").exists()
+    assert main(["check", str(declared)]) == 0
+    assert not (declared / "deleted").exists()
 
 
 @pytest.mark.parametrize("verb", [hs.evaluate, hs.optimize])
@@ -139,3 +140,43 @@ def test_a_key_in_a_command_stays_out_of_messages(server, words):
     with pytest.raises(hs.BadInput, match=r"did not start \(cannot use") as refusal:
         use(server, toolset, "find")
     assert "4f9a1c77e2" not in f"{refusal.value} {toolset!r}"
+
+
+def failing(message, **options):
+    def reply(name):
+        raise RuntimeError(message)
+
+    return hs.MCP(server=serving({"find": None}, reply), safe=["find"], **options)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Error executing tool find: [Errno 111] Connection refused",
+        "connect ECONNREFUSED 127.0.0.1:5432",
+        "Server error '503 Service Unavailable'",
+        "Request failed with status code 429",
+    ],
+)
+def test_an_outage_behind_a_server_is_not_scored(server, message):
+    with pytest.raises(hs.Outage, match="the tool find could not reach"):
+        use(server, failing(message), "find")
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments", "options"),
+    [
+        ("There is no order 503.", {}, {}),
+        ("Connection refused", {"url": "shop.test"}, {}),
+        ("No ticket matches 'bad gateway'.", {"text": "bad gateway"}, {}),
+        ("Connection refused", {}, {"detect_outages": False}),
+    ],
+)
+def test_an_error_that_the_call_may_have_earned_is_shown(server, message, arguments, options):
+    assert use(server, failing(message, **options), "find", arguments).calls[0].error == message
+
+
+def test_check_names_a_servers_tool_that_always_fails():
+    cases = [{"input": f"Row {n}", "expected": str(n)} for n in range(5)]
+    warnings = check_task(hs.Task("", cases, [failing("Internal error")])).warnings
+    assert any("find failed on every trial call (Internal error)" in text for text in warnings)

@@ -201,3 +201,21 @@ def test_a_damaged_file_gives_cases_or_one_line(load, name):
             assert name in str(error) and "\n" not in str(error)
             assert name.endswith(("xlsx", "parquet")) or "cannot read" not in str(error)
     assert refused
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Tickets"])
+    book.active.append(["input", "expected", "group", "split"])
+    for row in (["a", "yes", "Ann", "test"], ["b"], ["c", "no"], ["d", "no", None, "train"]):
+        book.active.append(row)
+    for cells in ("A1:D1", "B3:B4", "C3:C5", "D3:D5", "A6:A7", "B6:B7"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "cases.xlsx")
+    cases = load_cases(hs.Task("", tmp_path / "cases.xlsx"))
+    assert sorted((case.input, case.expected, case.group, case.split) for case in cases) == [
+        ("a", "yes", "Ann", "test"),
+        ("b", "yes", "Ann", "test"),
+        ("c", "no", "Ann", "test"),
+        ("d", "no", None, "train"),
+    ]

@@ -53,6 +53,8 @@ for line in sys.stdin:
     elif request["method"] == "tools/list":
         names = ["info", "crash", "hang", "spawn"]
         rest = {"inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}
+        if "unannotated" in sys.argv:
+            del rest["annotations"]
         result = {"tools": [{"name": name, **rest} for name in names]}
     elif request["method"] == "tools/call":
         result = {"content": [{"type": "text", "text": json.dumps(call(**params))}]}
@@ -355,6 +357,16 @@ def test_rollouts_share_one_process(stdio):
 
     with ThreadPoolExecutor(32) as pool:
         assert sorted(pool.map(run, range(64))) == list(range(1, 65))
+
+
+@pytest.mark.parametrize(
+    ("options", "live", "counts"),
+    [({}, False, [1, 1]), ({"per_rollout": False}, False, [1, 2]), ({}, True, [1, 2])],
+)
+def test_measured_rollouts_do_not_see_each_others_safe_writes(stdio, options, live, counts):
+    toolset = stdio(["python", "server.py", "unannotated"], only=["info"], safe=["info"], **options)
+    with session(toolset, live=live) as one, session(toolset, live=live) as other:
+        assert [info(one)["count"], info(other)["count"]] == counts
 
 
 def test_a_process_per_rollout_ends_with_it_and_so_do_its_children(stdio):

@@ -14,7 +14,7 @@ from harness_search.common.limits import check_value
 from harness_search.task.case import Case, Split
 from harness_search.task.exact import exact
 from harness_search.task.inputs.cells import as_builtin, is_blank
-from harness_search.task.inputs.messages import first_turn, messages_in
+from harness_search.task.inputs.messages import first_turn, messages_in, system_prompt
 from harness_search.task.inputs.record import FIELDS, Columns, Record, fold, no_column, split_named
 from harness_search.task.inputs.sources import Source, read_source
 from harness_search.task.inputs.transcripts import (
@@ -33,7 +33,8 @@ LOGGED_ANSWER = "logged_answer"
 def load_cases(task: Task) -> list[Case]:
     """The cases, in an order that depends on their ids alone: any prefix is a fair sample."""
     source = read_source(task, "cases")
-    drafts = [as_case(record, source.columns) for record in source.records]
+    read = [_read(record, source.columns) for record in source.records]
+    drafts = _with_system_prompts(source, read)
     if any(LOGGED_ANSWER in case.data for case in drafts):
         _check_logs(source, drafts)
     cases: dict[str, Case] = {}
@@ -54,6 +55,28 @@ def load_cases(task: Task) -> list[Case]:
     return assign_splits(ordered, stateful=task.setup is not None)
 
 
+def _with_system_prompts(source: Source, read: list[tuple[Case, str | None]]) -> list[Case]:
+    """One prompt for all logs is the task's instructions. Prompts that differ are part of cases."""
+    if source.system == "input":
+        return [
+            replace(case, input=f"{prompt}\n\n{case.input}") if prompt else case
+            for case, prompt in read
+        ]
+    places: dict[str, str] = {}
+    for record, (_, prompt) in zip(source.records, read, strict=True):
+        if prompt is not None:
+            places.setdefault(" ".join(prompt.split()), record.where)
+    if len(places) > 1 and source.system != "drop":
+        first, second, *_ = places.values()
+        raise BadInput(
+            f"{second}: its system prompt differs from that of "
+            f"{first.removeprefix(f'{source.name}, ')}, and the model would see neither; add "
+            "?system=input to the path to put each before its request, or ?system=drop if the "
+            "difference does not matter (in a list, edit the messages)"
+        )
+    return [case for case, _ in read]
+
+
 def _check_logs(source: Source, cases: list[Case]) -> None:
     for record, case in zip(source.records, cases, strict=True):
         if has_reply(case.input):  # beside logs, it is likely to be one
@@ -68,6 +91,11 @@ def _check_logs(source: Source, cases: list[Case]) -> None:
 
 def as_case(record: Record, columns: Mapping[str, str]) -> Case:
     """The record as a case, whose id is empty if the record has none."""
+    return _read(record, columns)[0]
+
+
+def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]:
+    """The case and, if it is a log, its system prompt."""
     where = record.where
     fields, data = _fields(record, columns)
     check_value([*fields.values(), *data.values()], where)
@@ -86,7 +114,7 @@ def as_case(record: Record, columns: Mapping[str, str]) -> Case:
     expected = fields.get("expected")
     if is_blank(expected) and (isinstance(data, Columns) or not isinstance(expected, str)):
         expected = None
-    return Case(
+    case = Case(
         id=_label(fields.get("id"), "id", where),
         input=_text(fields["input"], "input", where),
         expected=_text(expected, "expected", where) if isinstance(expected, str) else expected,
@@ -94,6 +122,7 @@ def as_case(record: Record, columns: Mapping[str, str]) -> Case:
         split=_split(fields.get("split"), where) or record.split,
         group=_label(fields.get("group"), "group", where) or None,
     )
+    return case, system_prompt(messages, data) if messages else None
 
 
 def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tuple[Json, Json]:
@@ -139,7 +168,7 @@ def _fields(record: Record, columns: Mapping[str, str]) -> tuple[Json, Json]:
 
 
 def _with_ids(cases: list[Case]) -> Iterator[Case]:
-    """An id comes from the input, so that mending an answer or adding a column keeps it."""
+    """An id comes from the input, so that correcting an answer or adding a column keeps it."""
     inputs = Counter(case.input for case in cases if not case.id)
     copies: Counter[str] = Counter()
     for case in cases:

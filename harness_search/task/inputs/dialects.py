@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harness_search.common.data import Json
+from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.task.inputs.calls import call_id, first_of
 
@@ -20,6 +20,11 @@ _CALL_TYPES = ("tool_use", "tool_call", "tool-call", "function_call")
 _CALL_KEYS = ("functionCall", "function_call", "toolUse")
 _RESULT_TYPES = ("tool_result", "tool-result", "function_call_output")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
+_UNSPOKEN_TYPES = ("thinking", "redacted_thinking", "reasoning")
+_UNSPOKEN_KEYS = {"reasoningContent", "cachePoint", "thoughtSignature", "thought_signature"}
+_TEXT_TYPES = ("text", "input_text")
+_OUTPUT_TYPES = ("text", "json", "error-text", "error-json", "content")
+"""Of the AI SDK's `{"type": ..., "value": ...}` around a result."""
 
 
 def role_of(message: object) -> str | None:
@@ -30,7 +35,7 @@ def role_of(message: object) -> str | None:
     if fields.get("type") in _RESULT_TYPES:
         return "tool"
     name = first_of(fields, ("role", "from", "speaker", "sender", "type"))
-    return _ROLES.get(str(name).lower())
+    return _ROLES.get(str(name).lower().removesuffix("messagechunk"))
 
 
 def has_content(message: object) -> bool:
@@ -50,13 +55,13 @@ def as_openai(message: object) -> Iterator[Json]:
     content = first_of(fields, _CONTENT)
     if fields.get("type") in (*_CALL_TYPES, *_RESULT_TYPES, "reasoning"):  # the Responses API
         content = [fields]
-    parts = content if isinstance(content, list | tuple) else []
+    parts = list(map(_dumped, content)) if isinstance(content, list | tuple) else []
     results = [part for part in parts if _is_kind(part, _RESULT_TYPES, _RESULT_KEYS)]
     yield from map(_result, results)
     calls = [
         part for part in parts if role == "assistant" and _is_kind(part, _CALL_TYPES, _CALL_KEYS)
     ]
-    if results or calls:
+    if parts:
         content = [part for part in parts if part not in results and part not in calls]
     if results:
         if role == "assistant":
@@ -67,7 +72,22 @@ def as_openai(message: object) -> Iterator[Json]:
         "content": content or fields.get("refusal") or content,
         "tool_calls": _listed_calls(fields) or calls,
         "tool_call_id": first_of(fields, ("tool_call_id", "toolCallId")),
+        "name": fields.get("name"),
     }
+
+
+def _dumped(part: object) -> Any:
+    """A content block may be an object of the provider's library."""
+    return part.model_dump() if isinstance(part, BaseModel) else part
+
+
+def is_unspoken(part: object) -> bool:
+    """Reasoning, or a marker that holds nothing."""
+    if not isinstance(part, Mapping):
+        return False
+    keys = {key for key, value in part.items() if value is not None}
+    is_thought = part.get("type") in _UNSPOKEN_TYPES or part.get("thought") is True
+    return is_thought or keys <= _UNSPOKEN_KEYS
 
 
 def _fields(message: object) -> Mapping[str, Any]:
@@ -90,7 +110,7 @@ def _listed_calls(fields: Mapping[str, Any]) -> Any:
     for source in (fields, fields.get("additional_kwargs")):
         if isinstance(source, Mapping):
             if calls := source.get("tool_calls") or source.get("toolCalls"):
-                return calls
+                return list(map(_dumped, calls)) if isinstance(calls, list) else calls
             if legacy := source.get("function_call"):
                 return [legacy]
     return []
@@ -106,10 +126,20 @@ def _result(part: Mapping[str, Any]) -> Json:
     inner = first_of(part, _RESULT_KEYS)
     result = inner if isinstance(inner, Mapping) else part
     content = first_of(result, ("content", "output", "result", "response"))
-    if isinstance(content, list):  # Bedrock's text parts name no type
-        content = [{"type": "text", **p} if _is_text(p) else p for p in content]
-    return {"role": "tool", "content": content, "tool_call_id": call_id(result)}
+    is_wrapped = isinstance(content, Mapping) and content.get("type") in _OUTPUT_TYPES
+    if is_wrapped and part.get("type") == "tool-result":
+        content = content.get("value", content)
+    if isinstance(content, list):
+        content = list(map(_result_part, content))
+    name = first_of(result, ("name", "toolName"))
+    return {"role": "tool", "content": content, "tool_call_id": call_id(result), "name": name}
 
 
-def _is_text(part: object) -> bool:
-    return isinstance(part, Mapping) and part.keys() == {"text"}
+def _result_part(part: Any) -> Any:
+    """Text in OpenAI's form. Bedrock's parts name no type, and may hold JSON."""
+    if isinstance(part := _dumped(part), Mapping):
+        if part.keys() in ({"text"}, {"json"}):
+            return {"type": "text", "text": as_text(*part.values())}
+        if part.get("type") in _TEXT_TYPES:
+            return {**part, "type": "text"}
+    return part

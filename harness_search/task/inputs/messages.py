@@ -8,11 +8,18 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Example, ExampleCall
 from harness_search.task.inputs.calls import call_id, parse_call
-from harness_search.task.inputs.cells import as_builtin
-from harness_search.task.inputs.dialects import as_openai, has_content, role_of
+from harness_search.task.inputs.cells import as_builtin, is_blank
+from harness_search.task.inputs.dialects import as_openai, has_content, is_unspoken, role_of
 from harness_search.task.inputs.record import fold
 
-_UNSPOKEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
+_SYSTEM_COLUMNS = (
+    "system",
+    "system_prompt",
+    "instructions",
+    "system_instruction",
+    "systemInstruction",
+)
+"""Where requests keep a system prompt that is not among their messages."""
 
 
 def is_conversation(value: object, input_column: str = "input") -> bool:
@@ -48,11 +55,36 @@ def first_turn(messages: list[Any], where: str) -> Example:
             for part in parts:
                 turn.add(part)
         except ValueError as error:
-            raise BadInput(f"{where}, message {number}: {error}; mend or drop this log") from error
+            raise BadInput(f"{where}, message {number}: {error}; fix or drop this log") from error
     if not turn.request:
-        raise BadInput(f"{where}: no user message has any text; mend or drop this log")
+        raise BadInput(f"{where}: no user message has any text; fix or drop this log")
     calls = tuple(ExampleCall(**call) for call in turn.calls)
     return Example(input="\n\n".join(turn.request), calls=calls, answer=turn.answer)
+
+
+def system_prompt(messages: list[Any], columns: Mapping[str, Any]) -> str:
+    """What the logged model was told before its first reply. Call it on a log that has loaded."""
+    told = [columns.get(name) for name in _SYSTEM_COLUMNS]
+    has_request = False
+    for message in messages:
+        role = role_of(message)
+        if role == "assistant" and has_request:
+            break
+        has_request |= role == "user"
+        if role == "system":
+            told.append(next(as_openai(message))["content"])
+    return "\n\n".join(filter(None, map(_prompt_text, told)))
+
+
+def _prompt_text(value: Any) -> str:
+    if is_blank(value):
+        return ""
+    parts = as_builtin(value)
+    parts = parts.get("parts", parts) if isinstance(parts, Mapping) else parts
+    try:
+        return _text(next(as_openai({"role": "system", "content": parts}))["content"])
+    except ValueError:
+        return as_text(value)
 
 
 class _Turn:
@@ -71,8 +103,9 @@ class _Turn:
             if self.request:  # else a greeting
                 self._reply(message)
         elif role == "tool":
-            result = _text(content) if _is_parts(content) else as_text(content or "")
-            self._result(message["tool_call_id"], result)
+            content = "" if content is None else content
+            result = _text(content) if _is_parts(content) else as_text(content)
+            self._result(message["tool_call_id"], message["name"], result)
 
     def _reply(self, message: Json) -> None:
         calls = message["tool_calls"]
@@ -93,7 +126,9 @@ class _Turn:
         # The Responses API gives each of several calls a message, and then their results.
         self._waiting += [waiting for waiting in earlier if waiting[0] is not None]
 
-    def _result(self, answered: object, result: str) -> None:
+    def _result(self, answered: object, name: object, result: str) -> None:
+        # Gemini's results may have no ids, and then only the tool's name says whose they are.
+        self._waiting.sort(key=lambda waiting: name not in (None, waiting[1]["name"]))
         for index, (waiting_id, call) in enumerate(self._waiting):
             if answered is None or waiting_id in (None, answered):
                 call["result"] = result
@@ -113,7 +148,9 @@ def _is_parts(content: object) -> bool:
 
 def _text(content: object) -> str:
     parts = content if isinstance(content, list | tuple) else [content]
-    return "\n".join(filter(None, map(_part_text, parts))).strip()
+    # Anthropic cuts a reply into blocks at each citation, even within a sentence.
+    is_cited = any(isinstance(part, Mapping) and part.get("citations") for part in parts)
+    return ("" if is_cited else "\n").join(filter(None, map(_part_text, parts))).strip()
 
 
 def _part_text(part: object) -> str:
@@ -121,9 +158,10 @@ def _part_text(part: object) -> str:
         return part or ""
     if not isinstance(part, Mapping):
         return as_text(part)
-    if part.get("type") in _UNSPOKEN_PARTS or part.get("thought") is True:
+    if is_unspoken(part):
         return ""
     text = part.get("refusal") or part.get("text")
     if not isinstance(text, str):  # without its image, a request would be another request
-        raise ValueError(f"a content part of type {one_line(part.get('type'), 40)!r} is not text")
+        kind = part.get("type") or next((k for k, v in part.items() if v is not None), None)
+        raise ValueError(f"a content part of type {one_line(kind, 40)!r} is not text")
     return text

@@ -21,6 +21,8 @@ class Source:
     records: list[Record]
     columns: Mapping[str, str]
     """The fields that the user pointed at another column, as in `?input=question`."""
+    system: str | None = None
+    """What becomes of the system prompts of logs: "input" or "drop"."""
 
 
 def read_source(task: Task, attribute: str) -> Source:
@@ -48,7 +50,8 @@ def read_source(task: Task, attribute: str) -> Source:
         raise BadInput(f"{name}: there are no cases; add rows with an `input`")
     if is_conversation(values, options.get("input", "input")):
         records = [Record(name, values)]
-    return Source(name, records, {key: options[key] for key in FIELDS if key in options})
+    columns = {key: options[key] for key in FIELDS if key in options}
+    return Source(name, records, columns, options.get("system"))
 
 
 def _address(source: str, folder: Path) -> tuple[str, dict[str, str]]:
@@ -58,9 +61,11 @@ def _address(source: str, folder: Path) -> tuple[str, dict[str, str]]:
     if not address.startswith("hf://"):
         address = str(folder / Path(address).expanduser())
     options = dict(parse_qsl(query, keep_blank_values=True))
-    known = (*FIELDS, "config" if _is_data_set(address) else "sheet")
+    known = (*FIELDS, "system", "config" if _is_data_set(address) else "sheet")
     if unknown := options.keys() - known:
         raise BadInput(f"{source}: there is no option {min(unknown)!r}; use {listed(known)}")
+    if options.get("system", "drop") not in ("input", "drop"):
+        raise BadInput(f"{source}: write system=input or system=drop")
     return address, options
 
 

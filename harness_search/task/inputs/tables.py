@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from harness_search.common.errors import BadInput, one_line
@@ -17,6 +17,8 @@ HEADER_ROWS = 30
 class Row:
     where: str
     cells: list[str]
+    merged: Mapping[int, str] = field(default_factory=dict)
+    """By column, the text of each merged cell that reaches down into this row."""
 
 
 class Table:
@@ -43,11 +45,15 @@ class Table:
         names = self._names()
         last = None
         for row in self._body:
-            cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row.cells]
+            cells = list(map(_clean, row.cells))
             if fold(cells[0]) == names[0] and list(map(fold, cells[: len(names)])) == names:
                 continue  # the header again, where two exports were joined
             _check_width(row, len(names))
             cells += [""] * (len(names) - len(cells))
+            for column, text in row.merged.items():
+                # A row with no input of its own is no new case, and a header's text is no value.
+                if column < len(names) and names[column] not in (self._input, fold(text)):
+                    cells[column] = _clean(text)
             last = row
             pairs = zip(names, cells, strict=False)
             yield Record(row.where, Columns(pair for pair in pairs if pair[0]))
@@ -64,6 +70,10 @@ class Table:
         if count > 1:
             raise BadInput(f"{self.header.where}: {count} columns are called {name!r}; rename one")
         return names
+
+
+def _clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def _check_width(row: Row, width: int) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import datetime, time
@@ -11,6 +12,7 @@ from typing import Any
 from zipfile import ZipFile
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from harness_search.common.errors import BadInput
@@ -21,6 +23,7 @@ from harness_search.task.inputs.tables import Row, Table
 _DIGITS = 15
 """All that Excel keeps of a number."""
 _LAST_ROW = 2**20
+_MERGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
 def read_workbook(path: Path, input_column: str, sheet: str | None) -> Iterator[Record]:
@@ -54,12 +57,27 @@ def _records(path: Path, tables: dict[str, Table]) -> Iterator[Record]:
 
 def _rows(path: Path, page: Any) -> Iterator[Row]:
     page.reset_dimensions()  # some programs write a wrong size, which would cut rows off
+    merges = _merges(page)
+    above: dict[int, tuple[str, int]] = {}  # by column, a merged cell's text and last row
     for number, cells in enumerate(page.iter_rows(), 1):
         where = f"{path}, sheet {page.title!r}, row {number}"
         if number > _LAST_ROW:
             raise BadInput(f"{where}: past a sheet's last row; save the file again")
         # A sheet leaves out a row's empty last cells, so a lone cell is no sign of a fault.
-        yield Row(where, [*(_text(cell, where) for cell in cells), ""])
+        texts = [*(_text(cell, where) for cell in cells), ""]
+        above = {column: cell for column, cell in above.items() if number <= cell[1]}
+        yield Row(where, texts, {column: text for column, (text, _) in above.items()})
+        above |= {c: (texts[c], last) for c, last in merges.get(number, ()) if c < len(texts)}
+
+
+def _merges(page: Any) -> dict[int, list[tuple[int, int]]]:
+    """By its first row, each merged cell's column (from 0) and last row."""
+    merges = defaultdict(list)
+    with page._get_source() as source:  # openpyxl's streaming reader does not offer them
+        for cells in _MERGE.findall(source.read()):
+            column, first, _, last = (n or 0 for n in range_boundaries(cells.decode()))
+            merges[first].append((column - 1, last))
+    return merges
 
 
 def _text(cell: Any, where: str) -> str:
@@ -67,7 +85,7 @@ def _text(cell: Any, where: str) -> str:
     if value is None:
         return ""
     if cell.data_type == "e":
-        raise BadInput(f"{where}: {cell.coordinate} holds the error {value}; mend or clear it")
+        raise BadInput(f"{where}: {cell.coordinate} holds the error {value}; fix or clear it")
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -49,7 +49,7 @@ class Connection:
         self.process_id = os.getpid()
         self._transport = transport
         self._ready, self._ending = asyncio.Event(), asyncio.Event()
-        self._last_words: list[str] = []
+        self._stderr_tail: list[str] = []
         self._error: BaseException | None = None
         self._holder = asyncio.create_task(self._hold())
 
@@ -125,7 +125,7 @@ class Connection:
         reason = self._transport.explain(cause) if cause else "it closed the connection"
         status = cause.response.status_code if isinstance(cause, httpx.HTTPStatusError) else None
         return Lost(
-            "".join(self._last_words) or ("HTTP 404" if expired else reason),
+            "".join(self._stderr_tail) or ("HTTP 404" if expired else reason),
             unavailable=status is not None and status not in _CALLS_OWN_FAULT,
             delivered=not expired,
         )
@@ -143,7 +143,7 @@ class Connection:
     async def _hold(self) -> None:
         _open.add(self)
         try:
-            async with self._transport.open(self._last_words) as streams:
+            async with self._transport.open(self._stderr_tail) as streams:
                 await self._converse(streams)
         except Exception as error:
             cause: BaseException = error

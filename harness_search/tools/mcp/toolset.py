@@ -20,6 +20,7 @@ from harness_search.tools.mcp.connection import Connection, Lost
 from harness_search.tools.mcp.listing import model_names, result_text
 from harness_search.tools.mcp.server import CALLER, BuiltServer, Caller, build_server
 from harness_search.tools.mcp.transports import Command, Http, Memory, Transport
+from harness_search.tools.outages import reads_as_outage
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 
 
@@ -35,7 +36,9 @@ class MCP(Toolset):
         side_effects: Tools whose calls a measurement records and does not make.
         safe: Tools that a measurement may call with any arguments. A tool in neither list is
             taken as the server annotates it; with no annotation, a measurement is refused.
-        per_rollout: Give each rollout its own connection, and so its own stdio process.
+        per_rollout: Give each rollout its own connection, and so its own stdio process. By
+            default, a measurement does so for a command with a `safe` tool that may write.
+        detect_outages: Stop when a call's error says that a service behind the server is down.
         timeout_s: A command or url that takes longer over one call counts as hung.
     """
 
@@ -54,7 +57,8 @@ class MCP(Toolset):
         only: Sequence[str] | None = None,
         side_effects: Sequence[str] = (),
         safe: Sequence[str] = (),
-        per_rollout: bool = False,
+        per_rollout: bool | None = None,
+        detect_outages: bool = True,
         timeout_s: float = 120.0,
     ) -> None:
         if sum(way is not None for way in (command, url, server)) != 1:
@@ -76,9 +80,13 @@ class MCP(Toolset):
             self._transport = Memory(server) if url is None else Http(url, headers or {})
         self._only = None if only is None else sorted(only)
         self._side_effects, self._safe = sorted(side_effects), sorted(safe)
-        self._per_rollout = per_rollout or server is not None
+        self._per_rollout = True if server is not None else per_rollout
+        self._may_write = False
+        """A tool that measurements run is not annotated as read-only."""
         self._timeout_s = timeout_s if server is None else None
         self._built = server if isinstance(server, BuiltServer) else None
+        self.errors_are_text = self._built is None
+        self._detect_outages = detect_outages and self.errors_are_text
         self._specs: dict[str, ToolSpec] | None = None
         self._server_names: dict[str, str] = {}
         self._processes: dict[int, _Shared] = {}
@@ -95,7 +103,8 @@ class MCP(Toolset):
     def __repr__(self) -> str:
         return (
             f"MCP({self._transport!r}, only={self._only}, side_effects={self._side_effects}, "
-            f"safe={self._safe}, per_rollout={self._per_rollout}, timeout_s={self._timeout_s})"
+            f"safe={self._safe}, per_rollout={bool(self._per_rollout)}, "
+            f"timeout_s={self._timeout_s})"
         )
 
     @staticmethod
@@ -133,12 +142,13 @@ class MCP(Toolset):
     @contextmanager
     def connect(self, context: ToolContext) -> Iterator[Invoke]:
         self.specs()
-        if not self._per_rollout:
+        if not self._is_per_rollout(live=context.live):
             yield lambda name, arguments: self._call(self._shared.link, name, arguments)
             return
         caller = Caller(context)
         link = _Link(self._transport, caller)
-        resolve(link.connection())
+        if not isinstance(self._transport, Command):  # a process starts at its first call
+            resolve(link.connection())
         try:
             yield lambda name, arguments: caller.wait_for(self._call(link, name, arguments))
         finally:
@@ -147,6 +157,11 @@ class MCP(Toolset):
     def close(self) -> None:
         """End the shared connection now, not when the program exits. A later call reopens it."""
         resolve(self._shared.link.aclose())
+
+    def _is_per_rollout(self, *, live: bool) -> bool:
+        if self._per_rollout is not None:
+            return self._per_rollout
+        return self._may_write and isinstance(self._transport, Command) and not live
 
     async def _list(self) -> None:
         async with self._shared.listing:
@@ -161,7 +176,11 @@ class MCP(Toolset):
                 raise kind(
                     f"the MCP server {transport.name} did not start ({reason}); {transport.remedy}"
                 ) from None
-            if self._per_rollout:
+            self._may_write = any(
+                tool.name in self._safe and not (tool.annotations and tool.annotations.readOnlyHint)
+                for tool in tools
+            )
+            if self._is_per_rollout(live=False):
                 await self._shared.link.aclose()
             self._specs = self._offered(tools)
 
@@ -204,6 +223,13 @@ class MCP(Toolset):
             # The protocol does not tell refused arguments from other failures.
             if not self._built and violation(spec.parameters, arguments, formats=True):
                 raise InvalidArguments(str(error)) from error
+            is_reported = not isinstance(error, _Crashed)
+            if is_reported and self._detect_outages and reads_as_outage(str(error), arguments):
+                cause = self._transport.redact(str(error))
+                raise Outage(
+                    f"the tool {name} could not reach a service: {cause}; "
+                    "bring it back, or give hs.MCP detect_outages=False if the call is at fault"
+                ) from None
             raise
 
     async def _send(self, link: "_Link", spec: ToolSpec, arguments: Json) -> Any:
@@ -226,7 +252,11 @@ class MCP(Toolset):
         if fault.unavailable or not fault.delivered:
             raise _down(self._transport, fault)
         await link.connection()  # if it does not come back, the model is not to blame
-        raise ToolError(f"The server failed during this call, which may have had effect: {fault}")
+        raise _Crashed(f"The server failed during this call, which may have had effect: {fault}")
+
+
+class _Crashed(ToolError):
+    """The server ended or hung during the call, and has come back."""
 
 
 class _Link:

@@ -27,11 +27,18 @@ class Transport(ABC):
     remedy: str
 
     @abstractmethod
-    def open(self, last_words: list[str]) -> AbstractAsyncContextManager[MessageStream]:
-        """Reach the server. On closing, add what it last said about itself to `last_words`."""
+    def open(self, stderr_tail: list[str]) -> AbstractAsyncContextManager[MessageStream]:
+        """Reach the server. On closing, add its last line of standard error to `stderr_tail`."""
 
     def explain(self, error: BaseException) -> str:
         return describe(error)
+
+    def redact(self, text: str) -> str:
+        """The server's words on one line, without the secrets that it was given."""
+        return one_line(_hidden(text, [*self._secrets(), *secrets_in_environment()]))
+
+    def _secrets(self) -> list[str]:
+        return []
 
 
 class Command(Transport):
@@ -54,7 +61,7 @@ class Command(Transport):
         return f"command={self._shown}, env={sorted(self._env)}"
 
     @asynccontextmanager
-    async def open(self, last_words: list[str]) -> AsyncIterator[MessageStream]:
+    async def open(self, stderr_tail: list[str]) -> AsyncIterator[MessageStream]:
         program, *arguments = self._command
         if program in ("python", "python3"):
             program = sys.executable
@@ -77,9 +84,11 @@ class Command(Transport):
                     os.killpg(int(group), signal.SIGKILL)
                 start = max(len(group), os.fstat(log.fileno()).st_size - 4096)
                 tail = os.pread(log.fileno(), 4096, start).decode(errors="replace")
-                secrets = [*self._env.values(), *_keys_in(self._command)]
-                lines = _hidden(tail, secrets).strip().splitlines()
-                last_words.extend(map(one_line, lines[-1:]))
+                lines = _hidden(tail, self._secrets()).strip().splitlines()
+                stderr_tail.extend(map(one_line, lines[-1:]))
+
+    def _secrets(self) -> list[str]:
+        return [*self._env.values(), *_keys_in(self._command)]
 
 
 class Http(Transport):
@@ -102,7 +111,7 @@ class Http(Transport):
         return f"url={self.name!r}"
 
     @asynccontextmanager
-    async def open(self, last_words: list[str]) -> AsyncIterator[MessageStream]:
+    async def open(self, stderr_tail: list[str]) -> AsyncIterator[MessageStream]:
         # A call may be silent for long, so only saying goodbye has a time limit here.
         async def limit_goodbye(request: httpx.Request) -> None:
             if request.method == "DELETE":
@@ -122,8 +131,10 @@ class Http(Transport):
     def explain(self, error: BaseException) -> str:
         if isinstance(error, httpx.HTTPStatusError):  # its own text has the whole address
             return f"HTTP {error.response.status_code}"
-        words = (word for value in self._headers.values() for word in value.split())
-        return _hidden(describe(error), words)
+        return self.redact(describe(error))
+
+    def _secrets(self) -> list[str]:
+        return [word for value in self._headers.values() for word in value.split()]
 
 
 class Memory(Transport):
@@ -140,7 +151,7 @@ class Memory(Transport):
         return f"server={self.name!r}"
 
     @asynccontextmanager
-    async def open(self, last_words: list[str]) -> AsyncIterator[MessageStream]:
+    async def open(self, stderr_tail: list[str]) -> AsyncIterator[MessageStream]:
         options = self._server.create_initialization_options()
         async with (
             create_client_server_memory_streams() as (ours, theirs),
