@@ -28,6 +28,6 @@ def executor_named(name: str) -> Callable[[Task, int], AbstractContextManager[Ex
         )
     # Under `uv run`, Ray would upload the working folder and start workers in a new environment.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    from harness_search.runs.ray.cluster import Cluster
+    from harness_search.runs.ray.cluster import RayExecutor
 
-    return lambda task, workers: closing(Cluster(task, workers))
+    return lambda task, workers: closing(RayExecutor(task, workers))

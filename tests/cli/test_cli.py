@@ -8,6 +8,7 @@ import shop
 from scripted import error, in_turn, say
 
 import harness_search as hs
+from harness_search.api.task_check import check_task
 from harness_search.cli import main
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -107,9 +108,24 @@ def test_bad_input_gets_one_line_and_no_traceback(cli, small, server, in_tmp, ta
     hs.Harness(tools={"allow": ["teleport"]}).save("teleport")
     status, out, err = cli("search", task, *small, *flags, "--json")
     assert status == 1 and json.loads(out)["spent_usd"] == 0
-    *notes, message = err.strip().splitlines()
+    *before, message = err.strip().splitlines()
     assert message.startswith("error: ") and named in message
-    assert all("tools" in note for note in notes)
+    has_begun = flags[-1:] in (["openai/absent"], ["openai/locked"])
+    notes = [text for text in before if not text.startswith("  0 rollouts | spent $0.00")]
+    assert notes == (list(check_task(hs.load_task(task), limit=1).notes) if has_begun else [])
+
+
+def test_search_says_which_tools_really_run_before_it_calls_a_model(cli, small, server, in_tmp):
+    tools = "[shop.find_order, wipe, hs.tool(pay, side_effects=True)]"
+    (in_tmp / "mine.py").write_text(
+        "import dataclasses, shop, harness_search as hs\n"
+        "def wipe(): 'Wipe.'\ndef pay(): 'Pay.'\n"
+        f"task = dataclasses.replace(shop.task, tools={tools})\n"
+    )
+    server.model("small", in_turn(error(401)))
+    _, _, err = cli("search", "mine.py", *small)
+    assert "really run whenever a model calls them: wipe." in err
+    assert "declared harmless: find_order." in err and "do not run: pay." in err
 
 
 def test_a_server_that_is_down_leaves_a_run_that_resumes(cli, small):

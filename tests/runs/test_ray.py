@@ -1,3 +1,4 @@
+import os
 import pickle
 import runpy
 import secrets
@@ -14,6 +15,7 @@ from scripted import Raw, Server
 import harness_search as hs
 from harness_search.runs import executors
 from harness_search.runs.ray.task_bundle import TaskBundle
+from harness_search.search.driver import COST_PROBES
 from harness_search.task.inputs.cases import load_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -75,13 +77,13 @@ def callers(server):
 
 
 def small(server, script=shop.small_model, *, nodes=2):
-    """Its replies after the first wait until all nodes have called, so none misses the run."""
+    """Its replies after the first few wait until all nodes have called, so none misses the run."""
     all_called = threading.Event()
 
     def reply(request):
         if len(callers(server)) == nodes:
             all_called.set()
-        if len(server.requests) > 1:
+        if len(server.requests) > COST_PROBES:  # a search's first batch may all go to one node
             all_called.wait(120)
         return script(request)
 
@@ -139,6 +141,16 @@ def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(clus
     assert run.spent_usd - server.billed_usd > len(lost) * MAX_TOKENS * 2 / 1e6
 
 
+@pytest.mark.ray
+def test_a_worker_runs_the_agent_that_was_asked_for(cluster, server):
+    def grade(case, outcome):
+        return os.environ[KEY] != "driver" and "openhands.sdk" in sys.modules
+
+    task = replace(hs.load_task(shop.__file__, agent="openhands"), grade=grade)
+    model = server.model("small", shop.small_model)
+    assert hs.evaluate(task, model=model, executor="ray", limit=2, workers=1).accuracy == 1
+
+
 def test_without_ray_the_error_says_how_to_install_it(server, monkeypatch, in_tmp):
     monkeypatch.setattr(executors, "find_spec", lambda name: None)
     model = server.model("small", shop.small_model)
@@ -152,8 +164,8 @@ def test_without_ray_the_error_says_how_to_install_it(server, monkeypatch, in_tm
 CALL_THERE = """
 import pickle, sys
 from harness_search.task.session import Session
-parcel, case = pickle.load(sys.stdin.buffer)
-with Session(parcel.open(), case) as session:
+bundle, case = pickle.load(sys.stdin.buffer)
+with Session(bundle.open(), case) as session:
     call = session.call("note", {})
     print(call.error or call.text)
 """
@@ -191,9 +203,9 @@ def test_a_task_arrives_with_its_options_its_shared_state_and_a_server_in_use(by
 
 
 def test_a_stale_file_and_what_cannot_be_sent_are_named(by_path, in_tmp):
-    parcel, lock = TaskBundle.of(by_path), threading.Lock()
+    bundle, lock = TaskBundle.of(by_path), threading.Lock()
     (in_tmp / "notes.py").write_text(BY_PATH + "# changed")
     with pytest.raises(hs.BadInput, match=r"notes\.py is missing or differs"):
-        parcel.open()
+        bundle.open()
     with pytest.raises(hs.BadInput, match=r"cannot send notes .*lock"):
         TaskBundle.of(replace(by_path, grade=lambda case, outcome: lock.locked()))

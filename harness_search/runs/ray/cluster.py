@@ -26,7 +26,7 @@ from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.models.pacing import Halted
 from harness_search.runs.ray.task_bundle import TaskBundle
-from harness_search.runs.ray.worker import PACKAGE, Question, Raised, Worker, value_of
+from harness_search.runs.ray.worker import PACKAGE, ModelCall, Raised, Worker, value_of
 from harness_search.task.case import Case
 from harness_search.task.task import Task
 
@@ -36,7 +36,7 @@ START_S = 300.0
 _LOST = (RayActorError, ObjectLostError)
 
 
-class Cluster:
+class RayExecutor:
     def __init__(self, task: Task, workers: int) -> None:
         """Start a process on each of the cluster's CPUs, up to `workers`, the rollouts at once."""
         self._bundle = TaskBundle.of(task)
@@ -45,12 +45,12 @@ class Cluster:
         self._slots = math.ceil(workers / processes)
         self._numbers = itertools.count()
         self._changed = threading.Condition()
-        self._hired: list[Any] = []
+        self._started: list[Any] = []
         self._load: dict[Any, int] = {}
         """The workers that are ready, and how many rollouts each is running."""
         self._failure: BaseException | None = None
         for _ in range(processes):
-            self._hire()
+            self._start_worker()
 
     def __call__(
         self,
@@ -66,11 +66,13 @@ class Cluster:
             with self._worker() as worker:
                 number = next(self._numbers)
                 try:
-                    news = _get(worker.begin.remote(number, harness, case, trial, model, role))
-                    while isinstance(news, Question):
-                        news = _get(worker.resume.remote(number, _answer(news, client, worker)))
-                    assert isinstance(news, Rollout)
-                    return news
+                    outcome = _get(worker.begin.remote(number, harness, case, trial, model, role))
+                    while isinstance(outcome, ModelCall):
+                        outcome = _get(
+                            worker.resume.remote(number, _answer(outcome, client, worker))
+                        )
+                    assert isinstance(outcome, Rollout)
+                    return outcome
                 except _LOST:
                     self._replace(worker)
         raise Outage(
@@ -83,7 +85,7 @@ class Cluster:
         with self._changed:
             self._failure = Halted("the run was stopped")
             self._changed.notify_all()
-            for worker in self._hired:
+            for worker in self._started:
                 ray.kill(worker)
 
     @contextmanager
@@ -112,17 +114,17 @@ class Cluster:
         with self._changed:
             if self._load.pop(worker, None) is not None and not self._failure:
                 ray.kill(worker)  # it may only be out of reach
-                self._hire()
+                self._start_worker()
 
-    def _hire(self) -> None:
+    def _start_worker(self) -> None:
         """The worker joins when it is ready, which may be never if the cluster has shrunk."""
         options = {"num_cpus": 1, "max_concurrency": self._slots, "scheduling_strategy": "SPREAD"}
         worker = _Actor.options(**options).remote()
-        self._hired.append(worker)
+        self._started.append(worker)
         started = worker.start.remote(self._bundle, version(PACKAGE))
-        threading.Thread(target=self._welcome, args=[worker, started], daemon=True).start()
+        threading.Thread(target=self._add_when_ready, args=[worker, started], daemon=True).start()
 
-    def _welcome(self, worker: Any, started: Any) -> None:
+    def _add_when_ready(self, worker: Any, started: Any) -> None:
         failure = None
         try:
             _get(started)
@@ -145,14 +147,14 @@ class Cluster:
 _Actor: Any = ray.remote(Worker)
 
 
-def _answer(question: Question, client: ModelClient, worker: Any) -> Reply | Raised:
+def _answer(call: ModelCall, client: ModelClient, worker: Any) -> Reply | Raised:
     def send(endpoint: Endpoint, request: Request) -> Reply:
         """If the worker is lost here, the client counts what it had reserved as spent."""
         reply: Reply = _get(worker.send.remote(endpoint.model, request, endpoint.is_proven))
         return reply
 
     try:
-        return client.sending_by(send).ask(question.model, question.request, **question.options)
+        return client.sending_by(send).ask(call.model, call.request, **call.options)
     except HarnessSearchError as error:  # the rollout is to unwind, and free what it holds
         return Raised(error)
 
@@ -174,4 +176,6 @@ def _connect() -> None:
         ) from error
     finally:
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, on_terminate)  # Ray's would exit without the accounts
+            signal.signal(
+                signal.SIGTERM, on_terminate
+            )  # Ray's would exit before saying what was spent

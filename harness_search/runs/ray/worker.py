@@ -1,6 +1,6 @@
 """A warm worker on a cluster's node. It runs rollouts and sends their calls, but decides nothing.
 
-A rollout stops at each question to a model. The driver's client then answers from the cache, or
+A rollout stops at each call of a model. The driver's client then answers from the cache, or
 reserves the money and has the worker `send` it.
 """
 
@@ -24,11 +24,11 @@ from harness_search.task.case import Case
 from harness_search.task.session import Ungraded
 
 PACKAGE = "harness-search"
-_OURS = (HarnessSearchError, CallFailed, RequestRefused, Ungraded)
+_OWN_ERRORS = (HarnessSearchError, CallFailed, RequestRefused, Ungraded)
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelCall:
     """The arguments of `ModelClient.ask`."""
 
     model: Model
@@ -54,26 +54,28 @@ def value_of[T](outcome: T | Raised) -> T:
     return outcome
 
 
-type _News = Question | Rollout | BaseException
+type _Outcome = ModelCall | Rollout | BaseException
 
 
 class _Relay(ModelClient):
     """Stands in for the driver's client during one rollout."""
 
     def __init__(self) -> None:
-        self._news: queue.SimpleQueue[tuple[_News, Future[Reply | Raised]]] = queue.SimpleQueue()
+        self._outcomes: queue.SimpleQueue[tuple[_Outcome, Future[Reply | Raised]]] = (
+            queue.SimpleQueue()
+        )
 
     def ask(self, model: Model, request: Request, **options: Any) -> Reply:
-        return value_of(self.tell(Question(model, request, options)).result())
+        return value_of(self.tell(ModelCall(model, request, options)).result())
 
-    def tell(self, news: _News) -> Future[Reply | Raised]:
+    def tell(self, outcome: _Outcome) -> Future[Reply | Raised]:
         answer: Future[Reply | Raised] = Future()
-        self._news.put((news, answer))
+        self._outcomes.put((outcome, answer))
         return answer
 
-    def wait(self) -> _News:
-        news, self.answer = self._news.get()
-        return news
+    def wait(self) -> _Outcome:
+        outcome, self.answer = self._outcomes.get()
+        return outcome
 
 
 class Worker:
@@ -91,8 +93,8 @@ class Worker:
 
     def begin(
         self, number: int, harness: Harness, case: Case, trial: int, model: Model, role: str
-    ) -> Question | Rollout | Raised:
-        """Start a rollout, and run it to its first question."""
+    ) -> ModelCall | Rollout | Raised:
+        """Start a rollout, and run it to its first call of a model."""
         relay = self._relays[number] = _Relay()
 
         def run() -> None:
@@ -107,8 +109,8 @@ class Worker:
         threading.Thread(target=run, daemon=True).start()
         return self._next(number)
 
-    def resume(self, number: int, answer: Reply | Raised) -> Question | Rollout | Raised:
-        """Answer a rollout's question, and run it to the next one or to its end."""
+    def resume(self, number: int, answer: Reply | Raised) -> ModelCall | Rollout | Raised:
+        """Answer a rollout's call, and run it to the next one or to its end."""
         self._relays[number].answer.set_result(answer)
         return self._next(number)
 
@@ -118,15 +120,15 @@ class Worker:
             endpoint = self._client.admit(model)
             endpoint.is_proven |= is_proven
             return endpoint.send(request)
-        except _OURS as error:
+        except _OWN_ERRORS as error:
             return Raised(error)
 
-    def _next(self, number: int) -> Question | Rollout | Raised:
-        news = self._relays[number].wait()
-        if not isinstance(news, Question):
+    def _next(self, number: int) -> ModelCall | Rollout | Raised:
+        outcome = self._relays[number].wait()
+        if not isinstance(outcome, ModelCall):
             del self._relays[number]
-        if isinstance(news, _OURS):
-            return Raised(news)
-        if isinstance(news, BaseException):
-            raise news  # a bug: Ray shows its traceback
-        return news
+        if isinstance(outcome, _OWN_ERRORS):
+            return Raised(outcome)
+        if isinstance(outcome, BaseException):
+            raise outcome  # a bug: Ray shows its traceback
+        return outcome
