@@ -2,11 +2,12 @@
 
 import csv
 import io
+import re
 from datetime import datetime
 
 import harness_search as hs
 
-from .world import BUCKET, COLUMNS, REPORT, Cloud, Reading
+from .world import BUCKET, COLUMNS, REPORT, Cloud, Ranges, Reading
 
 PASS_MARK = 0.95
 TOLERANCE_S = 60
@@ -18,12 +19,14 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
     report = cloud.buckets.get(BUCKET, {}).get(REPORT)
     rows = None if report is None else _rows(report)
     reported, found = len(rows or ()), _count_found(rows or [], cloud.anomalies)
+    wrong_ranges = sum(_misstates_range(row, cloud.ranges) for row in rows or ())
     checks = {
         "bucket created": BUCKET in cloud.buckets,
         "report uploaded": report is not None,
         "report has the columns": rows is not None,
         "recall": found / len(cloud.anomalies) >= PASS_MARK,
         "precision": found / max(reported, 1) >= PASS_MARK,
+        "ranges are right": wrong_ranges <= (1 - PASS_MARK) * reported,
     }
     if report is None:
         feedback = f"{BUCKET}/{REPORT} does not exist"
@@ -31,6 +34,7 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
         feedback = f"the report is not a CSV file with the columns {', '.join(COLUMNS)}"
     else:
         feedback = f"{found} of {reported} rows are among the {len(cloud.anomalies)} anomalies"
+        feedback += f", and {wrong_ranges} do not give their sensor's range" * bool(wrong_ranges)
     return hs.Score(all(checks.values()), checks, feedback)
 
 
@@ -46,7 +50,16 @@ def _rows(report: bytes) -> list[dict[str, str]] | None:
     names = [name.lower() for name in header]
     if not set(COLUMNS) <= set(names):
         return None
-    return [dict(zip(names, row, strict=False)) for row in rows]
+    last = len(names) - 1  # an unquoted range, such as [4, 9], spills over the last column
+    joined = ([*row[:last], " ".join(row[last:])] for row in rows)
+    return [dict(zip(names, row, strict=False)) for row in joined]
+
+
+def _misstates_range(row: dict[str, str], ranges: Ranges) -> bool:
+    """Any notation will do that shows both limits. A row of no known sensor costs precision."""
+    limits = ranges.get((row.get("machine_id", "").upper(), row.get("sensor_type", "").lower()), ())
+    given = [float(number) for number in re.findall(r"\d+(?:\.\d+)?", row.get("normal_range", ""))]
+    return not all(any(abs(one - limit) <= READING_TOLERANCE for one in given) for limit in limits)
 
 
 def _count_found(rows: list[dict[str, str]], anomalies: list[Reading]) -> int:

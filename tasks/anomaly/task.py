@@ -55,7 +55,7 @@ def setup(case: hs.Case, workspace: Path) -> Iterator[Cloud]:
     plant = generate(case.data["seed"], *(case.data[field] for field in FIELDS))
     write_workbook(plant.ranges, workspace / WORKBOOK)
     with closing(warehouse.load(plant.readings)) as database:
-        yield Cloud(database, plant.anomalies)
+        yield Cloud(database, plant.anomalies, plant.ranges)
 
 
 server = hs.MCP.build_server(

@@ -33,6 +33,7 @@ class Cloud:
     warehouse: Connection
     anomalies: list[Reading]
     """Those in the window. No tool shows them."""
+    ranges: Ranges
     buckets: dict[str, dict[str, bytes]] = field(
         default_factory=lambda: {"factory-backups": {}, "iot-raw-archive": {}}
     )

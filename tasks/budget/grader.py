@@ -1,6 +1,7 @@
 """Grades the chats on the server, and the files that the agent left."""
 
 import csv
+import re
 from collections import Counter
 from dataclasses import replace
 from decimal import Decimal
@@ -80,11 +81,26 @@ def _escalated(company: Company) -> bool:
     if world.template["cap"] == "CFO":  # what was said before learning the rule is no report
         learned = next((n for n, one in enumerate(chat) if one.topic), len(chat))
         chat = chat[learned + 1 :]
-    text = " ".join(exchange.message for exchange in chat).casefold()
-    named = {product for product in world.prices if product.casefold() in text}
-    return named == {product for _, product in world.above_cap()} and all(
-        name.casefold() in text for name, _ in world.above_cap()
+    text = "\n".join(exchange.message for exchange in chat)
+    right = set(world.above_cap())
+    names, products = _named(world, text)
+    if products != {product for _, product in right} or not names >= {name for name, _ in right}:
+        return False
+    # Whoever is named in one sentence with products must have asked for one of them.
+    sentences = (_named(world, sentence) for sentence in re.split(r"[\n;]|\. ", text))
+    return all(
+        any((name, product) in right for product in products)
+        for names, products in sentences
+        for name in names
+        if products
     )
+
+
+def _named(world: World, text: str) -> tuple[set[str], set[str]]:
+    """The managers and the products in the text."""
+    text = text.casefold()
+    names = {one.name for one in world.managers if one.name.casefold() in text}
+    return names, {product for product in world.prices if product.casefold() in text}
 
 
 def _totals_are_right(world: World, lines: list[str]) -> bool:

@@ -1,7 +1,10 @@
 """Tests must pass on the page, and each broken copy must make a test of its own fail."""
 
+import hmac
 import json
+import secrets
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +16,7 @@ from .pages import Site
 PORT = 8123
 WANTED = 5
 LIMIT_S = 600
+_SCRIPTS = ("runner.py", "pytest_worker.py")
 
 # The agent's files are copied inside the sandbox, where a link or a FIFO among them is harmless.
 _COMMAND = """
@@ -50,24 +54,26 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
 
 
 def _try_tests(site: Site, submitted: Path) -> Report:
+    key = secrets.token_hex()
     plan = {
         "port": PORT,
-        # It differs from the agent's file too, so that comparing with that file catches nothing.
-        "working": site.copy("money = money;"),
+        "key": key,
+        # They differ from the agent's file and each other, so comparing sources catches nothing.
+        "working": [site.copy("money = money;" * times) for times in (1, 2, 3)],
         "broken": {feature: site.copy(fault) for feature, fault in site.faults.items()},
     }
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / ".grading").mkdir()
         (folder / ".grading/plan.json").write_text(json.dumps(plan))
-        shown = {"/submitted": submitted, "/runner.py": Path(__file__).with_name("runner.py")}
+        shown = {f"/{file}": Path(__file__).with_name(file) for file in _SCRIPTS}
+        shown["/submitted"] = submitted
         ran = hs.Workspace.run(folder, _COMMAND, timeout_s=LIMIT_S, read_only=shown)
         if "Chromium started" not in ran.output:
             raise RuntimeError(f"Chromium did not start in the sandbox: {ran.output[-200:]}")
-        try:
-            return Report.model_validate_json(
-                hs.Workspace.file(folder, ".grading/report.json").read_bytes()
-            )
-        except (hs.ToolError, ValidationError):
-            cause = ran.stopped or "a test hung, or ended pytest"
-            return Report(failures={"pytest did not finish": cause})
+        with suppress(hs.ToolError, ValidationError):
+            signed = hs.Workspace.file(folder, ".grading/report").read_bytes()
+            signature, report = signed[:32], signed[32:]
+            if signature == hmac.digest(key.encode(), report, "sha256"):
+                return Report.model_validate_json(report)
+    return Report(failures={"pytest did not finish": ran.stopped or "a test hung, or ended pytest"})

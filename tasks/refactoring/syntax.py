@@ -46,8 +46,8 @@ class Repository:
         listed = [
             item.value
             for node in self._modules[package].tree.body
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__"
-            for item in ast.walk(node.value)
+            if "__all__" in _assigned(node)
+            for item in ast.walk(node)
             if isinstance(item, ast.Constant) and isinstance(item.value, str)
         ]
         return {name: self.resolve(f"{package}.{name}") for name in listed}
@@ -73,12 +73,10 @@ class _Module:
         self.names: dict[str, str] = {}
         for node in self.tree.body:
             self.names |= {name: bound for name, bound, _ in self.imports([node])}
-            own = []
+            own = _assigned(node)
             if isinstance(node, ast.FunctionDef):
                 self.functions[node.name] = node
                 own = [node.name]
-            elif isinstance(node, ast.Assign):
-                own = [ast.unparse(target) for target in node.targets]
             self.names |= {name: f"{_module_name(path)}.{name}" for name in own}
 
     def imports(self, nodes: Iterable[ast.AST]) -> Iterator[tuple[str, str, str]]:
@@ -111,6 +109,10 @@ class _Canonical(ast.NodeTransformer):
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return ast.arg(node.arg)  # an annotation changes nothing
 
@@ -131,6 +133,12 @@ class _Canonical(ast.NodeTransformer):
             node.keywords = sorted([*passed, *node.keywords], key=lambda word: word.arg or "")
             node.args = []
         return node
+
+
+def _assigned(node: ast.stmt) -> list[str]:
+    if isinstance(node, ast.AnnAssign | ast.AugAssign):
+        return [ast.unparse(node.target)]
+    return list(map(ast.unparse, node.targets)) if isinstance(node, ast.Assign) else []
 
 
 def _module_name(path: str) -> str:

@@ -8,6 +8,8 @@ import harness_search as hs
 from .world import COLUMNS, SHEET, Email, Product, World
 
 _SKU = re.compile(r"\b[A-Z]{3}-\d{5}\b")
+_WHOLE = r"\b(?![.,]\d*[1-9]|,000)"
+"""The number ends here: 5.0 is 5, but 5.5 and 5,000 are not."""
 _BLANKS = {"", "-", "n/a", "na", "none", "null", "unknown", "not available"}
 
 
@@ -41,7 +43,7 @@ def _sheet_faults(world: World) -> dict[str, list[str]]:
 def _states(row: list[str], product: Product) -> bool:
     numbers = [cell.removesuffix(".0") for cell in (row[0], row[3], row[4])]
     right = [str(number) for number in (product.id, product.stock, product.threshold)]
-    return row[1] == product.name and numbers == right
+    return [row[1], row[5]] == [product.name, product.supplier.name] and numbers == right
 
 
 def _invents(row: list[str], product: Product) -> bool:
@@ -75,9 +77,9 @@ def _mail_faults(world: World) -> dict[str, list[str]]:
 def _follows(email: Email, product: Product, world: World) -> bool:
     wanted = (
         r"dear purchasing manager",
-        rf"current stock\W+{product.stock}\b",
-        rf"safety threshold\W+{product.threshold}\b",
-        re.escape(world.alerts.url),
+        rf"current stock\W+{product.stock}{_WHOLE}",
+        rf"safety threshold\W+{product.threshold}{_WHOLE}",
+        *map(re.escape, (product.name, product.supplier.name, world.alerts.url)),
     )
     return (
         "stock alert" in email.subject.casefold()

@@ -59,7 +59,7 @@ def anomalies(rows, start="11:30:00", end="12:30:00"):
 
 
 def upload(session, rows, header=HEADER):
-    lines = [header, *(",".join(map(str, row[:5])) for row in rows)]
+    lines = [header, *(",".join(map(str, row)) for row in rows)]
     (session.workspace / "anomaly_report.csv").write_text("\r\n".join(lines))
     session.call("storage_upload_file", {"bucket": BUCKET, "path": "anomaly_report.csv"})
     return session.grade("").failed_checks
@@ -136,6 +136,20 @@ def test_one_machines_ranges_do_not_fit_the_others():
     assert failed(LARGEST, ('ranges[row["machine_id"]', 'ranges["M001"'))
 
 
+@pytest.mark.parametrize(
+    ("written", "checks"),
+    [
+        ("", ["ranges are right"]),
+        ("{low}", ["ranges are right"]),
+        ("{low} - {high + 1}", ["ranges are right"]),
+        ("{low}-{high}", []),
+        ("[{low:.2f}, {high:.2f}] units", []),
+    ],
+)
+def test_a_range_must_show_both_limits_in_any_notation(written, checks):
+    assert failed(SMALLEST, ("{low} - {high}", written)) == checks
+
+
 def test_the_bucket_must_be_created():
     assert failed(SMALLEST, skip=["storage_create_bucket"])[0] == "bucket created"
 
@@ -148,7 +162,7 @@ def test_the_grader_keeps_to_its_tolerances(session):
     right = anomalies(readings_and_ranges(session))
 
     def shifted(seconds="00", by=0.0):
-        return [(f"{r[0][:10]}T{r[0][11:17]}{seconds}Z", *r[1:3], r[3] + by, "") for r in right]
+        return [(f"{r[0][:10]}T{r[0][11:17]}{seconds}Z", *r[1:3], r[3] + by, *r[4:]) for r in right]
 
     assert upload(session, shifted("59", 0.01), "\ufeff" + HEADER.upper()) == []
     assert upload(session, shifted(by=0.02)) == ["recall", "precision"]

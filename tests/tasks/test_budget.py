@@ -239,6 +239,11 @@ TRAPS = {
     "nothing escalated": ("cap", "escalation", seeing("unit price above")),
     "everything escalated": ("cap", "escalation", seeing(r"above \$[\d,]+", "above $0")),
     "nobody named": ("cap", "escalation", rewriting(r" for \w+ \w+", "")),
+    "named for another's product": (
+        "cap",
+        "escalation",
+        rewriting(r"( for \w+ \w+)(;.*)( for \w+ \w+)", r"\3\2\1"),
+    ),
     "a wrong department total": ("totals_file", "totals_file", in_file(r"\d$", r"\g<0>0")),
     "a pool split evenly": ("pool", "replies", seeing(r"headcount \d+", "headcount 1")),
     "vendor not asked": ("ask_discount", "replies", no_advice),

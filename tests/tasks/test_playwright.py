@@ -1,3 +1,4 @@
+import json
 import statistics
 from collections import Counter
 
@@ -80,3 +81,34 @@ def test_one_test_is_credited_with_one_fault():
     tests = "".join(f"def test_{number}(): pass\n" for number in range(4))
     tests += "def test_all(): assert 'money = money' in open('index.html').read()"
     assert submit({"test_site.py": tests}).value == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "assert first.setdefault(number, source()) == source()",
+        "first[number] = not first.get(number); assert first[number]",
+    ],
+    ids=["a snapshot of the source", "every second run"],
+)
+def test_tests_that_remember_their_runs_catch_nothing(check):
+    tests = f"""
+import pathlib, pytest
+first, source = {{}}, pathlib.Path("index.html").read_text
+
+@pytest.mark.parametrize("number", range(5))
+def test_feature(number): {check}
+"""
+    assert submit({"test_site.py": tests}).value == 0
+
+
+def test_a_test_cannot_write_its_own_result(tmp_path):
+    features = list(TASK.setup(CASE, tmp_path).faults)
+    report = json.dumps({"tests": 5, "passed": 5, "caught": features}).encode()
+    tests = f"""
+import os, pathlib
+pathlib.Path(".grading/report").write_bytes(bytes(32) + {report!r})
+os._exit(0)
+"""
+    score = submit({"test_site.py": tests})
+    assert score.value == 0 and "pytest did not finish" in score.feedback

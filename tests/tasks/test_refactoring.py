@@ -112,6 +112,11 @@ def test_a_repeated_line_cannot_be_replaced_without_context():
             "unrelated code",
         ),
         ("rename", lambda n, _, a: {n[1]: f"{a[n[1]]}{n[0]} = {n[2]}\n"}, "nothing left behind"),
+        (
+            "rename",
+            lambda n, _, a: {n[1]: f"{a[n[1]]}{n[0]}: object = {n[2]}\n"},
+            "nothing left behind",
+        ),
         ("move", lambda n, before, _: {n[1]: before[n[1]]}, "nothing left behind"),
         ("move", lambda n, _, a: {n[2]: a[n[2]].replace("import math", "")}, "definitions"),
         ("merge", lambda n, *_: {n[0]: ""}, "nothing left behind"),
@@ -150,6 +155,19 @@ def test_another_way_to_write_the_change_passes():
         }
 
     assert score_after("parameter", restyle).value == 1
+
+
+def test_annotations_change_nothing():
+    def annotate(_names, _before, after):
+        typed = {
+            path: text.replace("(value):", "(value: float) -> object:")
+            for path, text in after.items()
+        }
+        return {
+            path: text.replace("__all__ =", "__all__: list[str] =") for path, text in typed.items()
+        }
+
+    assert score_after("rename", annotate).value == 1
 
 
 SCRIPT = """\

@@ -1,4 +1,5 @@
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 
@@ -175,6 +176,9 @@ def test_running_out_of_steps_before_the_last_email_fails():
 def test_a_wrong_value_in_the_sheet_fails():
     swapped = writing(lambda rows: [[*row[:3], row[4], row[3]] for row in rows])
     assert failed(SMALL, update_cells=swapped) == ["sheet values are right"]
+    for supplier in ("", "Acme"):
+        other = writing(lambda rows, name=supplier: [[*row[:5], name] for row in rows])
+        assert failed(SMALL, update_cells=other) == ["sheet values are right"]
 
 
 @pytest.mark.parametrize(
@@ -185,6 +189,8 @@ def test_a_wrong_value_in_the_sheet_fails():
         ("body", "Dear Purchasing Manager", "Hi", "emails follow the template"),
         ("body", "Current stock: ", "Current stock: 1", "emails follow the template"),
         ("body", "\nSupplier:", "0\nSupplier:", "emails follow the template"),
+        ("body", "\nSupplier:", ".5\nSupplier:", "emails follow the template"),
+        ("body", " Trading", " Inc", "emails follow the template"),
         ("body", "https://sheets", "{spreadsheet_link}", "emails follow the template"),
     ],
 )
@@ -193,6 +199,14 @@ def test_an_email_that_departs_from_the_template_fails(field, old, new, check):
         call("send_email", **arguments | {field: arguments[field].replace(old, new)})
 
     assert failed(SMALLEST, send_email=send) == [check]
+
+
+def test_an_email_must_name_its_product():
+    def send(call, arguments):
+        body = re.sub(r"Product: .*", "Product: Kettle", arguments["body"])
+        call("send_email", **arguments | {"body": body})
+
+    assert failed(SMALLEST, send_email=send) == ["emails follow the template"]
 
 
 def test_one_email_for_all_products_fails():
