@@ -357,6 +357,14 @@ def test_side_questions_skip_the_harness_and_a_fork_can_take_it(own, server):
         assert actions(fork) == [("finish", "done")]
 
 
+def test_a_side_question_holds_only_keys_of_the_chat_format(own, server):
+    conversation = own({}, THINK, finish(), say("I thought."))
+    conversation.run()
+    assert conversation.ask_agent("What have you done?") == "I thought."
+    keys = {key for message in server.requests[-1]["messages"] for key in message}
+    assert keys == {"role", "content", "tool_calls", "tool_call_id"}
+
+
 @pytest.mark.parametrize(
     ("harness", "reply", "cause"),
     [({}, say(""), "no answer"), ({"tools": {"allow": ["find"]}}, finish(), "names 'find'")],

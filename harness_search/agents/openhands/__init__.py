@@ -5,7 +5,7 @@ import threading
 from functools import cache
 from importlib import import_module
 
-from harness_search.common.errors import BadInput
+from harness_search.common.extras import require_extra
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.wire.hosted import load_litellm
@@ -48,9 +48,5 @@ def load_sdk() -> None:
 
 def import_sdk() -> None:
     """Import the SDK as a user's own program would."""
-    try:
-        import_module("openhands.sdk")
-    except ModuleNotFoundError as error:
-        raise BadInput(
-            f"OpenHands is not installed ({error}); run: pip install 'harness-search[openhands]'"
-        ) from error
+    require_extra("openhands", "openhands.sdk", "the OpenHands agent")
+    import_module("openhands.sdk")

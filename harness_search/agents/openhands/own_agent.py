@@ -61,10 +61,10 @@ class OwnAgent:
         specs = {tool.name: _spec(tool) for tool in tools}
         self._harness.check_tools(specs)
         system = {"role": "system", "content": self._instructions(messages[0])}
-        step = self._model.step([system, *_conversation(messages[1:])], specs)
+        step = self._model.step([system, *map(_flagged, _conversation(messages[1:]))], specs)
         if (done := step.trajectory) is None:
             return step.message
-        if done.ending == "context_overflow":  # which the agent's own condenser may mend
+        if done.ending == "context_overflow":  # the agent's own condenser may make room
             raise LLMContextWindowExceedError
         if done.ending != "answered":
             raise HarnessSearchError(f"the model gave no answer ({done.ending})")
@@ -104,6 +104,12 @@ def _spec(tool: ToolDefinition[Any, Any]) -> ToolSpec:
     return ToolSpec(tool.name, tool.description, parameters, False if only_reads else None)
 
 
+def _flagged(chat: Json) -> Json:
+    """`is_error` is for the step alone: strict servers refuse a key that they do not know."""
+    is_result = chat["role"] == "tool"
+    return chat | {"is_error": bool(_FAILED.match(text_of(chat)))} if is_result else chat
+
+
 def _conversation(messages: list[Message]) -> list[Json]:
     """A call of `finish` becomes the answer that it was."""
     conversation = []
@@ -112,9 +118,7 @@ def _conversation(messages: list[Message]) -> list[Json]:
         if [call.name for call in calls] == [FINISH]:
             answer = (parse_arguments(calls[0].arguments) or {}).get("message", "")
             chat = {"role": "assistant", "content": answer}
-        elif message.role == "tool":
-            if message.name == FINISH:
-                continue
-            chat["is_error"] = bool(_FAILED.match(text_of(chat)))
+        elif message.role == "tool" and message.name == FINISH:
+            continue
         conversation.append(chat)
     return conversation
