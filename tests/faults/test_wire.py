@@ -375,3 +375,18 @@ def test_a_moderated_case_fails_and_the_run_goes_on(server, refusal):
 
     measured = measure(server.model("small", moderated), limit=12)
     assert [case for case, score in measured.scores.items() if not score] == ["c1"]
+
+
+@pytest.mark.parametrize("reason", ["insufficient_system_resource", "network_error", "aborted"])
+def test_a_reply_that_the_server_broke_off_is_asked_for_again(server, reason):
+    model = server.model("m", in_turn(say("o", finish_reason=reason), say("ok")))
+    assert hs.solve(hs.Task("Say ok.", []), None, "Go.", model=model) == "ok"
+
+
+def test_a_long_system_prompt_that_is_always_cut_to_one_size_stops_the_run(server):
+    model = server.model(
+        "m", in_turn(say("no", usage={"prompt_tokens": 6000, "completion_tokens": 3}))
+    )
+    task = hs.Task("Refunds are given within thirty days of delivery. " * 1500, [])
+    with pytest.raises(hs.Outage, match="silently truncated"):
+        hs.solve(task, None, "Go.", model=model)

@@ -47,7 +47,9 @@ def test_dropped_messages_are_noticed_within_two_steps():
 @pytest.mark.parametrize("constant", [1, 100, 1000, 2000, 5000])
 def test_a_constant_count_is_no_alarm(constant):
     assert first_alarm(lambda messages: constant, [1000] * 200) is None
-    assert first_alarm(lambda messages: constant, [50_000], request="word " * 12_000) is None
+    # But a first prompt far too long for a count that is as large as a context was cut.
+    alarm = first_alarm(lambda messages: constant, [50_000], request="word " * 12_000)
+    assert alarm == (0 if constant == 5000 else None)
 
 
 @pytest.mark.parametrize("evicted", [0, 0.3, 1])

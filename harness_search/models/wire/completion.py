@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from harness_search.models.wire.reply_fixes import whole_characters
 from harness_search.models.wire.server_hints import Repair
 
 CHARS_PER_TOKEN = 4
+_BROKEN_OFF = re.compile("error|abort|timeout|cancel|insufficient_system_resource", re.I)
 MAX_COUNT = 10**8
 LEAST_LOGPROB = -100
 _SIGNATURES = ("extra_content", "provider_specific_fields")  # Gemini wants them sent back
@@ -21,7 +23,7 @@ _SIGNATURES = ("extra_content", "provider_specific_fields")  # Gemini wants them
 def read_completion(body: Json, request: Request) -> Reply:
     """The reply, without its cost. Raises ServerError if the body holds none."""
     match body.get("choices"):
-        case [{"finish_reason": "error" | "abort"}, *_]:
+        case [{"finish_reason": str(reason)}, *_] if _BROKEN_OFF.search(reason):
             raise ServerError("it broke off its reply")
         case [{"message": dict(sent)} as choice, *_]:
             pass

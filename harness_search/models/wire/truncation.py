@@ -109,7 +109,8 @@ class TruncationWatch:
             # These two are never dropped, so the text was cut to a context or half of one.
             was_cut = 2 * (tokens + EDGE_TOKENS) >= context
             self._counts_part = not was_cut
-            return was_cut and self._counts_vary
+            # Where every prompt is cut, the count is a constant, but as large as a context.
+            return was_cut and (self._counts_vary or tokens >= SMALLEST_CONTEXT)
         sizes = [_size(message) for message in earlier if message["role"] != "system"]
         if not sizes:
             return False
