@@ -2,8 +2,6 @@
 
 from bisect import bisect_left
 
-import numpy as np
-
 LEVEL = 0.05
 POWER = 0.8
 BROKEN = 0.05
@@ -12,14 +10,17 @@ BROKEN = 0.05
 
 def power(cases: int, gain: float) -> float:
     """The chance that an exact two-sided sign test on paired pass/fail results shows the gain."""
-    from scipy.stats import binom
+    import numpy as np
+    from scipy.special import bdtr, bdtrik  # scipy.stats takes a second to import
 
     changed = gain + 2 * BROKEN
-    fewest, most = binom.interval(1 - 1e-9, cases, changed)
-    differing = np.arange(fewest, most + 1)
-    most_broken = binom.ppf(LEVEL / 2, differing, 0.5) - 1
-    shown = binom.cdf(most_broken, differing, BROKEN / changed)
-    return float(binom.pmf(differing, cases, changed) @ shown)
+    mean, reach = cases * changed, 4 * cases**0.5  # eight standard deviations or more
+    differing = np.arange(max(1, int(mean - reach)), min(cases, int(mean + reach)) + 1)
+    chances = bdtr(differing, cases, changed) - bdtr(differing - 1, cases, changed)
+    most_broken = np.ceil(bdtrik(LEVEL / 2, differing, 0.5)) - 1
+    can_show = 0.5**differing < LEVEL / 2
+    shown = bdtr(most_broken[can_show], differing[can_show], BROKEN / changed)
+    return float(chances[can_show] @ shown)
 
 
 def detectable_gain(cases: int) -> float | None:

@@ -59,8 +59,11 @@ type Invoke = Callable[[str, Json], Any]
 class Toolset(ABC):
     returns_text = False
     """Whether every result is a str, even one that spells out JSON."""
-    errors_are_text = False
-    """Whether failures come as a message alone, so that a crash looks like a refused call."""
+
+    @property
+    def errors_are_text(self) -> bool:
+        """Whether failures come as a message alone, so that a crash looks like a refused call."""
+        return False
 
     @abstractmethod
     def specs(self) -> Sequence[ToolSpec]:

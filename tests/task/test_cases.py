@@ -124,5 +124,6 @@ def test_time_is_linear_even_for_duplicates_and_chained_groups():
         assert len(load(rows + [ROWS[0]] * count)) == 2 * count
         return time.process_time() - start
 
-    # The best of three, as a garbage collection or another test's thread can land in any one.
-    assert min(seconds(5000) for _ in range(3)) < 30 * seconds(500)
+    # Up to three tries, as a garbage collection or another test's thread can land in any one.
+    allowed = 30 * seconds(500)
+    assert any(seconds(5000) < allowed for _ in range(3))

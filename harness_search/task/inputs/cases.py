@@ -16,7 +16,7 @@ from harness_search.task.exact import exact
 from harness_search.task.inputs.cells import as_builtin, is_blank
 from harness_search.task.inputs.messages import first_turn, messages_in, system_prompt
 from harness_search.task.inputs.record import FIELDS, Columns, Record, fold, no_column, split_named
-from harness_search.task.inputs.sources import Source, read_source
+from harness_search.task.inputs.sources import RecordSource, read_source
 from harness_search.task.inputs.transcripts import (
     check_expected,
     has_reply,
@@ -55,7 +55,7 @@ def load_cases(task: Task) -> list[Case]:
     return assign_splits(ordered, stateful=task.setup is not None)
 
 
-def _with_system_prompts(source: Source, read: list[tuple[Case, str | None]]) -> list[Case]:
+def _with_system_prompts(source: RecordSource, read: list[tuple[Case, str | None]]) -> list[Case]:
     """One prompt for all logs is the task's instructions. Prompts that differ are part of cases."""
     if source.system == "input":
         return [
@@ -77,7 +77,7 @@ def _with_system_prompts(source: Source, read: list[tuple[Case, str | None]]) ->
     return [case for case, _ in read]
 
 
-def _check_logs(source: Source, cases: list[Case]) -> None:
+def _check_logs(source: RecordSource, cases: list[Case]) -> None:
     for record, case in zip(source.records, cases, strict=True):
         if has_reply(case.input):  # beside logs, it is likely to be one
             raise may_hold_answer(record.where)

@@ -16,7 +16,7 @@ from harness_search.task.task import Task
 
 
 @dataclass(frozen=True)
-class Source:
+class RecordSource:
     name: str
     records: list[Record]
     columns: Mapping[str, str]
@@ -25,7 +25,7 @@ class Source:
     """What becomes of the system prompts of logs: "input" or "drop"."""
 
 
-def read_source(task: Task, attribute: str) -> Source:
+def read_source(task: Task, attribute: str) -> RecordSource:
     """Read `task.cases` or `task.teacher`."""
     given = getattr(task, attribute)
     name = f"the {attribute} of {task.name}"
@@ -51,7 +51,7 @@ def read_source(task: Task, attribute: str) -> Source:
     if is_conversation(values, options.get("input", "input")):
         records = [Record(name, values)]
     columns = {key: options[key] for key in FIELDS if key in options}
-    return Source(name, records, columns, options.get("system"))
+    return RecordSource(name, records, columns, options.get("system"))
 
 
 def _address(source: str, folder: Path) -> tuple[str, dict[str, str]]:

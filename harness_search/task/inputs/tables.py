@@ -21,7 +21,7 @@ class Row:
     """By column, the text of each merged cell that reaches down into this row."""
 
 
-class Table:
+class CaseTable:
     def __init__(self, rows: Iterable[Row], input_column: str) -> None:
         self._input = fold(input_column)
         filled = (row for row in rows if any(map(str.strip, row.cells)))

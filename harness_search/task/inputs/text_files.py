@@ -14,7 +14,7 @@ from harness_search.common.errors import BadInput
 from harness_search.common.limits import MAX_CASE_CHARS, MAX_DEPTH, check_count
 from harness_search.task.inputs.messages import is_conversation
 from harness_search.task.inputs.record import Record, fold, joined_splits, split_named
-from harness_search.task.inputs.tables import Row, Table
+from harness_search.task.inputs.tables import CaseTable, Row
 
 SEPARATORS = ",;\t|"
 _HEAD_CHARS = 65_536
@@ -28,13 +28,13 @@ def read_delimited(path: Path, input_column: str) -> Iterator[Record]:
 
     def likeness(separator: str) -> tuple[int, ...]:
         rows = _rows(path, text[:_HEAD_CHARS], separator, strict=False)
-        return Table(rows, input_column).likeness
+        return CaseTable(rows, input_column).likeness
 
     # The separator is the one that reveals the header. Counting characters would be misled by
     # prose, which is full of commas.
     candidates = "\t" + SEPARATORS if path.suffix.lower() == ".tsv" else SEPARATORS
     separator = declared[1] if declared else max(candidates, key=likeness)
-    return Table(_rows(path, text, separator, strict=True), input_column).records()
+    return CaseTable(_rows(path, text, separator, strict=True), input_column).records()
 
 
 def _rows(path: Path, text: str, separator: str, *, strict: bool) -> Iterator[Row]:

@@ -18,7 +18,7 @@ from openpyxl.utils.escape import unescape
 from harness_search.common.errors import BadInput
 from harness_search.common.limits import check_file_size
 from harness_search.task.inputs.record import Record, fold, joined_splits, listed, split_named
-from harness_search.task.inputs.tables import Row, Table
+from harness_search.task.inputs.tables import CaseTable, Row
 
 _DIGITS = 15
 """All that Excel keeps of a number."""
@@ -39,11 +39,11 @@ def read_workbook(path: Path, input_column: str, sheet: str | None) -> Iterator[
             ]
             if not chosen:
                 raise BadInput(f"{path}: choose ?sheet=NAME from {listed(book.sheetnames)}")
-            tables = {page.title: Table(_rows(path, page), input_column) for page in chosen}
+            tables = {page.title: CaseTable(_rows(path, page), input_column) for page in chosen}
             yield from _records(path, tables)
 
 
-def _records(path: Path, tables: dict[str, Table]) -> Iterator[Record]:
+def _records(path: Path, tables: dict[str, CaseTable]) -> Iterator[Record]:
     parts = {name: table.records() for name, table in tables.items() if table.has_input}
     if not parts:  # the likeliest sheet says what it lacks
         return max(tables.values(), key=lambda table: table.likeness).records()

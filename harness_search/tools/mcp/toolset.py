@@ -19,7 +19,7 @@ from harness_search.common.json_schema import violation
 from harness_search.tools.mcp.connection import Connection, Lost
 from harness_search.tools.mcp.listing import model_names, result_text
 from harness_search.tools.mcp.server import CALLER, BuiltServer, Caller, build_server
-from harness_search.tools.mcp.transports import Command, Http, Memory, Transport
+from harness_search.tools.mcp.transports import Http, Memory, Stdio, Transport
 from harness_search.tools.outages import reads_as_outage
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 
@@ -75,7 +75,7 @@ class MCP(Toolset):
         if command is not None:
             file = sys._getframe(1).f_globals.get("__file__")
             folder = Path(file).resolve().parent if file else Path.cwd()
-            self._transport = Command(command, env or {}, folder)
+            self._transport = Stdio(command, env or {}, folder)
         else:
             self._transport = Memory(server) if url is None else Http(url, headers or {})
         self._only = None if only is None else sorted(only)
@@ -85,11 +85,14 @@ class MCP(Toolset):
         """A tool that measurements run is not annotated as read-only."""
         self._timeout_s = timeout_s if server is None else None
         self._built = server if isinstance(server, BuiltServer) else None
-        self.errors_are_text = self._built is None
         self._detect_outages = detect_outages and self.errors_are_text
         self._specs: dict[str, ToolSpec] | None = None
         self._server_names: dict[str, str] = {}
         self._processes: dict[int, _Shared] = {}
+
+    @property
+    def errors_are_text(self) -> bool:
+        return self._built is None
 
     def __getstate__(self) -> Json:
         """A copy for another process makes its own connection."""
@@ -147,7 +150,7 @@ class MCP(Toolset):
             return
         caller = Caller(context)
         link = _Link(self._transport, caller)
-        if not isinstance(self._transport, Command):  # a process starts at its first call
+        if not isinstance(self._transport, Stdio):  # a process starts at its first call
             resolve(link.connection())
         try:
             yield lambda name, arguments: caller.wait_for(self._call(link, name, arguments))
@@ -161,7 +164,7 @@ class MCP(Toolset):
     def _is_per_rollout(self, *, live: bool) -> bool:
         if self._per_rollout is not None:
             return self._per_rollout
-        return self._may_write and isinstance(self._transport, Command) and not live
+        return self._may_write and isinstance(self._transport, Stdio) and not live
 
     async def _list(self) -> None:
         async with self._shared.listing:

@@ -41,7 +41,7 @@ class Transport(ABC):
         return []
 
 
-class Command(Transport):
+class Stdio(Transport):
     remedy = "run that command in the task's folder to see why"
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], folder: Path) -> None:

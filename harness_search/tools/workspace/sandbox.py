@@ -29,7 +29,7 @@ _ISOLATION = (
 
 
 @dataclass(frozen=True)
-class Limits:
+class SandboxLimits:
     timeout_s: float = 120.0
     memory_mb: int = 2048
     processes: int = 128
@@ -61,7 +61,7 @@ def unavailable() -> str | None:
         )
     with tempfile.TemporaryDirectory() as folder:
         try:
-            ran = _run(Path(folder), "python -S -c pass", Limits(), None, {})
+            ran = _run(Path(folder), "python -S -c pass", SandboxLimits(), None, {})
         except Outage as error:
             return (
                 f"{error}; install bubblewrap 0.5 or later and let it make user namespaces "
@@ -80,7 +80,7 @@ def require() -> None:
 def run(
     workspace: Path,
     command: str,
-    limits: Limits,
+    limits: SandboxLimits,
     *,
     scratch: Path | None = None,
     read_only: Mapping[str, Path] | None = None,
@@ -95,7 +95,7 @@ def run(
 def _run(
     workspace: Path,
     command: str,
-    limits: Limits,
+    limits: SandboxLimits,
     scratch: Path | None,
     read_only: Mapping[str, Path],
 ) -> Ran:
@@ -146,7 +146,7 @@ def _run(
         return Ran(128 + signal.SIGKILL if stopped else process.returncode, output, stopped)
 
 
-def _shell(command: str, limits: Limits) -> list[str]:
+def _shell(command: str, limits: SandboxLimits) -> list[str]:
     # -u counts threads too. It only backs up `_exceeded`, since it does not bind root.
     rlimits = f"-c 0 -f {int(limits.file_mb * 1024)} -u {int(limits.processes * 16)}"
     first = f'ulimit {rlimits} 2>/dev/null; exec 3>&2 2>/dev/null; bash -c "$0" 2>&3 3>&-; exit'
@@ -154,7 +154,7 @@ def _shell(command: str, limits: Limits) -> list[str]:
 
 
 def _watch(
-    process: "subprocess.Popen[bytes]", status: int, limits: Limits
+    process: "subprocess.Popen[bytes]", status: int, limits: SandboxLimits
 ) -> tuple[str, str | None]:
     """Collect the output until the command ends or passes a limit."""
     assert process.stdout is not None
@@ -183,7 +183,7 @@ def _watch(
     return kept.decode(errors="replace"), stopped
 
 
-def _exceeded(status: int, limits: Limits) -> str | None:
+def _exceeded(status: int, limits: SandboxLimits) -> str | None:
     """Sum over the sandbox's processes. An rlimit on address space would stop Chromium."""
     proc = Path(f"/proc/{_reported(status, 'child-pid')}/root/proc")
     try:

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 from harness_search.tools.workspace import sandbox
 from harness_search.tools.workspace.editor import file_editor, regular_file
-from harness_search.tools.workspace.sandbox import Limits, Ran
+from harness_search.tools.workspace.sandbox import Ran, SandboxLimits
 from harness_search.tools.workspace.sandbox_view import hide
 from harness_search.tools.workspace.toolbox import Toolbox, think
 
@@ -24,13 +24,13 @@ class Workspace(Toolset):
     def __init__(
         self,
         *,
-        timeout_s: float = Limits.timeout_s,
-        memory_mb: int = Limits.memory_mb,
-        processes: int = Limits.processes,
-        file_mb: int = Limits.file_mb,
+        timeout_s: float = SandboxLimits.timeout_s,
+        memory_mb: int = SandboxLimits.memory_mb,
+        processes: int = SandboxLimits.processes,
+        file_mb: int = SandboxLimits.file_mb,
         hidden: Sequence[str | Path] = (),
     ) -> None:
-        self._limits = Limits(timeout_s, memory_mb, processes, file_mb)
+        self._limits = SandboxLimits(timeout_s, memory_mb, processes, file_mb)
         frame = inspect.currentframe()
         caller = frame.f_back.f_globals.get("__file__") if frame and frame.f_back else None
         for folder in [*hidden, *([Path(caller).parent] if caller else [])]:
@@ -56,19 +56,19 @@ class Workspace(Toolset):
         workspace: Path,
         command: str,
         *,
-        timeout_s: float = Limits.timeout_s,
+        timeout_s: float = SandboxLimits.timeout_s,
         read_only: Mapping[str, Path] | None = None,
     ) -> Ran:
         """Run a command as isolated as the agent's, with the folder at /workspace.
 
         `read_only` shows it more files or folders, by their path inside.
         """
-        return sandbox.run(workspace, command, Limits(timeout_s), read_only=read_only)
+        return sandbox.run(workspace, command, SandboxLimits(timeout_s), read_only=read_only)
 
 
 @dataclass
 class _Shell:
-    limits: Limits
+    limits: SandboxLimits
     opened: ExitStack
 
     @cached_property
