@@ -63,8 +63,8 @@ def write_run(
         if "best" in scores:
             journal.record(entries.Search((), (0,), text))
             journal.record(entries.Proposed(0, (), edit, best.diff(start)))
-            journal.record(entries.Step(1, (), 0.2, 20, 0.05))
-            journal.record(entries.Step(9, (0,), validation, 200, 1.1))
+            journal.record(entries.BestSoFar(1, (), 0.2, 20, 0.05))
+            journal.record(entries.BestSoFar(9, (0,), validation, 200, 1.1))
             for role, usd in SEARCH_USD.items():
                 journal.close_call(journal.open_call(role, role, usd), usd, None)
         for name, (role, harness) in subjects.items():

@@ -14,7 +14,7 @@ from harness_search.reports.lineage import EditRecord, lineage
 from harness_search.reports.runs import FallbackCurve, RunRecord, Sample
 from harness_search.reports.sources import Pair, Sources
 from harness_search.reports.table import Table
-from harness_search.runs.entries import Step
+from harness_search.runs.entries import BestSoFar
 
 VERSION = 1
 
@@ -49,7 +49,7 @@ class SearchFigures:
     test: float | None
     spent_usd: float | None
     stop_reason: str | None
-    progress: Sequence[Step]
+    progress: Sequence[BestSoFar]
     """The steps at which the best harness or its estimate changed, and the last."""
 
 

@@ -59,7 +59,7 @@ class RunRecord:
     proposed: Sequence[entries.Proposed]
     harnesses: Mapping[Candidate, str]
     verdicts: Mapping[int, str]
-    steps: Sequence[entries.Step]
+    steps: Sequence[entries.BestSoFar]
     graded: Mapping[RolloutKey, Graded]
     spending: Mapping[str, float | None]
     fallback: FallbackCurve | None
@@ -176,7 +176,7 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
                 verdicts={
                     n: v for one in journal.entries(entries.Verdicts) for n, v in one.by_edit
                 },
-                steps=journal.entries(entries.Step),
+                steps=journal.entries(entries.BestSoFar),
                 graded=journal.all_graded(),
                 spending=journal.spending(),
                 fallback=result.fallback if result else None,

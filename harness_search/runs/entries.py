@@ -103,14 +103,14 @@ class Proposed(Entry):
 
 @dataclass(frozen=True)
 class Verdicts(Entry):
-    """The strategy's words on each edit, as of its latest proposal."""
+    """The strategy's verdict on each edit, as of its latest proposal."""
 
     kind = "verdicts"
     by_edit: tuple[tuple[int, str], ...]
 
 
 @dataclass(frozen=True)
-class Step(Entry):
+class BestSoFar(Entry):
     """The best harness after so many batches, and what had been spent by then."""
 
     kind = "step"

@@ -21,6 +21,8 @@ from harness_search.task.score import Score
 
 FILE = "journal.sqlite"
 VERSION = 1
+_ENTRIES = "story"
+"""How the keys of the notes that hold entries begin."""
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -115,15 +117,17 @@ class Journal:
 
     def record(self, entry: Entry, *, replace: bool = True) -> None:
         insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO notes VALUES (?, ?)"
-        self._sql(insert, f"story/{entry.kind}/{entry.key}", to_json(entry))
+        self._sql(insert, f"{_ENTRIES}/{entry.kind}/{entry.key}", to_json(entry))
 
     def entries[E: Entry](self, kind: type[E]) -> list[E]:
         """In the order of their keys."""
         select = "SELECT value FROM notes WHERE key GLOB ? ORDER BY key"
-        return [from_json(kind, value) for (value,) in self._sql(select, f"story/{kind.kind}/*")]
+        return [
+            from_json(kind, value) for (value,) in self._sql(select, f"{_ENTRIES}/{kind.kind}/*")
+        ]
 
     def forget(self, kind: type[Entry]) -> None:
-        self.forget_notes(f"story/{kind.kind}/*")
+        self.forget_notes(f"{_ENTRIES}/{kind.kind}/*")
 
     def forget_notes(self, pattern: str) -> None:
         self._sql("DELETE FROM notes WHERE key GLOB ?", pattern)

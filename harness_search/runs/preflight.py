@@ -98,13 +98,13 @@ class Preflight:
         self.found.scores = [one.score.value for one in rollouts]
         for one in rollouts:
             self.found.repairs.update(one.trajectory.repairs)
-        if not any(one.passed for one in rollouts) and (doubt := self._doubt(rollouts)):
-            self._warn(doubt)
-        self._weigh_budget(
+        if not any(one.passed for one in rollouts) and (fault := self._likely_fault(rollouts)):
+            self._warn(fault)
+        self._estimate_from_budget(
             fmean((r.trajectory.usage.cost_usd or 0) + r.judge_usd for r in rollouts)
         )
 
-    def _doubt(self, failed: Sequence[Rollout]) -> str | None:
+    def _likely_fault(self, failed: Sequence[Rollout]) -> str | None:
         trajectories = [one.trajectory for one in failed]
         endings = {one.ending for one in trajectories}
         if len(endings) == 1 and (cause := _ENDINGS.get(endings.pop())):
@@ -120,23 +120,23 @@ class Preflight:
         run, model = self._run, self._run.models[MODEL]
         spec = next(iter(run.task.specs.values()))
         asked = [{"role": "user", "content": f"{one_line(self._train[0].input)}\n\n{_QUESTION}"}]
-        bare, armed = (
+        without, with_tool = (
             run.client.ask(model, Request(asked, tools), role=MODEL, scope="preflight")
             for tools in ((), [{"type": "function", "function": spec.as_function()}])
         )
-        if armed.tool_calls or (spec.name in armed.text and spec.name not in bare.text):
+        if with_tool.tool_calls or (spec.name in with_tool.text and spec.name not in without.text):
             return None
-        if bare.is_estimated or bare.usage.input_tokens != armed.usage.input_tokens:
+        if without.is_estimated or without.usage.input_tokens != with_tool.usage.input_tokens:
             unknown = f"the model called no tool; if it should be able to, {TEMPLATE}"
-            return unknown if bare.is_estimated else None
+            return unknown if without.is_estimated else None
         # Some proxies count the messages alone, so it takes a model that plainly reads the prompt.
-        if bare.text == armed.text and "PINE" in armed.text:
+        if without.text == with_tool.text and "PINE" in with_tool.text:
             raise Spoilt(
                 f"{model.label} never shows the model its tools; {TEMPLATE}, then start a new run"
             )
         return f"the model called no tool, and tools add no tokens to its prompt; {TEMPLATE}"
 
-    def _weigh_budget(self, rollout_usd: float) -> None:
+    def _estimate_from_budget(self, rollout_usd: float) -> None:
         run = self._run
         price = run.client.admit(run.models[META]).price if META in run.models else None
         each_usd = self._each * rollout_usd + (price.cost(PROPOSAL_USAGE) if price else 0.0)

@@ -187,7 +187,7 @@ def measure_all(
     )
     plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
-    run.recheck_all()
+    run.stored.check_all()  # no reported score is taken on trust
     measured: dict[str, Measurement] = {}
     first = None
     for name, subject in subjects.items():

@@ -36,6 +36,7 @@ from harness_search.runs.journal import FILE, Journal, RolloutKey
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.recheck import Recheck
 from harness_search.runs.records import Graded
+from harness_search.runs.resume import StoredRollouts, note_code, require_same
 from harness_search.runs.roles import JUDGE, MODEL
 from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.runs.workers import run_all
@@ -49,8 +50,6 @@ DEFAULT_BUDGET_USD = 20.0
 """The limit on calls to models with a known price, where the user gives none."""
 RESCORED = "rescored"
 """A note that a stored score, on which a search may have relied, has changed."""
-SPOT_CHECKS = 32
-"""Of a resumed search's train and validation rollouts, how many may run tools to be rechecked."""
 
 
 class Spoilt(Outage):
@@ -114,7 +113,7 @@ class Run:
         cap_usd = DEFAULT_BUDGET_USD if limits.budget_usd is None else limits.budget_usd
         self.ledger = Ledger(journal, cap_usd, allow_unpriced=is_default)
         self.budget_usd = (
-            None if is_default and not any(map(is_billed, models.values())) else cap_usd
+            None if is_default and not any(map(_is_billed, models.values())) else cap_usd
         )
         """As a user is shown it: None where the default can only concern a judge."""
         self.client = ModelClient(self.ledger)
@@ -125,10 +124,8 @@ class Run:
         self.tool_crashes = ToolCrashes()
         self._named_tools: set[str] = set()
         self._current: set[RolloutKey] = set()  # run or checked by this command
-        self._recheck = Recheck(task, self.client)
-        is_sampled = journal.entries(Search) and not journal.note(RESCORED)
-        self._spot_checks = SPOT_CHECKS if is_sampled else math.inf
-        self._unchecked: set[RolloutKey] = set()
+        spot_check = bool(journal.entries(Search)) and not journal.note(RESCORED)
+        self.stored = StoredRollouts(journal, Recheck(task, self.client), spot_check=spot_check)
         self._watcher = watcher
         self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=self.budget_usd)
         self._lock = threading.Lock()
@@ -150,20 +147,14 @@ class Run:
             else:
                 results[job.key] = self._execute(job)
 
-        pending = list({job.key: job for job in jobs if job.key not in self._current}.values())
+        due = (job for job in jobs if job.key not in self._current or self.stored.is_due(job.key))
+        pending = list({job.key: job for job in due}.values())
         run_all(work, pending, _workers(self.limits, self.models), self.client.halt)
         stored = (key for key in results if key not in self.ungraded)
         if repeats := self.journal.mark_repeats(stored):
             self.rollouts -= repeats
             self.report()
         return [graded for job in jobs if (graded := results[job.key])]
-
-    def recheck_all(self) -> None:
-        """From now on, `measure` returns no stored score without grading it again."""
-        with self._lock:
-            self._spot_checks = math.inf
-            self._current -= self._unchecked
-            self._unchecked.clear()
 
     def adopt(self, subject: Subject, rollouts: Iterable[Rollout]) -> None:
         """Take in rollouts that another run has just measured."""
@@ -196,29 +187,6 @@ class Run:
             if self._watcher:
                 self._watcher(replace(self._progress, news=news))
 
-    def require_same(self, settings: Mapping[str, object]) -> None:
-        """Refuse to go on with results that were measured on something else."""
-        now = {name: digest(value) for name, value in settings.items()}
-        before = self.journal.note("fingerprint") or {}
-        if not self.journal.has_results():
-            before = {}  # a run that failed at once may be changed in any way
-        if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
-            raise BadInput(
-                f"{self.folder} holds a run with other {' and '.join(changed)}; "
-                "undo the change, or use a new --run-dir"
-            )
-        self.journal.set_note("fingerprint", before | now)
-
-    def note_code(self, hashes: Mapping[str, str]) -> None:
-        """If the tools or the grader may have changed, every rollout is to be run again."""
-        if (before := self.journal.note("code")) != hashes and self.journal.has_results():
-            self.journal.mark_all_stale(is_certain=before is not None)  # older runs noted none
-            if before is not None:
-                self.report("The task's files have changed: grading again from the cached replies.")
-        self.journal.set_note("code", hashes)
-        shown = {name: digest(value) for name, value in hashes.items()}  # reports pair runs by it
-        self.journal.set_note("fingerprint", self.journal.note("fingerprint") | shown)
-
     def _known(self, job: Job) -> Graded | None:
         return self.ungraded.get(job.key) or self.journal.graded(job.key)
 
@@ -226,27 +194,11 @@ class Run:
         """An earlier command's rollout: kept if it still holds, else run again from the cache."""
         rollout = self.rollout(job)
         assert rollout is not None
-        if not self._holds(job, rollout):
-            return self._execute(job, replacing=stored)
-        self._take_in(job, rollout)
-        return stored
-
-    def _holds(self, job: Job, stored: Rollout) -> bool:
-        staleness, harness = self.journal.staleness(job.key), job.subject.harness
-        if staleness == "stale" or ToolCrashes(stored.trajectory).warnings():
-            return False
-        is_unknown = staleness == "unknown"
-        if is_unknown or self._recheck.runs_tools(harness):
-            with self._lock:
-                self._spot_checks -= 1
-                if self._spot_checks < 0:
-                    self._unchecked.add(job.key)
-                    return True
         model, again = self.models[job.subject.role], partial(self._run_rollout, job)
-        holds = self._recheck.holds(harness, job.case, model, stored, again, check_tools=is_unknown)
-        if holds and is_unknown:
-            self.journal.mark_fresh(job.key)
-        return holds
+        if not self.stored.holds(job.key, job.subject.harness, job.case, model, rollout, again):
+            return self._execute(job, replacing=stored)
+        self._note_done(job, rollout)
+        return stored
 
     def _run_rollout(self, job: Job, client: ModelClient) -> Rollout:
         harness, role = job.subject.harness, job.subject.role
@@ -266,12 +218,12 @@ class Run:
         differs = replacing and (replacing.score, replacing.mode) != (graded.score, graded.mode)
         if differs and job.case.split != "test":
             self.journal.set_note(RESCORED, True)
-            self.recheck_all()
+            self.stored.check_all()
         if rollout:
             self.journal.add_rollout(job.key, rollout, requests)
         else:
             self.journal.remove_rollout(job.key)
-        self._take_in(job, rollout)
+        self._note_done(job, rollout)
         with self._lock:
             self.rollouts += replacing is None
             unseen = sorted(graded.repairs.keys() - self._repairs_seen)
@@ -281,7 +233,7 @@ class Run:
         self.report(news)
         return graded
 
-    def _take_in(self, job: Job, rollout: Rollout | None) -> None:
+    def _note_done(self, job: Job, rollout: Rollout | None) -> None:
         with self._lock:
             self._current.add(job.key)
             if rollout:
@@ -293,7 +245,7 @@ class Run:
             self.report(f"warning: {broken[name]}")
 
 
-def is_billed(model: Model) -> bool:
+def _is_billed(model: Model) -> bool:
     price = price_of(model)
     return price is not None and price.at_most(1, 1) > 0
 
@@ -320,8 +272,9 @@ def open_run(
     hide(folder)  # first, so that a cluster's workers hide it too
     with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
         run = Run(task, models, folder, journal, limits, watcher, execute)
-        run.require_same(identity | dict(settings))
-        run.note_code(code)
+        require_same(journal, folder, identity | dict(settings))
+        if note_code(journal, code):
+            run.report("The task's files have changed: grading again from the cached replies.")
         for plan in journal.entries(Plan):  # the first version of the journal noted neither
             run.count_test_use(plan)
             if outputs.BEST in plan.subjects and not journal.note(outputs.BEST):

@@ -125,7 +125,7 @@ class Driver:
         self._recheck()
         note = f"choice/{digest(run.budget_usd, run.limits.max_rollouts, list(run.models))}"
         search = entries.Search(entries.CaseText.of(self._train.cases.values()))
-        steps = {step.batches: step for step in run.journal.entries(entries.Step)}
+        steps = {step.batches: step for step in run.journal.entries(entries.BestSoFar)}
         is_custom = isinstance(self._strategy, CustomSearcher)  # its code may have changed
         if not is_custom and (stored := run.journal.note(note)):
             choice: Choice = from_json(Choice, stored)
@@ -183,10 +183,10 @@ class Driver:
 
     def _forget_choice(self) -> None:
         self._run.journal.forget_notes("choice/*")
-        for kind in (entries.Step, entries.Proposed, entries.Tried, entries.Verdicts):
+        for kind in (entries.BestSoFar, entries.Proposed, entries.Tried, entries.Verdicts):
             self._run.journal.forget(kind)
 
-    def _drive(self, earlier: Mapping[int, entries.Step]) -> tuple[Candidate, str]:
+    def _drive(self, earlier: Mapping[int, entries.BestSoFar]) -> tuple[Candidate, str]:
         """`earlier` holds the steps of the commands that this one replays."""
         run, strategy = self._run, self._strategy
         steps = strategy.steps()
@@ -208,7 +208,9 @@ class Driver:
                     step = earlier.get(batches)  # a replay has spent more by now
                     if step is None or step.best != applied:
                         spent = run.rollouts, run.ledger.spent_usd
-                        step = entries.Step(batches, applied, float(strategy.best_score), *spent)
+                        step = entries.BestSoFar(
+                            batches, applied, float(strategy.best_score), *spent
+                        )
                     run.journal.record(step)
                 if reason is not None:
                     break

@@ -147,7 +147,7 @@ def test_a_resumed_search_rebuilds_only_some_state_unless_a_score_has_changed(se
         built.clear()
         return hs.optimize(task, model=small, run_dir="run", limit=8)
 
-    monkeypatch.setattr("harness_search.runs.run.SPOT_CHECKS", 8)
+    monkeypatch.setattr("harness_search.runs.resume.SPOT_CHECKS", 8)
     monkeypatch.setattr("harness_search.api.search.SAMPLE", 1)
     built, small = [], server.model("small", shop.small_model)
     task = replace(shop.task, grade=grade, setup=lambda case: built.append(case.split))
