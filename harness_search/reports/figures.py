@@ -11,7 +11,7 @@ from harness_search.common.data import Json
 from harness_search.common.statistics import Comparison, Estimate, Spread
 from harness_search.reports import costs, verdicts
 from harness_search.reports.lineage import EditRecord, lineage
-from harness_search.reports.runs import FallbackCurve, RunRecord, Sample
+from harness_search.reports.runs import FallbackFigures, RunRecord, Sample
 from harness_search.reports.sources import Pair, Sources
 from harness_search.reports.table import Table
 from harness_search.runs.entries import BestSoFar
@@ -76,7 +76,7 @@ class Decision:
     spent_usd: float | None
     cases_to_repay: int | None
     edits: Sequence[EditRecord]
-    fallback: FallbackCurve | None
+    fallback: FallbackFigures | None
     test_uses: int
     """How many choices of harness have met the test split in the run's folder."""
     warnings: Sequence[str]

@@ -35,7 +35,7 @@ class FallbackPoint:
 
 
 @dataclass(frozen=True)
-class FallbackCurve:
+class FallbackFigures:
     model: str
     threshold: float | None
     curve: tuple[FallbackPoint, ...]
@@ -43,7 +43,7 @@ class FallbackCurve:
 
 @dataclass(frozen=True)
 class _StoredResult:
-    fallback: FallbackCurve | None = None
+    fallback: FallbackFigures | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class RunRecord:
     steps: Sequence[entries.BestSoFar]
     graded: Mapping[RolloutKey, Graded]
     spending: Mapping[str, float | None]
-    fallback: FallbackCurve | None
+    fallback: FallbackFigures | None
 
     @property
     def model(self) -> str:

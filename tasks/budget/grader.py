@@ -15,7 +15,7 @@ from .wording import Told
 from .world import Account, Manager, World
 
 MAX_FILE_BYTES = 100_000
-LEGWORK = ("contacted", "read_documents", "asked_for_cuts")
+GATHERING = ("contacted", "read_documents", "asked_for_cuts")
 """These weigh 1, and the other checks 2."""
 
 
@@ -33,10 +33,10 @@ def grade(case: hs.Case, outcome: hs.Outcome) -> hs.Score:
         "replies": all(total and verdict for total, verdict in replies),
     } | _rule_checks(company, outcome.workspace)
 
-    # Legwork takes no arithmetic, so it pays only as far as it led to right totals.
+    # Gathering facts takes no arithmetic, so it pays only as far as it led to right totals.
     share = sum(total for total, _ in replies) / len(replies)
-    marks = {name: passed * (share if name in LEGWORK else 1) for name, passed in checks.items()}
-    weights = {name: 1 if name in LEGWORK else 2 for name in checks}
+    marks = {name: passed * (share if name in GATHERING else 1) for name, passed in checks.items()}
+    weights = {name: 1 if name in GATHERING else 2 for name in checks}
     failed = ", ".join(name for name, passed in checks.items() if not passed)
     return replace(hs.Score.of(marks, weights, failed and f"Failed: {failed}"), checks=checks)
 

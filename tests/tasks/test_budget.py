@@ -270,7 +270,7 @@ def test_a_trap_costs_its_check(trap):
 
 @pytest.mark.needs_sandbox
 @pytest.mark.parametrize("template", TEMPLATES[:8])
-def test_legwork_without_arithmetic_earns_well_under_half(template):
+def test_gathering_without_arithmetic_earns_well_under_half(template):
     score = play(TASK, cases_of(template)[0], rewriting(r"Your total is \S+", "Got it."))
     assert score.checks["contacted"] == score.checks["read_documents"] == 1
     assert score.value == 0 if template == "basic" else score.value <= 1 / 3
