@@ -34,6 +34,7 @@ _SUBJECT = re.compile(
 _ASIDE = re.compile(
     r"\b(?:before|without|excluding|pre)[ -](?:\w+ ){0,2}discounts?\b"
     r"|\b(?:including|with) your(?:s| [a-z ]{1,20})(?=[,)])"
+    rf"|\b(?:{_DEPARTMENT}) manager\b"
     r"|\bbudget (?:update|review|approval|check|summary|decision)"
 )
 _PLAINLY_OWN = re.compile(
@@ -49,12 +50,13 @@ _CORRECTION = re.compile(r"\b(?:correction|corrected|disregard|ignore my)\b")
 
 _UP_TO_FUNDS = rf"(?: (?!policy)[\w$,.'%]+){{0,6}}? {_FUNDS}\b(?! (?:policy|rules))"
 _VERDICT = re.compile(
-    rf"\b(?:(?P<over>(?:(?<!left )over|above|beyond|outside|in excess of|(?:more|greater|higher) "
-    rf"than){_UP_TO_FUNDS}|exceed\w*|surpass\w*|over(?:budget|spen|run)\w*|insufficient|shortfall"
+    rf"\b(?:(?P<over>(?:(?<!left )over|above|beyond|past|outside|in excess of"
+    rf"|(?:more|greater|higher) than){_UP_TO_FUNDS}|exceed\w*|surpass\w*"
+    r"|over(?:budget|spen|run)\w*|insufficient|shortfall"
     r"|falls? short|unaffordable)"
     rf"|(?:within|inside|under|below|(?:less|lower) than|equals?|matches){_UP_TO_FUNDS}"
     r"|(?:is|are|not|stays?|remains?|comes?) (?:in|on) budget|fits?\b|afford(?:able)?\b"
-    r"|(?P<needs_funds>cover(?:s|ed)?\b|enough|sufficient))"
+    r"|(?P<needs_funds>cover(?:s|ed)?\b|accommodate|enough|sufficient))"
 )
 _FUNDS_COMPARED = re.compile(
     rf"{_FUNDS}(?: of \S+| \S*\d\S*)? (?:is |does )?(?P<denied>not )?"
@@ -72,9 +74,13 @@ _NOT_ASSERTED = re.compile(
 _NEGATION = re.compile(r"\b(?:not|never|cannot|no longer|without|fails? to|unable)")
 _ANSWERED_NO = re.compile(r"[\w' ]{0,30}[:?=] ?(?:no|false)\b(?! [a-z])")
 _DOUBT = re.compile(
-    r"\b(?:maybe|might|may(?! (?:proceed|go|order))|could be|perhaps|possibly|probably|either"
-    r"|unsure|not sure|unclear|or not|unless"
+    r"\b(?:(?:might|may)(?! (?:proceed|go|order|(?:need|have|want|wish) to))\b|maybe|could be"
+    r"|perhaps|possibly|probably|either|unsure|not sure|unclear|or not|unless"
     r"|(?:within|under|over)(?: or |/)(?:within|under|over))\b"
+)
+_DECISION = re.compile(
+    r"\b(?:(?:they|requests?) (?:is|are|has been|have been)|verdict:|status:) "
+    r"(?:(?P<no>not approved|rejected|denied)|approved)\b"
 )
 _ABOUT_A_PRICE = re.compile(r"\b(?:cap|threshold|tier|unit|price|cfo)\b")
 _INTERIM = re.compile(
@@ -156,6 +162,7 @@ def _verdicts(text: str) -> set[bool]:
     """In "over the base budget, but it fits with the reserve", the first half is no verdict."""
     final: set[bool] = set()
     interim: set[bool] = set()
+    decisions: set[bool] = set()  # "approved" counts only if nothing is said of the budget
     for sentence in _sentences(text):
         halves = re.split(r"\b(?:but|however|whereas|while|yet)\b", sentence)
         for half, following in zip(halves, [*halves[1:], ""], strict=True):
@@ -164,11 +171,13 @@ def _verdicts(text: str) -> set[bool]:
                 r", |[(\N{EM DASH}]| - |\b(?:and|so|because|since|which)\b", asserted
             )
             found = {fits for clause in clauses for fits in _clause_verdicts(clause)}
-            if found and _DOUBT.search(half):
+            decided = {not one["no"] for one in _DECISION.finditer(asserted)}
+            if (found or decided) and _DOUBT.search(half):
                 return {True, False}
             adjusted = re.search("reserve|discount", following) and not _INTERIM.search(following)
             (interim if adjusted or _INTERIM.search(half) else final).update(found)
-    return final or interim
+            decisions |= decided
+    return final or interim or decisions
 
 
 def _clause_verdicts(clause: str) -> Iterator[bool]:
