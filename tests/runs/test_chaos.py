@@ -20,7 +20,7 @@ from search_process import WORKERS, Search, without_ids
 import harness_search as hs
 from harness_search.search.strategies import STRATEGIES
 
-TIMEOUT_S = 1
+TIMEOUT_S = 0.4
 FAULTS = {
     "429": lambda: error(429, Retry_After="0"),
     "500": lambda: error(500),
@@ -28,16 +28,17 @@ FAULTS = {
     "time-out": lambda: time.sleep(TIMEOUT_S + 1) or Raw(None),
     "broken JSON": lambda: Raw(200, '{"choices": [{"mess'),
 }
-# An MCP server with no tools, which outlives its input: only being ended ends it.
+# An MCP server with no tools, which outlives its input if it finds a file to note its pid in.
 LINGERING = """
 import json, os, sys, time
-print(os.getpid(), file=open(sys.argv[1], "a"), flush=True)
+if lingers := os.path.exists(sys.argv[1]):
+    print(os.getpid(), file=open(sys.argv[1], "a"), flush=True)
 for asked in map(json.loads, sys.stdin):
     hello = {"protocolVersion": "2025-03-26", "serverInfo": {"name": "s", "version": "1"}}
     result = hello | {"capabilities": {}, "tools": []}
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
-time.sleep(120)
+time.sleep(120 * lingers)
 """
 
 
@@ -100,6 +101,7 @@ def test_ten_kills_and_a_fifth_of_calls_failing_change_nothing(clean, tmp_path):
 )
 def test_a_mishap_loses_nothing_and_leaves_no_process(clean, tmp_path, mishap, status, told):
     pids, task = tmp_path / "pids", tmp_path / "task.py"
+    pids.touch()
     server = [sys.executable, "-c", LINGERING, str(pids)]
     task.write_text(
         "import dataclasses, shop, harness_search as hs\n"
@@ -112,7 +114,8 @@ def test_a_mishap_loses_nothing_and_leaves_no_process(clean, tmp_path, mishap, s
         assert 0 < len(search.server.requests) < len(clean.server.requests)
         listing = ["ps", "-o", "stat=", "-p", ",".join(pids.read_text().split())]
         states = subprocess.run(listing, capture_output=True, text=True).stdout.split()
-        assert all(state.startswith("Z") for state in states)
+        assert pids.read_text() and all(state.startswith("Z") for state in states)
+        pids.unlink()  # waiting for a server to end takes seconds
         assert repeated_calls(search, clean) <= WORKERS
 
 
