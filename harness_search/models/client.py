@@ -102,8 +102,9 @@ class ModelClient:
         if self._keys is not None:
             self._keys.append(keys[0])
         with self._alone((shared or keys)[0]):
-            if cached := next(filter(None, map(store.cached_reply, keys + shared)), None):
-                return cached
+            for key in keys + shared:
+                if cached := store.cached_reply(key, role):
+                    return cached
             key = shared[0] if shared and store.note(f"asked/{shared[0]}") else keys[0]
             self._recall_excess(endpoint, role)
             is_capped = self.ledger.budget_usd < math.inf and endpoint.price is not None

@@ -15,7 +15,8 @@ type Bound = Callable[[], float | None]
 class CallStore(Protocol):
     """Where calls outlive the process."""
 
-    def cached_reply(self, key: str) -> Reply | None: ...
+    def cached_reply(self, key: str, role: str) -> Reply | None:
+        """Only a reply that was paid for in this role."""
 
     def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
         """Record a call before it is sent. Until it is closed it costs what was reserved."""

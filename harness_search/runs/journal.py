@@ -137,8 +137,9 @@ class Journal:
         for key in keys:
             self._sql("UPDATE calls SET reply = NULL WHERE key = ? AND role = ?", key, role)
 
-    def cached_reply(self, key: str) -> Reply | None:
-        rows = self._sql("SELECT reply FROM calls WHERE key = ? AND reply IS NOT NULL", key)
+    def cached_reply(self, key: str, role: str) -> Reply | None:
+        select = "SELECT reply FROM calls WHERE key = ? AND role = ? AND reply IS NOT NULL"
+        rows = self._sql(select, key, role)
         return from_json(Reply, rows[0][0]) if rows else None
 
     def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:

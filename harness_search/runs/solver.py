@@ -127,7 +127,7 @@ class _Unrecorded:
     def __init__(self) -> None:
         self._tickets = itertools.count()
 
-    def cached_reply(self, key: str) -> None:
+    def cached_reply(self, key: str, role: str) -> None:
         return None
 
     def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:

@@ -3,9 +3,11 @@
 import itertools
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -126,6 +128,13 @@ def test_two_servers_with_one_model_name_each_answer_for_themselves(server):
         run = hs.evaluate(TASK, model=small, baseline=large, limit=3, workers=1)
     scores = {name: one.accuracy.value for name, one in run.measurements.items()}
     assert (scores, len(other.requests)) == ({"harness": 0, "baseline": 1}, 3)
+
+
+def test_the_model_never_gets_a_reply_that_an_older_run_stored_for_its_baseline(server):
+    measure(server.model("m", in_turn(say("5"))), run_dir="run")
+    with closing(sqlite3.connect("run/journal.sqlite", autocommit=True)) as journal:
+        journal.executescript("UPDATE calls SET role = 'baseline'; DELETE FROM rollouts")
+    assert measure(server.model("m", in_turn(say("6"))), run_dir="run").accuracy.value == 0
 
 
 def test_two_judges_with_one_model_name_each_give_their_verdict(server, in_tmp):

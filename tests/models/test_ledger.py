@@ -31,7 +31,7 @@ def test_across_kills_nothing_is_forgotten_and_the_budget_is_never_passed(budget
             with Journal(Path(folder)) as journal:
                 ledger = Ledger(journal, budget)
                 assert ledger.spent_usd == spent <= budget
-                assert {key: journal.cached_reply(key) for key in replies} == replies
+                assert {key: journal.cached_reply(key, "model") for key in replies} == replies
                 for number, (most, cost, text) in enumerate(finished):
                     key = f"{life}/{number}"
                     if spent + most > budget:
