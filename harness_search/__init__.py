@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from harness_search.task.score import Score as Score
     from harness_search.task.task import CallTool as CallTool
     from harness_search.task.task import Task as Task
+    from harness_search.task.template_cases import template_cases as template_cases
     from harness_search.tools.functions import tool as tool
     from harness_search.tools.mcp.toolset import MCP as MCP
     from harness_search.tools.workspace.browser import Browser as Browser
@@ -73,6 +74,7 @@ _MODULES = {
     "optimize": "api",
     "report": "reports",
     "solve": "api",
+    "template_cases": "task.template_cases",
     "tool": "tools.functions",
 }
 
