@@ -72,7 +72,7 @@ def unseen_writes(task: Task, cases: Sequence[Case], teacher: Mapping[str, Examp
         time_limit_s=TIME_LIMIT_S,
     )
     with suppress(BadInput, Outage):  # the other checks report these
-        return [name for name in writes.names if writes.sight(name) == "blind"]
+        return [name for name in writes.names if writes.visibility(name) == "blind"]
     return []
 
 

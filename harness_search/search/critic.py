@@ -13,7 +13,7 @@ from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.generated import check_code
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.hiding import newly_hidden
-from harness_search.search.proposers.memorisation import Particulars, strings_in
+from harness_search.search.proposers.memorisation import CopyFinder, strings_in
 from harness_search.search.proposers.narrowing import newly_ruled_out
 from harness_search.search.proposers.writes import Writes
 
@@ -108,7 +108,7 @@ def size(edit: Edit, brief: Brief) -> int:
 def _check_copying(edited: Harness, brief: Brief) -> None:
     if texts := _new_texts(edited, brief.harness):
         known = strings_in(_without(brief.harness, "examples"))
-        if found := Particulars(brief, edited.decoding.answer_choices).find(texts, known):
+        if found := CopyFinder(brief, edited.decoding.answer_choices).find(texts, known):
             raise Rejected(
                 f"it copies {found[1][:80]!r} from the train case {found[0]}, which cannot help "
                 "on other cases; write what holds for all, or make that case a worked example"
@@ -132,14 +132,14 @@ def _traced(operation: Operation, brief: Brief) -> Operation:
     if not isinstance(operation, SetExamples):
         return operation
     by_input = {case.input.strip(): case.id for case in brief.train.values()}
-    particulars = cache(lambda: Particulars(brief))
+    finder = cache(lambda: CopyFinder(brief))
 
     def traced(example: Example) -> Example:
         declared = example.case if example.case in brief.train else None
         if declared and brief.train[declared].input.strip() == example.input.strip():
             return example
         case = by_input.get(example.input.strip(), declared)
-        if case is None and (found := particulars().find([example.input])):
+        if case is None and (found := finder().find([example.input])):
             case = found[0]
         return example.model_copy(update={"case": case})
 

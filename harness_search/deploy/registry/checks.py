@@ -19,7 +19,7 @@ from harness_search.harness.edit import (
 )
 from harness_search.harness.schema import Harness
 from harness_search.search.critic import Rejected, check_unscored_losses, review
-from harness_search.search.proposers.memorisation import Particulars, strings_in
+from harness_search.search.proposers.memorisation import CopyFinder, strings_in
 from harness_search.search.proposers.writes import Writes
 from harness_search.task.case import Case
 from harness_search.task.inputs.logs import load_teacher_traces
@@ -82,7 +82,7 @@ def unseen(evaluator: Evaluator, edit: Operations, before: Harness) -> Check:
     known = strings_in(plain([before.content(), *([c.input, c.expected] for c in others)]))
     inputs = {_request(case.input) for case in evaluator.held_out}
     inputs -= {_request(case.input) for case in others}
-    found = Particulars(evaluator.brief(before, evaluator.held_out)).find(texts, known)
+    found = CopyFinder(evaluator.brief(before, evaluator.held_out)).find(texts, known)
     copied = found[1] if found else next((t for t in shown if _request(t) in inputs), None)
     among = f"of {len(evaluator.held_out)} held-out cases"
     if copied:
@@ -155,7 +155,7 @@ def _privacy(evaluator: Evaluator, edit: Operations, support: Sequence[Version])
 
     def copies(case: Case, known: Sequence[str] = ()) -> bool:
         # One by one: the critic lets pass what several cases share, such as a customer's address.
-        return bool(Particulars(evaluator.brief(Harness(), [case])).find(texts, known))
+        return bool(CopyFinder(evaluator.brief(Harness(), [case])).find(texts, known))
 
     own = list(strings_in(plain([[c.input, c.expected] for c in evaluator.cases if copies(c)])))
     copied = sum(copies(case) and copies(case, own) for case in cases)

@@ -54,12 +54,12 @@ def _risk(
     skipping = [one for one in examples if _callers(edited, name).isdisjoint(_called(one))]
     if not (obstacles or skipping) or writes.is_unneeded(name):
         return None
-    sight = writes.sight(name)
-    if sight == "sees":  # a score shows whatever else goes wrong
+    visibility = writes.visibility(name)
+    if visibility == "sees":  # a score shows whatever else goes wrong
         return None if _can_call(edited, name) else f"it leaves no way to call {name}"
     # Generated code may take it over, unless it could skip a write that the grader is blind to.
     is_undeclared = brief.task.specs[name].side_effects is None
-    if sight == "unknown" or (is_undeclared and _is_always_called(edited, name)):
+    if visibility == "unknown" or (is_undeclared and _is_always_called(edited, name)):
         known = list(_obstacles(before, name, through_code=True))
         obstacles = [o for o in _obstacles(edited, name, through_code=True) if o not in known]
     if obstacles:

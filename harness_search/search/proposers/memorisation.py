@@ -25,7 +25,7 @@ def strings_in(value: object) -> Iterator[str]:
         yield as_text(value)
 
 
-class Particulars:
+class CopyFinder:
     def __init__(self, brief: Brief, labels: Collection[str] = ()) -> None:
         """`labels` are answers that are known to be shared, however rare among the train cases."""
         cases = brief.train.values()

@@ -93,8 +93,8 @@ class Tries:
             except BudgetExhausted:
                 yield "The budget has no room for another try with the model."
                 return
-            told = views.trajectory(rollout, case) if rollout else "It could not be graded."
-            yield f"Case {case.id}\n{told}"
+            text = views.trajectory(rollout, case) if rollout else "It could not be graded."
+            yield f"Case {case.id}\n{text}"
 
     def _without_model(self, cases: str, play: _Play) -> str:
         chosen, lines, scores = self._pick(cases), [], []

@@ -99,14 +99,14 @@ def tools(task: Task) -> dict[str, Json]:
     described: dict[str, Json] = {}
     for toolset in task.toolsets:
         for spec in toolset.specs():
-            told = spec.as_function()
+            entry = spec.as_function()
             if toolset.returns_text:
-                told["returns"] = "a str; if it holds JSON, parse it"
+                entry["returns"] = "a str; if it holds JSON, parse it"
             if spec.side_effects:
-                told["note"] = (
+                entry["note"] = (
                     "During a search its calls are recorded for the grader, and not made."
                 )
-            described[spec.name] = told
+            described[spec.name] = entry
     return described
 
 

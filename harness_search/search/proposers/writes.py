@@ -5,6 +5,7 @@ taken from a passing solution, which is then graded again.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +35,9 @@ from harness_search.task.task import Task
 SAMPLE = 60
 TIME_LIMIT_S = 60.0
 
-type Sight = Literal["sees", "blind", "unknown"]
+type Solution = tuple[Script, str | None]
+"""Calls, and the answer if it is known."""
+type Visibility = Literal["sees", "blind", "unknown"]
 """Whether the grader notices a write. Unknown for a judge, or without passing solutions."""
 
 
@@ -67,7 +70,7 @@ class Writes:
         self._logs = teacher if any(log.calls for log in teacher.values()) else {}
         self._rehearsal = Rehearsal(task, list(task.specs)) if rehearse and self.names else None
         self._sample_size, self._seconds_left = sample, time_limit_s
-        self._solutions: dict[str, Example] = {}
+        self._solutions: defaultdict[str, list[Solution]] = defaultdict(list)
         self._found: dict[str, WriteEvidence | None] = {}
         self._needs_judge = False
 
@@ -78,12 +81,12 @@ class Writes:
     def add_solutions(self, examples: Iterable[Example]) -> None:
         """Examples that may pass, for cases where nothing else does."""
         for example in examples:
-            case = example.case
-            if case and not self._found.get(case) and self._solutions.get(case) != example:
-                self._solutions[case] = example
+            case, solution = example.case, _as_solution(example)
+            if case and not self._found.get(case) and solution not in self._solutions[case]:
+                self._solutions[case].append(solution)
                 self._found.pop(case, None)
 
-    def sight(self, name: str) -> Sight:
+    def visibility(self, name: str) -> Visibility:
         found = [self._evidence(case) for case in self._sample]
         if making := [one for one in found if one and name in one.made]:
             return "sees" if all(name in one.required for one in making) else "blind"
@@ -115,7 +118,9 @@ class Writes:
     def _is_enforced(self, name: str) -> bool:
         """The grader demands it on some case, so a case that passes without it needs none."""
         found = map(self._evidence, self._sample)
-        return any(one and name in one.required for one in found) and self.sight(name) == "sees"
+        return (
+            any(one and name in one.required for one in found) and self.visibility(name) == "sees"
+        )
 
     @cached_property
     def _sample(self) -> list[Case]:
@@ -132,21 +137,18 @@ class Writes:
             self._seconds_left -= time.monotonic() - began
         return self._found.get(case.id)
 
-    def _candidates(self, case: Case) -> Iterator[tuple[Script, str | None] | None]:
+    def _candidates(self, case: Case) -> Iterator[Solution | None]:
         """Calls and answers that may pass, the most trusted first. None is the reference."""
         if log := self._logs.get(case.id):
-            yield _as_script(log)
+            yield _as_solution(log)
         if self._task.reference:
             yield None
         yield expected_script(self._task, case), None
-        if example := self._solutions.get(case.id):
-            yield _as_script(example)
+        yield from self._solutions[case.id]
         if self._rehearsal and (played := self._rehearsal.solve(case)):
             yield played.script, played.answer
 
-    def _examine(
-        self, case: Case, candidate: tuple[Script, str | None] | None
-    ) -> WriteEvidence | None:
+    def _examine(self, case: Case, candidate: Solution | None) -> WriteEvidence | None:
         with suppress(Ungraded), Session(self._task, case) as session:
             played = play_in(session, *candidate) if candidate else _play_reference(session)
             if not (played and played.passed):
@@ -160,7 +162,7 @@ class Writes:
         return None
 
 
-def _as_script(example: Example) -> tuple[Script, str | None]:
+def _as_solution(example: Example) -> Solution:
     return tuple((call.name, call.arguments) for call in example.calls), example.answer
 
 

@@ -56,7 +56,7 @@ class Belief:
     def undo(
         self, parent: Node, candidate: Candidate, added: Node, prior: Array, changed: Array
     ) -> Node:
-        """Add the move that takes an edit back: what it broke mends, and what it fixed relapses.
+        """Add the move that takes an edit back: what it broke recovers, and what it fixed relapses.
 
         `changed` is, by kind, the chance that it acts otherwise now than when it was `added`.
         """
@@ -95,13 +95,13 @@ class Belief:
             self._sweep(node.lineage()[-2:])
 
     def accuracy(self, node: Node) -> float:
-        telling = self._evidence.telling(node.candidate)
-        return float(np.mean(node.states[telling] @ self.states.value))
+        informative = self._evidence.informative(node.candidate)
+        return float(np.mean(node.states[informative] @ self.states.value))
 
     def losses(self, node: Node) -> dict[str | None, float]:
         """The accuracy that is lost to each mode, and under None to all of them."""
-        states, telling = self.states, self._evidence.telling(node.candidate)
-        lost = node.states[telling].mean(axis=0) * np.maximum(states.value[0] - states.value, 0)
+        states, informative = self.states, self._evidence.informative(node.candidate)
+        lost = node.states[informative].mean(axis=0) * np.maximum(states.value[0] - states.value, 0)
         modes = dict.fromkeys(outcome.mode for outcome in states.outcomes)
         return {mode: round(float(lost @ states.having(mode)), DIGITS) for mode in modes}
 
@@ -114,7 +114,7 @@ class Belief:
         prior: Array | None,
     ) -> Node:
         node = Node(candidate, parent, target, prior)
-        node.judges = self._evidence.telling((*candidate, *parent.candidate))
+        node.judges = self._evidence.informative((*candidate, *parent.candidate))
         node.judges[list(shown)] = False
         node.upward = np.ones_like(parent.below)
         parent.children.append(node)

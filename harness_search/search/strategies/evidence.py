@@ -82,20 +82,20 @@ class Evidence:
             return np.zeros((len(self.cases), len(self.outcomes)))
         return self._counts[candidate][:, : len(self.outcomes)]
 
-    def telling(self, candidate: Candidate) -> Mask:
+    def informative(self, candidate: Candidate) -> Mask:
         """The cases that are not among the harness's own examples."""
-        telling = np.ones(len(self.cases), dtype=bool)
+        informative = np.ones(len(self.cases), dtype=bool)
         for edit in self._examples.keys() & candidate:
-            telling &= ~self._examples[edit]
-        return telling
+            informative &= ~self._examples[edit]
+        return informative
 
     def has_run(self, candidate: Candidate) -> Mask:
         return np.asarray(self.counts(candidate).any(axis=1))
 
     def runnable(self, candidate: Candidate) -> Mask:
         """The cases on which one more rollout could tell something new."""
-        telling = self.telling(candidate) & self.gradable(candidate)
-        return telling & ~self.has_run(candidate) if self.deterministic else telling
+        informative = self.informative(candidate) & self.gradable(candidate)
+        return informative & ~self.has_run(candidate) if self.deterministic else informative
 
     def gradable(self, candidate: Candidate) -> Mask:
         """The cases on which the grader has not failed under this harness."""
@@ -108,7 +108,7 @@ class Evidence:
         """By case: by how much its commonest outcome leads all others, counted in harnesses."""
         seen = np.sum(
             [
-                (counts > 0) * self.telling(candidate)[:, None]
+                (counts > 0) * self.informative(candidate)[:, None]
                 for candidate, counts in self._counts.items()
             ],
             axis=0,

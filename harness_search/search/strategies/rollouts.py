@@ -100,7 +100,7 @@ class Rollouts:
     def prove_perfect(self, belief: Belief, head: Node) -> Steps[bool]:
         """While a promising harness has failed nothing, run the cases that could refute it."""
         evidence, candidate = self._evidence, head.candidate
-        needed = evidence.telling(candidate)
+        needed = evidence.informative(candidate)
         if evidence.deterministic and (~evidence.is_train).sum() >= 2 * FULL_BATCH:
             needed &= ~evidence.is_train
         while not evidence.counts(candidate)[needed, 1:].any():
@@ -108,7 +108,7 @@ class Rollouts:
             if (ran | ~evidence.gradable(candidate))[needed].all():
                 return bool(ran[needed].all())  # a case with no grade may have failed
             belief.refresh(head)
-            counts = evidence.counts(candidate)[evidence.telling(candidate)]
+            counts = evidence.counts(candidate)[evidence.informative(candidate)]
             unbeaten = counts[:, 0].sum() >= UNBEATEN and not counts[:, 1:].any()
             if belief.accuracy(head) < 0.8 and not unbeaten:
                 break
@@ -120,14 +120,19 @@ class Rollouts:
         """The rollouts that would do the most to prevent a wrong choice, if they are worth it."""
         assert node.parent
         evidence, sides = self._evidence, (node.parent.candidate, node.candidate)
-        told = move.information(np.sign(gains) * abs(gains) ** 0.1)  # it is the sign that matters
+        information = move.information(
+            np.sign(gains) * abs(gains) ** 0.1
+        )  # it is the sign that matters
         if evidence.deterministic and evidence.counts(sides[0]).sum() >= FULL_BATCH:
             # A case that the other side has run gives proof, where the model could only infer.
-            told *= np.where([evidence.has_run(side) for side in sides[::-1]], 3, 1)
+            information *= np.where([evidence.has_run(side) for side in sides[::-1]], 3, 1)
         if not evidence.has_run(node.candidate).any():  # no move is judged on its prior alone
-            return self._pick(node.candidate, told[1], MIN_BATCH)
-        told *= [evidence.runnable(side) for side in sides]
-        side, most = told.round(DIGITS).argmax(axis=0), told.max(axis=0) * self._tiebreak
+            return self._pick(node.candidate, information[1], MIN_BATCH)
+        information *= [evidence.runnable(side) for side in sides]
+        side, most = (
+            information.round(DIGITS).argmax(axis=0),
+            information.max(axis=0) * self._tiebreak,
+        )
         cases = np.argsort(-most)[:FULL_BATCH]
         mean = node.kinds @ gains
         regret = node.kinds @ np.maximum(gains, 0) - max(mean, 0)

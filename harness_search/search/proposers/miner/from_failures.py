@@ -24,40 +24,40 @@ def edits_against(brief: Brief, demos: Sequence[Example]) -> list[Edit]:
     found = [
         edit
         for rollout in failures
-        for edit in {e.summary: e for e in _remedies(rollout, brief, demos)}.values()
+        for edit in {e.summary: e for e in _fixes(rollout, brief, demos)}.values()
     ]
     counts = Counter(edit.summary for edit in found)
     by_summary = {edit.summary: edit for edit in found}
     return [by_summary[summary] for summary, _ in counts.most_common()]
 
 
-def _remedy(summary: str, cause: FailureClass, *operations: Operation) -> Edit:
+def _fix(summary: str, cause: FailureClass, *operations: Operation) -> Edit:
     prediction = "Failed rollouts show this fault, and can no longer make it."
     return Edit(summary=summary, failure_class=cause, prediction=prediction, operations=operations)
 
 
-def _remedies(rollout: Rollout, brief: Brief, demos: Sequence[Example]) -> Iterator[Edit]:
+def _fixes(rollout: Rollout, brief: Brief, demos: Sequence[Example]) -> Iterator[Edit]:
     done = rollout.trajectory
     calls = [call for call in done.calls if call.name in brief.task.specs]
     if len({(call.name, as_text(call.arguments)) for call in calls}) < len(calls):
         hook = ops.SetHook(name="no_repeat", hook=hooks.NoRepeat())
-        yield _remedy("refuse a repeated call", "planning", hook)
+        yield _fix("refuse a repeated call", "planning", hook)
     if brief.task.specs and not done.calls:
         required = ops.SetDecoding(decoding=Decoding(require_tool_call=True))
-        yield _remedy("require a tool call", "tool_use", required)
+        yield _fix("require a tool call", "tool_use", required)
     if any(len(call.text) > LONG_RESULT_CHARS for call in calls):
         trimmed = hooks.TrimResult(max_chars=LONG_RESULT_CHARS // 2)
-        yield _remedy("trim long results", "long_context", ops.SetHook(name="trim", hook=trimmed))
+        yield _fix("trim long results", "long_context", ops.SetHook(name="trim", hook=trimmed))
     if done.ending == "context_overflow" or len(calls) > LONG_ROLLOUT_CALLS:
         condenser = Condenser(kind="summary", max_steps=12, keep_steps=4)
-        yield _remedy("summarise old steps", "long_context", ops.SetCondenser(condenser=condenser))
+        yield _fix("summarise old steps", "long_context", ops.SetCondenser(condenser=condenser))
     if done.ending == "cut_off":
-        yield _remedy(
+        yield _fix(
             "ask for short replies", "instruction_following", ops.ChangeRules(add=("Be brief.",))
         )
     if done.ending in ("step_limit", "stuck"):
         reminder = hooks.Reminder(text=f"If the task is done, call {FINISH}.")
-        yield _remedy("remind it to finish", "planning", ops.SetHook(name="finish", hook=reminder))
+        yield _fix("remind it to finish", "planning", ops.SetHook(name="finish", hook=reminder))
     if demos:
         yield from _departures(rollout, brief, demos)
 
@@ -73,14 +73,12 @@ def _departures(rollout: Rollout, brief: Brief, demos: Sequence[Example]) -> Ite
         if not set(before) <= set(made):
             order = hooks.CallOrder(tool=call.name, after=tuple(before))
             summary = f"refuse {call.name} before {', '.join(before)}"
-            yield _remedy(
-                summary, "planning", ops.SetHook(name=f"order_{call.name}"[:64], hook=order)
-            )
+            yield _fix(summary, "planning", ops.SetHook(name=f"order_{call.name}"[:64], hook=order))
         for name, value in call.arguments.items() if isinstance(call.arguments, dict) else ():
             if as_text(value) not in seen and _always_copied(demos, call.name, name):
                 check = hooks.CheckArgument(tool=call.name, argument=name, grounded=True)
                 hook = ops.SetHook(name=f"copy_{digest(call.name, name)[:8]}", hook=check)
-                yield _remedy(f"refuse a made-up {name} in {call.name}", "tool_use", hook)
+                yield _fix(f"refuse a made-up {name} in {call.name}", "tool_use", hook)
         if call.status == "ok":
             seen += f"\n{call.text}"
             made.append(call.name)
@@ -90,7 +88,7 @@ def _departures(rollout: Rollout, brief: Brief, demos: Sequence[Example]) -> Ite
     covers_all = set(expected_tools(brief)) <= {name for route in routes for name in route}
     if rollout.trajectory.ending == "answered" and unfinished and covers_all:
         stop = hooks.StopCheck(called_all=tuple(always), called_any=endings)
-        yield _remedy("refuse to stop early", "planning", ops.SetHook(name="not_done", hook=stop))
+        yield _fix("refuse to stop early", "planning", ops.SetHook(name="not_done", hook=stop))
 
 
 def _always_copied(demos: Sequence[Example], tool: str, argument: str) -> bool:

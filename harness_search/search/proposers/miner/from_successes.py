@@ -75,11 +75,13 @@ class Imitation:
         shown = _within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
         answers = self._solutions if not first else demos
         every: dict[str, list[Operation]] = {
-            f"{len(shown)} worked examples": [ops.SetExamples(examples=shown)] if shown else [],
-            "no tool that solutions do not use": _tool_filter(demos, spare),
+            f"show {len(shown)} worked examples": [ops.SetExamples(examples=shown)]
+            if shown
+            else [],
+            "offer only the tools that the cases need": _tool_filter(demos, spare),
             # Stages would force a case that needs a spare tool down another case's route.
-            "the order and the ending of the solutions": [] if spare else _stages(demos),
-            "a constrained answer": answer_form(answers, self._brief),
+            "offer tools in the order that solved cases use": [] if spare else _stages(demos),
+            "constrain the answer's form": answer_form(answers, self._brief),
         }
         parts: dict[str, list[Operation]] = {}
         for summary, part in every.items():
@@ -103,16 +105,17 @@ class Imitation:
             for summary, part in self._parts(demos, spare).items()
             if any(operation.parts.isdisjoint(brief.task.locked) for operation in part)
         }
-        held = "The model keeps to the moves that solved train cases."
+        held = "The model follows the steps that solved the train cases."
         yield from idea("; ".join(parts), "instruction_following", held, *parts.values())
         hints = keyword_skills(_requests_by_decision(demos))
-        yield from idea("hints on telling words", "knowledge", "A telling word decides.", hints)
+        summary = f"add keyword hints for {len(hints)} labels"
+        yield from idea(summary, "knowledge", "A word of the request decides the label.", hints)
         for summary, part in parts.items():
             yield from idea(summary, "instruction_following", held, part)
         # Stages enforce what a plan only says.
         if demos and not spare and not brief.harness.tools.stages:
             plan = _plan(demos, self._writes.names)
-            yield from idea("a plan from the commonest solution", "planning", held, plan)
+            yield from idea("add a plan from the most common solution", "planning", held, plan)
         pool = _interleaved(demos, self._seed)
         fitting = _within(pool, EXAMPLE_CHARS)
         # Only where they do not all fit: chosen examples defeat the server's prefix cache.

@@ -31,7 +31,7 @@ def keyword_skills(requests_by_decision: Mapping[str, Sequence[str]]) -> list[Op
     for decision, requests in sorted(requests_by_decision.items()):
         own_name = {word for word in _words(decision) if names[word] == 1}
         common = {w for w in usage if usage[w][decision] >= max(2, COVERAGE * len(requests))}
-        telling = sorted(
+        decisive = sorted(
             (
                 word
                 for word in own_name | common
@@ -39,7 +39,7 @@ def keyword_skills(requests_by_decision: Mapping[str, Sequence[str]]) -> list[Op
             ),
             key=lambda word: (word not in own_name, -usage[word][decision], word),
         )
-        if keywords := tuple(telling[:KEYWORDS_PER_DECISION]):
+        if keywords := tuple(decisive[:KEYWORDS_PER_DECISION]):
             skill = Skill(text=f"Hint: {decision}", when="keyword", keywords=keywords)
             name = re.sub(r"[^A-Za-z0-9_-]", "_", decision)[:48]
             name += "" if name == decision else f"_{digest(decision)[:6]}"
