@@ -20,7 +20,7 @@ class Candidates:
         """`first_brief` holds the starting harness."""
         self.attempts: list[Attempt] = []
         """The edits so far, by number."""
-        self._run, self._brief = run, first_brief
+        self._run, self.first_brief = run, first_brief
         self._built: dict[Candidate, tuple[Candidate, Subject]] = {}
 
     def subject(self, candidate: Candidate) -> Subject:
@@ -46,7 +46,7 @@ class Candidates:
 
     def _harness(self, candidate: Candidate) -> Harness:
         edits = (self.attempts[number].edit for number in candidate)
-        return pruned(apply_all(self._brief.harness, edits), self._run.task.specs)
+        return pruned(apply_all(self.first_brief.harness, edits), self._run.task.specs)
 
     def _is_safe(self, candidate: Candidate) -> bool:
         """The verdict is stored: a resumed search has less evidence, and must choose the same."""
@@ -56,7 +56,7 @@ class Candidates:
         note = f"safe/{digest(harness.hash, journal.note('code'))}"
         if (is_safe := journal.note(note)) is None:
             try:
-                check_unscored_losses(harness, self._brief, Writes.of(self._brief))
+                check_unscored_losses(harness, self.first_brief, Writes.of(self.first_brief))
                 is_safe = True
             except Rejected:
                 is_safe = False

@@ -1,8 +1,6 @@
 """Drives a strategy. Resuming replays it: what the journal holds is answered free of charge."""
 
 import itertools
-import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -12,21 +10,17 @@ from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.harness.edit import Candidate, Edit, apply_all
 from harness_search.harness.schema import Example, Harness
-from harness_search.models.usage import Usage
 from harness_search.runs import entries
 from harness_search.runs.preflight import Preflight
 from harness_search.runs.records import Graded, from_json, to_json
-from harness_search.runs.roles import META, MODEL
+from harness_search.runs.roles import MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
 from harness_search.search.candidates import Candidates
 from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
+from harness_search.search.proposals import Proposals, comparable_cost
 from harness_search.search.proposers.brief import (
-    Attempt,
     Brief,
-    Offer,
     Proposer,
-    Rejection,
-    allowed_edit_chars,
 )
 from harness_search.search.proposers.writes import Writes
 from harness_search.search.strategies.custom import CustomSearcher
@@ -45,8 +39,6 @@ from harness_search.task.labels import Label
 if TYPE_CHECKING:
     from harness_search.search.diagnosis import Diagnostician
 
-LONG_SEARCH = 40
-"""So many proposals count as a whole budget, for the size of an edit."""
 COST_PROBES = 3
 """The rollouts from which the final test's cost is first estimated."""
 RECHECKED_AT_ONCE = 32
@@ -83,7 +75,7 @@ class Driver:
         teacher: Mapping[str, Example],
     ) -> None:
         """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
-        self._run, self._strategy, self._proposer = run, strategy, proposer
+        self._run, self._strategy = run, strategy
         self._cases = {case.id: case for case in cases}
         self._train = TrainLog(run, cases, diagnostician)
         brief = Brief(
@@ -101,20 +93,13 @@ class Driver:
             report=run.report,
             start=start,
         )
-        self._first_brief = replace(brief, writes=Writes.of(brief))
-        self._candidates = Candidates(run, self._first_brief)
-        self._attempts, self._subject = self._candidates.attempts, self._candidates.subject
-        self._test_budget = FinalTestBudget(run, test, trials, self._subject)
+        self._candidates = Candidates(run, replace(brief, writes=Writes.of(brief)))
+        self._proposals = Proposals(run, proposer, self._candidates, self._train)
+        self._test_budget = FinalTestBudget(run, test, trials, self._candidates.subject)
         self._test, self._trials, self._is_sized = test, trials, False
         train = list(self._train.cases.values())
         self._preflight = Preflight(run, train, len(cases) - len(train), len(test) * trials)
-        self._proposals = self._misses = 0
-        self._lost_to_critic: list[str] = []
-        self._rejections: list[Rejection] = []
-        self._asked_usd: dict[object, float] = {}
-        self._proposals_usd = 0.0
         self._any_graded = False
-        self._results_by_edit: defaultdict[int, list[Result]] = defaultdict(list)
 
     def search(self, notes: Sequence[str] = ()) -> Choice:
         """Search until the strategy stops, or only enough is left for the final test.
@@ -143,16 +128,12 @@ class Driver:
         best = self._candidates.applied(chosen)
         run.journal.record(replace(search, best=best, stop_reason=reason))
         self._test_budget.release()
-        edits = tuple(self._attempts[number].edit for number in best)
+        edits = tuple(self._candidates.attempts[number].edit for number in best)
         tests = max(1, self._test_budget.affordable(chosen))
-        warnings = self._preflight.found.warnings
+        warnings = self._preflight.found.warnings + self._proposals.warnings()
         if run.ungraded:
             first = next(iter(run.ungraded.values())).mode
             warnings.append(f"the search left out {len(run.ungraded)} rollouts, as {first}")
-        if lost := self._lost_to_critic:
-            warnings.append(
-                f"the critic rejected {len(lost)} of the proposals; the last: {lost[-1]}"
-            )
         choice = Choice(edits, reason, tuple(warnings), best, tests if self._test else None)
         run.journal.forget_notes(RESCORED)
         if not run.ungraded:  # else a repeat, with the grader fixed, searches again
@@ -214,19 +195,19 @@ class Driver:
                     run.journal.record(step)
                 if reason is not None:
                     break
-                if not self._is_sized:
-                    self._size_test(batch)
-                in_play = [best, *(ask.candidate for ask in batch if isinstance(ask, Try))]
-                self._test_budget.hold_usd(in_play)
+                tries = [ask for ask in batch if isinstance(ask, Try)]
+                if tries and not self._is_sized:
+                    self._size_test(tries)
+                self._test_budget.hold_usd([best, *(ask.candidate for ask in tries)])
                 answers = self._answer(batch)
             return best, str(reason)
         except BudgetExhausted as error:
             return best, "max rollouts" if isinstance(error, OutOfRollouts) else "budget"
 
-    def _size_test(self, first: Sequence[Try | Propose]) -> None:
-        """Before the bulk of the strategy's first batch, which may be all of validation."""
+    def _size_test(self, first: Sequence[Try]) -> None:
+        """Before the bulk of the strategy's first rollouts, which may be all of validation."""
         self._is_sized = True
-        probes = [self._job(ask) for ask in first if isinstance(ask, Try)][:COST_PROBES]
+        probes = [self._job(ask) for ask in first[:COST_PROBES]]
         graded = [one for one in self._run.measure(probes) if one.score is not None]
         if graded:
             self._test_budget.size_test(fmean(one.total_usd for one in graded))
@@ -250,88 +231,20 @@ class Driver:
     def _result(self, ask: Try, graded: Graded) -> Result:
         if graded.score is None:
             return UNGRADED
-        self._asked_usd[ask] = graded.total_usd
-        self._test_budget.note_rollout(ask.candidate, self._asked_usd[ask])
+        self._test_budget.note_rollout(ask.candidate, graded.total_usd)
         mode = self._train.add(self._job(ask), graded.mode)
         # Without the server's caching, which varies from run to run.
-        cost = self._cost(replace(graded.usage, cached_tokens=0), MODEL)
+        cost = comparable_cost(self._run, replace(graded.usage, cached_tokens=0), MODEL)
         result = Result(graded.score, mode, cost)
-        if ask.candidate:
-            self._results_by_edit[max(ask.candidate)].append(result)
+        self._proposals.note_rollout(ask, result, graded.total_usd)
         return result
 
     def _propose(self, ask: Propose) -> Proposal:
-        run, parent = self._run, self._subject(ask.parent)
         shown = [self._job(one) for one in ask.shown if one.case in self._train.cases]
-        self._proposals += 1
-        run.journal.record(entries.Verdicts(ask.verdicts))
-        note = f"proposal/{self._proposals}/{digest(parent.hash, [job.key for job in shown])}"
-        if stored := run.journal.note(note):
-            offer: Offer = from_json(Offer, stored)
-        else:
-            run.report(activity=f"asking for edit {len(self._attempts) + 1}")
-            offer = self._proposer.propose(self._brief(ask, parent.harness, shown))
-            run.journal.set_note(note, to_json(offer))
-        self._rejections += offer.rejections
-        self._proposals_usd += offer.usage.cost_usd or 0.0
-        cost = self._cost(offer.usage, META) if offer.usage.calls else 0.0
-        self._misses = self._misses + 1 if offer.edit is None else 0
-        if offer.edit is None:
-            self._lost_to_critic += [one.reason for one in offer.rejections[-1:] if offer.problem]
-            if offer.problem:
-                run.report(f"No edit: {offer.problem}")
-            return Proposal(None, cost=cost, exhausted=offer.exhausted)
-        diff = offer.edit.apply(parent.harness).diff(parent.harness)
-        run.journal.record(entries.Proposed(len(self._attempts), ask.parent, offer.edit, diff))
-        self._attempts.append(Attempt(offer.edit, parent.hash))
-        run.report(f"Edit {len(self._attempts)}: {offer.edit.summary}")
-        examples = frozenset(offer.edit.example_cases)
-        return Proposal(len(self._attempts) - 1, examples, cost, must_gain=offer.must_gain)
-
-    def _brief(self, ask: Propose, parent: Harness, shown: Sequence[Job]) -> Brief:
-        verdicts = dict(ask.verdicts)
-        return replace(
-            self._first_brief,
-            harness=parent,
-            shown=self._train.rollouts(shown),
-            target=ask.target,
-            attempts=[
-                self._judged(number, verdicts.get(number, "not judged yet"))
-                for number in range(len(self._attempts))
-            ],
-            number=self._proposals,
-            misses=self._misses,
-            rejections=tuple(self._rejections),
-            max_edit_chars=allowed_edit_chars(self._share_spent()),
-            shown_are_older=any(one.candidate != ask.parent for one in ask.shown),
-        )
-
-    def _share_spent(self) -> float:
-        """From what the strategy has asked for, not from the ledger, so that a resume agrees."""
-        limits, usd = self._run.limits, sum(self._asked_usd.values()) + self._proposals_usd
-        rollouts = (limits.max_rollouts or math.inf) - self._run.held_back_rollouts
-        return max(
-            len(self._asked_usd) / max(rollouts, 1),
-            usd / (self._run.budget_usd or math.inf),
-            (self._proposals - 1) / LONG_SEARCH,
-        )
-
-    def _judged(self, number: int, verdict: str) -> Attempt:
-        attempt = replace(self._attempts[number], verdict=verdict)
-        if results := self._results_by_edit.get(number):
-            score, cost = fmean(r.score for r in results), fmean(r.cost for r in results)
-            return replace(attempt, score=score, cost=cost)
-        return attempt
-
-    def _cost(self, usage: Usage, role: str) -> float:
-        """In dollars or, where the model under test costs nothing known, in tokens."""
-        small, own = (self._run.client.admit(self._run.models[r]).price for r in (MODEL, role))
-        if small and small.at_most(1, 1) > 0:
-            return (own or small).cost(usage)
-        return usage.input_tokens + usage.output_tokens
+        return self._proposals.answer(ask, shown)
 
     def _job(self, ask: Try) -> Job:
-        return Job(self._subject(ask.candidate), self._cases[ask.case], ask.trial)
+        return Job(self._candidates.subject(ask.candidate), self._cases[ask.case], ask.trial)
 
     def _label(self, candidate: Candidate) -> str:
         numbers = "+".join(str(number + 1) for number in self._candidates.applied(candidate))

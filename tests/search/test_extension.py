@@ -188,3 +188,18 @@ def test_help_lists_and_explains_every_keyword(function):
         function("mine", model="small", budget=1)
     with pytest.raises(hs.BadInput, match="agent 'nobody'"):
         function(hs.Task("Label it.", ROWS), model="small", agent="nobody")
+
+
+def test_a_strategy_that_proposes_first_still_gets_a_test_that_fits_the_budget(server):
+    def steps(state):
+        [proposal] = yield [hs.Propose(())]
+        state.best = (proposal.edit,)
+        yield [hs.Try(state.best, state.val[0])]
+
+    usage = {"usage": {"prompt_tokens": 500, "completion_tokens": 900}}
+    model = server.model("small", lambda request: small(request) | usage)
+    rows = ROWS + [ROWS[-1] | {"id": f"more{n}", "input": f"parcel {n}"} for n in range(30)]
+    task = hs.Task("Label it.", rows)
+    start = hs.Harness(decoding={"max_tokens": 1000})
+    run = hs.optimize(task, model=model, harness=start, strategy=strategy(steps), budget_usd=0.06)
+    assert run.edits and "covers a final test of only" in run.warnings[-1]
