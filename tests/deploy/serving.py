@@ -18,18 +18,18 @@ def serving(*arguments):
     """Gives a client of the server that these arguments of `serve` describe."""
     with patch.object(uvicorn.Server, "run", autospec=True) as run, patch.object(signal, "signal"):
         assert main(["serve", *arguments, "--port", "0"]) == 0
-    with _client_of(run.call_args.args[0]) as client:
+    with client_of(run.call_args.args[0]) as client:
         yield client
 
 
 def serving_source(task, source, token=None, limits=None, accept_metadata=False, **models):
     """The same, for a task and a source of harnesses that exist only in memory."""
     solver, limits = solver_for(task, **models), limits or ServerLimits()
-    return _client_of(web_server(app_for(solver, source, token, limits, accept_metadata)))
+    return client_of(web_server(app_for(solver, source, token, limits, accept_metadata)))
 
 
 @contextmanager
-def _client_of(web):
+def client_of(web):
     many = httpx.Limits(max_connections=None, max_keepalive_connections=0)
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"

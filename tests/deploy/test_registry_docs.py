@@ -8,9 +8,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from deploy.serving import client_of, web_server
 from deploy.tickets import PASSWORDS, TASK, ticket_model
 from shop import submit
-from starlette.testclient import TestClient
 
 from harness_search.cli import main
 
@@ -19,12 +19,12 @@ SERVE = ["serve", "mine", "--model", "small"]
 
 
 def report_vouchers(app):
-    with TestClient(app, "http://127.0.0.1", client=("127.0.0.1", 1)) as client:
+    with client_of(web_server(app)) as client:
         for number in range(900, 915):
             messages = [{"role": "user", "content": f"Ticket T{number}: my voucher"}]
-            reply = client.post("/v1/chat/completions", json={"messages": messages}).json()
+            reply = client.post("/chat/completions", json={"messages": messages}).json()
             feedback = {"id": reply["id"], "verdict": "wrong", "expected": "promotions"}
-            client.post("/v1/feedback", json=feedback).raise_for_status()
+            client.post("/feedback", json=feedback).raise_for_status()
 
 
 @pytest.fixture
