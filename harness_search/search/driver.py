@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 from harness_search.common.data import digest
@@ -210,7 +209,7 @@ class Driver:
         probes = [self._job(ask) for ask in first[:COST_PROBES]]
         graded = [one for one in self._run.measure(probes) if one.score is not None]
         if graded:
-            self._test_budget.size_test(fmean(one.total_usd for one in graded))
+            self._test_budget.size_test(graded)
         if (count := len(self._test_budget.test)) < len(self._test):
             self._preflight.plan_test(count * self._trials)
             self._run.report(f"warning: {cut_test_warning(self._run, count, len(self._test))}")
@@ -231,7 +230,7 @@ class Driver:
     def _result(self, ask: Try, graded: Graded) -> Result:
         if graded.score is None:
             return UNGRADED
-        self._test_budget.note_rollout(ask.candidate, graded.total_usd)
+        self._test_budget.note_rollout(ask.candidate, graded)
         mode = self._train.add(self._job(ask), graded.mode)
         # Without the server's caching, which varies from run to run.
         cost = comparable_cost(self._run, replace(graded.usage, cached_tokens=0), MODEL)

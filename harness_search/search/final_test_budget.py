@@ -7,7 +7,11 @@ from statistics import fmean
 
 from harness_search.common.errors import OutOfRollouts
 from harness_search.harness.edit import Candidate
-from harness_search.runs.roles import BASELINE, DIAGNOSIS, META
+from harness_search.models.client import TEMPLATE_TOKENS
+from harness_search.models.wire.completion import CHARS_PER_TOKEN
+from harness_search.models.wire.server_hints import Repair
+from harness_search.runs.records import Graded
+from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Job, Run, Subject
 from harness_search.task.case import Case
 
@@ -64,14 +68,15 @@ class FinalTestBudget:
             self._run.report(activity="probing the baseline")
             subject = self._baseline()
             probes = self._run.measure([Job(subject, case) for case in train[:BASELINE_PROBES]])
-            self._baseline_usd = max(one.total_usd for one in probes)
+            self._baseline_usd = max(self._charged_usd(one, subject) for one in probes)
 
-    def note_rollout(self, candidate: Candidate, usd: float) -> None:
-        self._costs[candidate].append(usd)
+    def note_rollout(self, candidate: Candidate, graded: Graded) -> None:
+        self._costs[candidate].append(self._charged_usd(graded, self._subject_of(candidate)))
 
-    def size_test(self, rollout_usd: float) -> None:
+    def size_test(self, probes: Sequence[Graded]) -> None:
         """It goes by the whole budget, and not by what is left, so that a resumed search agrees."""
         budget_usd = self._run.ledger.budget_usd
+        rollout_usd = fmean(self._charged_usd(one, self._subject_of(())) for one in probes)
         case_usd = self._trials * (2 * rollout_usd + self._baseline_usd) * SAFETY
         if case_usd * len(self.test) > MOST_FOR_TEST * budget_usd:
             self.test = self.test[: max(1, int(CUT_TEST * budget_usd / case_usd))]
@@ -100,6 +105,17 @@ class FinalTestBudget:
             if usd and left_usd < 0:
                 return count
         return len(self.test)
+
+    def _charged_usd(self, graded: Graded, subject: Subject) -> float:
+        """A call that reports no usage takes its greatest possible cost out of the budget."""
+        endpoint = self._run.client.admit(self._run.models[subject.role])
+        if not (calls := graded.repairs.get(Repair.MISSING_USAGE)) or not endpoint.price:
+            return graded.total_usd
+        own_limit = subject.role == MODEL and subject.harness.decoding.max_tokens
+        output_tokens = own_limit or endpoint.defaults["max_tokens"]
+        request_bytes = CHARS_PER_TOKEN * graded.usage.input_tokens // graded.usage.calls
+        each_usd = endpoint.price.at_most(request_bytes + TEMPLATE_TOKENS, output_tokens)
+        return graded.total_usd + calls * each_usd
 
     def _baseline(self) -> Subject:
         return Subject(self._subject_of(()).harness, BASELINE)
