@@ -294,11 +294,27 @@ def test_the_miners_choices_hold_a_label_that_no_train_case_has(wrap, server):
 
 
 @pytest.mark.parametrize(
-    "instructions", ["Say billing, delivery or `fraud`.", "Say:\n- fraud\n- billing\n- delivery"]
+    "instructions",
+    [
+        "Say billing, delivery or `fraud`.",
+        "Say:\n- fraud\n- billing\n- delivery",
+        "Label it billing or delivery. If a card was stolen, answer fraud instead.",
+        "Route it to billing or delivery; mark it as 'spam' if it is an advert.",
+        "Billing for invoices, delivery for parcels. Otherwise: other",
+    ],
 )
 def test_the_miner_does_not_rule_out_a_label_that_only_the_instructions_name(instructions, server):
     search(hs.Task(instructions, tickets(rare=())), server, lambda _: say("?"))
     assert enums_sent(server) == set()
+
+
+@pytest.mark.parametrize(
+    "instructions",
+    ["Reply with the answer alone.", "Answer briefly. If it is about money, say billing."],
+)
+def test_instructions_that_name_no_other_label_leave_the_miner_its_choices(instructions, server):
+    search(hs.Task(instructions, tickets(rare=())), server, lambda _: say("?"))
+    assert enums_sent(server) == {'["billing", "delivery"]'}
 
 
 def test_the_miners_choices_hold_the_labels_of_the_cases_that_it_does_not_read(server):

@@ -19,6 +19,12 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", l
 _INLINE_LIST = re.compile(r"[\w-]+(?:(?:,? or |, (?!and )| ?[|/] ?)[\w-]+)+")
 _BULLET_LIST = re.compile(r"(?m)(?:^[ \t]*(?:[-*]|\d+[.)]) .*\n?)+")
 _BULLET = re.compile(r"(?m)^[ \t]*\S+ +([\w-]+)")
+_DICTATED = re.compile(  # "answer fraud instead", "label it as 'spam'.", "otherwise: other"
+    r"(?i)\b(?:answer|reply|respond|say|return|output|write|label|mark|classify|otherwise|else)"
+    r"(?:[:,]? (?:it|them|this|is|as|with))*[:,]? ([\w-]+)"
+    r"(?=[.,;!)]|\s*$|\n| (?:instead|if|when|for|otherwise)\b)"
+)
+_NOT_A_LABEL = re.compile(r"(?i)it|them|this|that|alone|only|else|one|label|\w+ly")
 _LABEL = "_label_"
 
 
@@ -48,10 +54,12 @@ def _choices(answers: Sequence[str], labels: Sequence[str], brief: Brief) -> tup
 
 
 def _lists_others(instructions: str, labels: Sequence[str]) -> bool:
-    """Whether a list of labels in the instructions has an item that no case expects."""
+    """Whether the instructions list or dictate a label that no case expects."""
     known = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
     text = re.sub(rf"(?i)(?<!\w)(?:{known})(?!\w)", _LABEL, instructions)
     text = re.sub(r"[\"'`“”]|\*\*", "", text)
+    if any(not _NOT_A_LABEL.fullmatch(word) and word != _LABEL for word in _DICTATED.findall(text)):
+        return True
     lists = [re.split(r",? or |, | ?[|/] ?", found) for found in _INLINE_LIST.findall(text)]
     lists += [_BULLET.findall(found) for found in _BULLET_LIST.findall(text)]
     return any(2 <= items.count(_LABEL) < len(items) for items in lists)
