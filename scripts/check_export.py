@@ -13,6 +13,8 @@ from pathlib import Path
 import httpx
 from scripted import Server, finish
 
+MAX_MB = 200
+
 
 def command(folder, *words):
     return subprocess.run(words, cwd=folder, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -43,3 +45,4 @@ if __name__ == "__main__":
         assert served_answer(project) == "shipped"
         installed_mb = int(command(project, "du", "-sm", ".").split()[0])
     print(json.dumps({"installed_mb": installed_mb}))
+    assert installed_mb <= MAX_MB

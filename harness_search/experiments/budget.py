@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from harness_search.common.errors import BudgetExhausted
+from harness_search.models.ledger import DEFAULT_BUDGET_USD
 from harness_search.runs.journal import FILE, Journal
-from harness_search.runs.run import DEFAULT_BUDGET_USD
 
 
 class Budget:

@@ -9,6 +9,8 @@ from pathlib import Path
 from harness_search.common.data import Json
 
 _FILE = "model_prices_and_context_window_backup.json"
+EXPORTED_CATALOG = Path(__file__).with_name(_FILE)
+"""An exported project has a copy here, as it may not have litellm."""
 _API = re.compile(r"/(converse|converse_like|invoke|responses)(?=/)")
 """Chooses among a provider's APIs, which cost the same."""
 _RESELLERS = ("openrouter", "vercel_ai_gateway", "litellm_proxy")
@@ -30,8 +32,14 @@ def listing(name: str) -> Json:
     return listing(rest) if provider in _RESELLERS else {}
 
 
-@cache
-def _catalog() -> dict[str, Json]:
+def catalog_file() -> Path:
+    if EXPORTED_CATALOG.is_file():
+        return EXPORTED_CATALOG
     spec = find_spec("litellm")
     assert spec and spec.origin
-    return dict(json.loads(Path(spec.origin).with_name(_FILE).read_bytes()))
+    return Path(spec.origin).with_name(_FILE)
+
+
+@cache
+def _catalog() -> dict[str, Json]:
+    return dict(json.loads(catalog_file().read_bytes()))

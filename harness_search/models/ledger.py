@@ -8,6 +8,9 @@ from typing import Any, Protocol
 from harness_search.common.errors import BudgetExhausted
 from harness_search.models.exchange import Reply
 
+DEFAULT_BUDGET_USD = 20.0
+"""The limit on calls to models with a known price, where the user gives none."""
+
 type Bound = Callable[[], float | None]
 """The most that a call can cost, or None if it has no price. It may rise during the call."""
 

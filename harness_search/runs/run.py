@@ -23,7 +23,7 @@ from harness_search.common.errors import (
 )
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
-from harness_search.models.ledger import Ledger
+from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
 from harness_search.models.local.server import REPLICAS
 from harness_search.models.model import Model
 from harness_search.models.prices import price_of
@@ -46,8 +46,6 @@ from harness_search.task.task import Task
 from harness_search.tools.workspace.sandbox_view import hide
 
 WORKERS = 8
-DEFAULT_BUDGET_USD = 20.0
-"""The limit on calls to models with a known price, where the user gives none."""
 RESCORED = "rescored"
 """A note that a stored score, on which a search may have relied, has changed."""
 

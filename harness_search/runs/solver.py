@@ -16,10 +16,9 @@ from harness_search.harness.step.generated import check_code
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
-from harness_search.models.ledger import Ledger
+from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.roles import FALLBACK, MODEL
-from harness_search.runs.run import DEFAULT_BUDGET_USD
 from harness_search.runs.threshold import Place, threshold_for
 from harness_search.task.case import Case
 from harness_search.task.score import Call

@@ -37,7 +37,7 @@ sys.modules.update(dict.fromkeys(json.loads(sys.argv.pop(1))))
 runpy.run_path("main.py", run_name="__main__")
 """
 OPTIONAL = {"mcp", "openhands-sdk", "xllamacpp", "playwright", "numpy", "scipy", "pytest", "ray"}
-OPTIONAL |= {"dspy", "datasets", "pyarrow", "matplotlib"}
+OPTIONAL |= {"dspy", "datasets", "pyarrow", "matplotlib", "litellm", "pydantic-monty"}
 providers = cache(metadata.packages_distributions)
 
 
@@ -96,17 +96,27 @@ def test_a_project_for_ones_own_server_runs_and_serves_on_a_few_libraries(own_se
     assert reply.json()["choices"][0]["message"]["content"] == "shipped"
 
 
+def test_a_listed_price_is_known_without_litellm(server):
+    server.model("gpt-4o-mini", in_turn(finish("shipped")))
+    assert "litellm" not in export("--model", "gpt-4o-mini", "--base-url", server.url)
+    assert json.loads(answer("--json"))["spent_usd"] > 0
+
+
 def test_a_feature_that_was_not_exported_gives_one_line(own_server):
     export(*own_server)
     Path("out/model.gguf").write_text("GGUF")
-    for flags in (["--agent", "openhands"], ["--fallback", "local/model.gguf"]):
+    for flags in (
+        ["--agent", "openhands"],
+        ["--fallback", "openai/gpt-4o"],
+        ["--fallback", "local/model.gguf"],
+    ):
         assert re.fullmatch("error: .*not installed.*", answer(*flags))
 
 
 def test_mcp_tools_and_generated_code_bring_their_libraries(own_server):
     hs.Harness(code={"hooks": {"loud": HOOK}}).save("h")
     libraries = export(*own_server, "--harness", "h", tool=MCP_TOOL)
-    assert OPTIONAL & libraries.keys() == {"mcp"} and "pydantic-monty" in libraries
+    assert OPTIONAL & libraries.keys() == {"mcp", "pydantic-monty"}
     assert answer() == "SHIPPED"
 
 
@@ -120,8 +130,7 @@ def test_a_hosted_model_brings_litellm_and_needs_no_key_to_export(server, monkey
     server.model("small", in_turn(finish("hosted")))
     entry = f'name = "openrouter/small"\nbase_url = "{server.url}"\napi_key_env = "SHOP"'
     Path("models.toml").write_text(f"[hosted]\n{entry}")
-    libraries = export("--model", "hosted")
-    assert "litellm" in libraries and OPTIONAL.isdisjoint(libraries)
+    assert OPTIONAL & export("--model", "hosted").keys() == {"litellm"}
     monkeypatch.setenv("SHOP", "made-up-key")
     assert answer() == "hosted"
 

@@ -122,7 +122,6 @@ def export(
         runtime.copy_to(project)
         libraries = needed.libraries | runtime.libraries
         libraries |= _FOR_A_SHELL if _has_shell(task) else set()
-        libraries |= {"litellm"}  # for its list of prices
         (project / "pyproject.toml").write_text(_pyproject(name, libraries), encoding="utf-8")
         _publish(project, out)
     return Exported(sorted(needed.contents), list(_warnings(task, needed)))

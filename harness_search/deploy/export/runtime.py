@@ -12,6 +12,7 @@ from pathlib import Path
 
 from harness_search.common.paths import PACKAGE
 from harness_search.harness.schema import Harness
+from harness_search.models.catalog import EXPORTED_CATALOG, catalog_file
 from harness_search.models.model import Model
 from harness_search.models.routes import route_to
 from harness_search.task.task import Task
@@ -30,7 +31,7 @@ class Runtime:
     """The top-level names of all else that the modules import."""
 
     def copy_to(self, project: Path) -> None:
-        """With the prompts and other data that lie in the modules' packages."""
+        """With the prompts and other data that lie in the modules' packages, and the prices."""
         files = {_files()[module] for module in self.modules}
         for package in [file.parent for file in files if file.name == "__init__.py"]:
             files.update(_data_files(package))
@@ -38,6 +39,7 @@ class Runtime:
             copy = project / file.relative_to(PACKAGE.parent)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
+        shutil.copyfile(catalog_file(), project / EXPORTED_CATALOG.relative_to(PACKAGE.parent))
 
 
 def runtime_for(

@@ -5,6 +5,8 @@ itself many times cannot swell on our side. At a call of a tool the code pauses,
 has the result.
 """
 
+from __future__ import annotations
+
 import ast
 import json
 import re
@@ -14,15 +16,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-import pydantic_monty as monty
+from typing import TYPE_CHECKING, Any
 
 from harness_search.common.data import Json
 from harness_search.common.errors import ToolError, one_line
 from harness_search.harness.code import source as code
 from harness_search.harness.step.agent_tools import Calling
 from harness_search.tools.workspace.sandbox_view import ROOT
+
+if TYPE_CHECKING:  # imported on first use: a project exported without code does not have it
+    import pydantic_monty as monty
 
 _PRELUDE = """
 import json as _json
@@ -85,6 +88,8 @@ def run(
     limits: CodeLimits,
 ) -> Calling[Any]:
     """Run the file, then `call` a function of it with these arguments. Raises Crash."""
+    import pydantic_monty as monty
+
     host = _Host(around, limits)
     # One feed, so that the limits hold for the file and the call together.
     last = f"{call[0]}(*_json.loads(_given)[0], **_json.loads(_given)[1])" if call else "None"
@@ -115,6 +120,8 @@ def run(
 
 
 def _mount(workspace: Path, limits: CodeLimits) -> monty.MountDir:
+    import pydantic_monty as monty
+
     return monty.MountDir(
         host_path=workspace,
         virtual_path=ROOT,
@@ -126,6 +133,8 @@ def _mount(workspace: Path, limits: CodeLimits) -> monty.MountDir:
 @lru_cache(maxsize=256)
 def fault(source: str) -> str | None:
     """Why Monty could not run the file: syntax, a module or a name that it lacks. Runs nothing."""
+    import pydantic_monty as monty
+
     with _session(CodeLimits()) as session:
         try:
             session.feed_run(f"raise StopIteration\n{source}")  # the whole feed is compiled first
@@ -146,6 +155,8 @@ def fault(source: str) -> str | None:
 
 def _undefined_name(source: str) -> str | None:
     """The type checker's other findings are often wrong about code that works."""
+    import pydantic_monty as monty
+
     checking = {"type_check_stubs": _KNOWN_NAMES, "type_check_format": "concise"}
     with _session(CodeLimits(), type_check=True, **checking) as session:
         try:
@@ -162,6 +173,8 @@ def _undefined_name(source: str) -> str | None:
 
 @contextmanager
 def _session(limits: CodeLimits, **options: Any) -> Iterator[monty.MontySession]:
+    import pydantic_monty as monty
+
     bounds: monty.ResourceLimits = {
         "max_feed_duration_secs": limits.cpu_s,
         "max_memory": limits.memory_mb * _MB,
