@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import fmean
 
 import harness_search as hs
-from harness_search.api import wiring
+from harness_search.api import measurement
 from harness_search.common.data import digest
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply
@@ -69,7 +69,7 @@ def main():
     parser.add_argument("--replies", type=Path, default=Path("runs/replies"))
     args = parser.parse_args()
     share_replies(args.replies)
-    wiring.measure_all = measure_best_only
+    measurement.measure_all = measure_best_only
     for source in args.tasks:
         task, rows = hs.load_task(source, instructions=args.instructions), []
         for seed in range(args.seeds):

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 import harness_search as hs
-from harness_search.harness.step.fallback import LOGPROBS
+from harness_search.harness.step.current_model import LOGPROBS
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Request
 from harness_search.models.ledger import Ledger

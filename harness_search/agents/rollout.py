@@ -4,11 +4,10 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from harness_search.agents import builtin as builtin_agent
-from harness_search.agents import openhands as openhands_agent
+from harness_search.agents import builtin, openhands
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Ask, Fallback
+from harness_search.harness.step.current_model import Ask, Fallback
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Ending, Trajectory
 from harness_search.models.client import ModelClient
@@ -19,7 +18,7 @@ from harness_search.task.score import Score
 from harness_search.task.session import Session
 from harness_search.task.task import Task
 
-AGENTS = {"built-in": builtin_agent.run, "openhands": openhands_agent.run}
+AGENTS = {"built-in": builtin.run, "openhands": openhands.run}
 OTHER_MODELS = ("baseline", "fallback")
 """The roles of models that a harness was not searched for."""
 WITHOUT_ANSWER = 0.5
@@ -63,7 +62,7 @@ def run_rollout(
 ) -> Rollout:
     """Run and grade a case. Raises Ungraded if the task's own code fails."""
     with Session(task, case) as session:
-        ask = asking(client, model, role, harness, case, trial)
+        ask = make_ask(client, model, role, harness, case, trial)
         trajectory = run_agent(harness, session, ask, use_decoding=role not in OTHER_MODELS)
         return graded(session, trajectory, trial, client, model)
 
@@ -88,12 +87,13 @@ def run_agent(
         return AGENTS[session.task.agent](model, session)
 
 
-def asking(
+def make_ask(
     client: ModelClient, model: Model, role: str, harness: Harness, case: Case, trial: int
 ) -> Ask:
-    """Cases that put the same request to a greedy model share its reply."""
-    wider = trial if model.is_greedy(harness.decoding.temperature) else None
-    return partial(client.ask, model, role=role, scope=(case.id, trial), wider=wider)
+    """How this rollout asks the model. Cases share a greedy model's reply to the same request."""
+    temperature = None if role in OTHER_MODELS else harness.decoding.temperature
+    shared = trial if model.is_greedy(temperature) else None
+    return partial(client.ask, model, role=role, scope=(case.id, trial), shared_scope=shared)
 
 
 def graded(

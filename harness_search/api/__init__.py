@@ -4,17 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness_search.api.evaluation import check_model as check_model
+    from harness_search.api.evaluation import evaluate as evaluate
     from harness_search.api.live import solve as solve
-    from harness_search.api.measure import check_model as check_model
-    from harness_search.api.measure import evaluate as evaluate
+    from harness_search.api.measurement import Location as Location
     from harness_search.api.search import optimize as optimize
-    from harness_search.api.wiring import Location as Location
 
 # Names load on first use, so that an evaluation does not wait for the strategies and proposers.
 _MODULES = {
-    "Location": "wiring",
-    "check_model": "measure",
-    "evaluate": "measure",
+    "Location": "measurement",
+    "check_model": "evaluation",
+    "evaluate": "evaluation",
     "optimize": "search",
     "solve": "live",
 }

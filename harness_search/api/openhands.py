@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.agents.openhands import import_sdk
-from harness_search.api.wiring import Location
+from harness_search.api.measurement import Location
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Fallback
+from harness_search.harness.step.current_model import Fallback
 from harness_search.harness.step.generated import check_code
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial, wraps
 from typing import Any
 
-from harness_search.api.wiring import Location
+from harness_search.api.measurement import Location
 from harness_search.common.errors import BadInput
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.progress import Watcher

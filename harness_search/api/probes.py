@@ -12,7 +12,7 @@ from typing import Any
 
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, HarnessSearchError, ToolError, describe
-from harness_search.search.proposers.rehearsal.replay import expected_script
+from harness_search.search.proposers.rehearsal.play import expected_script
 from harness_search.task.case import Case
 from harness_search.task.exact import folded
 from harness_search.task.score import Call, Score

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
+from harness_search.api.measurement import Location, baseline_subject, measure_and_save
 from harness_search.api.options import RunOptions, takes
 from harness_search.api.task_check import SAMPLE, check_task
-from harness_search.api.wiring import Location, baseline_subject, conclude
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
@@ -17,7 +18,6 @@ from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
-from harness_search.runs.solver import load_harness
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
 from harness_search.search.proposers.brief import Brief, Proposer
@@ -153,7 +153,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             edits=choice.edits,
             stop_reason=choice.stop_reason,
         )
-        return conclude(run, result, subjects, tested, trials, warnings, cut)
+        return measure_and_save(run, result, subjects, tested, trials, warnings, cut)
 
 
 def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:

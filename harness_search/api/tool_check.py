@@ -9,9 +9,9 @@ from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, Outage, one_line
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.schema import Example
+from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
-from harness_search.search.proposers.rehearsal.replay import expected_script
-from harness_search.search.proposers.writes import Writes
+from harness_search.search.proposers.rehearsal.play import expected_script
 from harness_search.task.case import Case
 from harness_search.task.inputs.record import listed
 from harness_search.task.labels import labels_of

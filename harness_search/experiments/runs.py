@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
+from harness_search.api.measurement import measure_and_save
 from harness_search.api.search import SearchOptions, search
-from harness_search.api.wiring import conclude
 from harness_search.common.data import digest
 from harness_search.common.errors import BudgetExhausted
 from harness_search.experiments.budget import Budget
@@ -29,7 +30,6 @@ from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.results import Evaluation
 from harness_search.runs.roles import BASELINE, MODEL
 from harness_search.runs.run import Limits, Subject, open_run
-from harness_search.runs.solver import load_harness
 from harness_search.task.case import Split
 from harness_search.task.inputs.cases import load_cases
 
@@ -86,7 +86,9 @@ class Runs:
                 workflow.task, cases, models, {}, run_dir, limits, watcher, self._executor
             ) as run:
                 evaluation, chosen = partial(Evaluation, split=split), workflow.split(split)
-                done: Evaluation = conclude(run, evaluation, subjects, chosen, self._plan.trials)
+                done: Evaluation = measure_and_save(
+                    run, evaluation, subjects, chosen, self._plan.trials
+                )
         except BudgetExhausted as error:
             self._budget.count(run_dir)
             raise self._budget.exhausted(f"the next call of {folder}") from error

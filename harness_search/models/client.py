@@ -84,11 +84,17 @@ class ModelClient:
         return endpoint
 
     def ask(
-        self, model: Model, request: Request, *, role: str, scope: object, wider: object = None
+        self,
+        model: Model,
+        request: Request,
+        *,
+        role: str,
+        scope: object,
+        shared_scope: object = None,
     ) -> Reply:
         """Equal requests within one `scope`, such as a case and trial, are paid for once.
 
-        Within a `wider` scope they are paid for twice, and the second reply is shared: the first
+        Within a `shared_scope`, the second reply is reused for every later case. The first
         may have met a cold prefix cache, and its time would then count for every case.
         """
         endpoint, store = self.admit(model), self.ledger.store
@@ -98,7 +104,7 @@ class ModelClient:
         body = f"[{messages}, {tools}, {json.dumps(settings, default=str)}]".encode()
         content, owners = hashlib.sha256(body).hexdigest(), self._owners(model, role)
         keys = [digest(model.identity, *owner, scope, content) for owner in owners]
-        shared = [] if wider is None else [digest(model.identity, wider, content)]
+        shared = [] if shared_scope is None else [digest(model.identity, shared_scope, content)]
         if self._keys is not None:
             self._keys.append(keys[0])
         with self._alone((shared or keys)[0]):
@@ -108,7 +114,7 @@ class ModelClient:
             key = shared[0] if shared and store.note(f"asked/{shared[0]}") else keys[0]
             self._recall_excess(endpoint, role)
             is_capped = self.ledger.budget_usd < math.inf and endpoint.price is not None
-            with endpoint.turn(is_capped=is_capped):
+            with endpoint.first_call_alone(is_capped=is_capped):
                 reply = self._send_and_verify(_Call(endpoint, request, len(body), key, role))
             if shared:
                 store.set_note(f"asked/{shared[0]}", True)
@@ -169,7 +175,7 @@ class ModelClient:
         finally:
             self.ledger.settle(ticket, cost, reply)
         if reply.usage.input_tokens:
-            call.endpoint.is_proven = True  # last, as it lets other calls through
+            call.endpoint.billing_is_known = True  # last, as it lets other calls through
         return reply
 
     def _learn_excess(self, call: _Call, reply: Reply) -> None:
@@ -180,7 +186,7 @@ class ModelClient:
         note = _excess_note(endpoint.model, self._owners(endpoint.model, call.role)[0])
         with self._lock:
             is_new = endpoint.allow_for(hidden, usage.output_tokens if is_over else 0)
-            if usage.input_tokens and (is_new or not endpoint.is_proven):
+            if usage.input_tokens and (is_new or not endpoint.billing_is_known):
                 self.ledger.store.set_note(note, (endpoint.hidden_tokens, endpoint.runaway_tokens))
 
     def _recall_excess(self, endpoint: Endpoint, role: str) -> None:
@@ -191,7 +197,7 @@ class ModelClient:
             with self._lock:
                 if excess := self.ledger.store.note(_excess_note(endpoint.model, owner)):
                     endpoint.allow_for(*excess)
-                    endpoint.is_proven = True
+                    endpoint.billing_is_known = True
         self._recalled.add((endpoint, role))
 
     @contextmanager

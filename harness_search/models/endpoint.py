@@ -39,7 +39,7 @@ class Endpoint:
         self.price = price_of(model)
         self.pace = Pace()
         self.has_answered = False
-        self.is_proven = False
+        self.billing_is_known = False
         """It has answered in this run, if only before a resume."""
         self.hidden_tokens = 0
         """The most input that the server has billed beyond the size of a request."""
@@ -70,11 +70,11 @@ class Endpoint:
         return is_more
 
     @contextmanager
-    def turn(self, *, is_capped: bool) -> Iterator[None]:
+    def first_call_alone(self, *, is_capped: bool) -> Iterator[None]:
         """Under a budget, calls go one by one until a reply has shown what the server bills."""
-        if is_capped and not self.is_proven:
+        if is_capped and not self.billing_is_known:
             with self._first_call:
-                if not self.is_proven:
+                if not self.billing_is_known:
                     yield
                     return
         yield
@@ -170,7 +170,7 @@ class Endpoint:
         tools = request.tools
         # An answer's schema also comes as a tool's parameter. But if the server has never
         # answered, the schema that it refuses is more likely the task's own.
-        if error.is_about_schema and (self.is_proven or self.has_answered):
+        if error.is_about_schema and (self.billing_is_known or self.has_answered):
             tools = [tool | {"function": tool["function"] | _NO_PARAMETERS} for tool in tools]
         if self.defaults == request.settings and list(tools) == list(request.tools):
             return None

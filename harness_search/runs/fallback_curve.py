@@ -11,10 +11,10 @@ from functools import partial
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from harness_search.agents.rollout import Rollout, asking, graded, run_agent, run_rollout
+from harness_search.agents.rollout import Rollout, graded, make_ask, run_agent, run_rollout
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Fallback
+from harness_search.harness.step.current_model import Fallback
 from harness_search.models.client import ModelClient
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
@@ -117,7 +117,7 @@ class Cascade:
         task, threshold = self._run.task, self._thresholds.get(role)
         if threshold is None and role != MODEL:
             return run_rollout(task, harness, case, trial, client=client, model=model, role=role)
-        ask = partial(asking, client, harness=harness, case=case, trial=trial)
+        ask = partial(make_ask, client, harness=harness, case=case, trial=trial)
         small = ask(model, MODEL)
         large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
         with Session(task, case) as session:

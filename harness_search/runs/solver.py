@@ -6,13 +6,12 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from harness_search.agents.openhands import load_sdk
+from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import run_agent
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Fallback
-from harness_search.harness.step.generated import check_code
+from harness_search.harness.step.current_model import Fallback
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
@@ -101,17 +100,6 @@ class _SupervisedSession(Session):
 
     def call(self, name: str, arguments: Json) -> Call:
         return self._supervisor.call_tool(super().call, name, arguments)
-
-
-def load_harness(harness: Place, task: Task) -> Harness:
-    """Raises BadInput unless it can run on this task."""
-    if not isinstance(harness, Harness):
-        harness = Harness() if harness is None else Harness.load(harness)
-    harness.check_tools(task.specs)
-    check_code(harness.code)
-    if task.agent == "openhands":
-        load_sdk()
-    return harness
 
 
 def no_answer(done: Trajectory) -> HarnessSearchError | None:

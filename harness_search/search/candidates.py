@@ -6,9 +6,9 @@ from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness
 from harness_search.runs import entries
 from harness_search.runs.run import Run, Subject
-from harness_search.search.critic import Rejected, check_unscored_losses
-from harness_search.search.proposers.brief import Attempt, Brief
-from harness_search.search.proposers.writes import Writes
+from harness_search.search.critic.review import Rejected, check_unscored_losses
+from harness_search.search.critic.writes import Writes
+from harness_search.search.proposers.brief import Brief, PastEdit
 
 
 class Candidates:
@@ -18,7 +18,7 @@ class Candidates:
 
     def __init__(self, run: Run, first_brief: Brief) -> None:
         """`first_brief` holds the starting harness."""
-        self.attempts: list[Attempt] = []
+        self.attempts: list[PastEdit] = []
         """The edits so far, by number."""
         self._run, self.first_brief = run, first_brief
         self._built: dict[Candidate, tuple[Candidate, Subject]] = {}

@@ -15,13 +15,13 @@ from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
 from harness_search.search.candidates import Candidates
+from harness_search.search.critic.writes import Writes
 from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
 from harness_search.search.proposals import Proposals, comparable_cost
 from harness_search.search.proposers.brief import (
     Brief,
     Proposer,
 )
-from harness_search.search.proposers.writes import Writes
 from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.protocol import (
     UNGRADED,
@@ -109,7 +109,7 @@ class Driver:
         self._recheck()
         note = f"choice/{digest(run.budget_usd, run.limits.max_rollouts, list(run.models))}"
         search = entries.Search(entries.CaseText.of(self._train.cases.values()))
-        steps = {step.batches: step for step in run.journal.entries(entries.BestSoFar)}
+        checkpoints = {one.batches: one for one in run.journal.entries(entries.BestSoFar)}
         is_custom = isinstance(self._strategy, CustomSearcher)  # its code may have changed
         if not is_custom and (stored := run.journal.note(note)):
             choice: Choice = from_json(Choice, stored)
@@ -123,7 +123,7 @@ class Driver:
         run.journal.record(search)
         if is_custom:
             self._forget_choice()
-        chosen, reason = self._drive(steps)
+        chosen, reason = self._drive(checkpoints)
         best = self._candidates.applied(chosen)
         run.journal.record(replace(search, best=best, stop_reason=reason))
         self._test_budget.release()
@@ -167,16 +167,16 @@ class Driver:
             self._run.journal.forget(kind)
 
     def _drive(self, earlier: Mapping[int, entries.BestSoFar]) -> tuple[Candidate, str]:
-        """`earlier` holds the steps of the commands that this one replays."""
+        """`earlier` holds the checkpoints of the commands that this one replays."""
         run, strategy = self._run, self._strategy
-        steps = strategy.steps()
+        requests = strategy.steps()
         best: Candidate = ()
         answers: Sequence[Result | Proposal] | None = None
         try:
             self._test_budget.probe_baseline(list(self._train.cases.values()))
             for batches in itertools.count():
                 try:
-                    batch, reason = steps.send(answers), None  # type: ignore[arg-type]
+                    batch, reason = requests.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
                     batch, reason = (), stop.value
                 if strategy.best != best and self._test_budget.can_test(strategy.best):
@@ -185,13 +185,13 @@ class Driver:
                 run.report(best_score=strategy.best_score)
                 if strategy.best == best and strategy.best_score is not None:
                     applied = self._candidates.applied(best)
-                    step = earlier.get(batches)  # a replay has spent more by now
-                    if step is None or step.best != applied:
+                    checkpoint = earlier.get(batches)  # a replay has spent more by now
+                    if checkpoint is None or checkpoint.best != applied:
                         spent = run.rollouts, run.ledger.spent_usd
-                        step = entries.BestSoFar(
+                        checkpoint = entries.BestSoFar(
                             batches, applied, float(strategy.best_score), *spent
                         )
-                    run.journal.record(step)
+                    run.journal.record(checkpoint)
                 if reason is not None:
                     break
                 tries = [ask for ask in batch if isinstance(ask, Try)]

@@ -15,10 +15,10 @@ from harness_search.runs.roles import META, MODEL
 from harness_search.runs.run import Job, Run
 from harness_search.search.candidates import Candidates
 from harness_search.search.proposers.brief import (
-    Attempt,
     Brief,
-    Offer,
+    PastEdit,
     Proposer,
+    ProposerResult,
     Rejection,
     allowed_edit_chars,
 )
@@ -54,7 +54,7 @@ class Proposals:
         run.journal.record(entries.Verdicts(ask.verdicts))
         note = f"proposal/{self._count}/{digest(parent.hash, [job.key for job in shown])}"
         if stored := run.journal.note(note):
-            offer: Offer = from_json(Offer, stored)
+            offer: ProposerResult = from_json(ProposerResult, stored)
         else:
             run.report(activity=f"asking for edit {len(attempts) + 1}")
             offer = self._proposer.propose(self._brief(ask, parent.harness, shown))
@@ -70,7 +70,7 @@ class Proposals:
             return Proposal(None, cost=cost, exhausted=offer.exhausted)
         diff = offer.edit.apply(parent.harness).diff(parent.harness)
         run.journal.record(entries.Proposed(len(attempts), ask.parent, offer.edit, diff))
-        attempts.append(Attempt(offer.edit, parent.hash))
+        attempts.append(PastEdit(offer.edit, parent.hash))
         run.report(f"Edit {len(attempts)}: {offer.edit.summary}")
         examples = frozenset(offer.edit.example_cases)
         return Proposal(len(attempts) - 1, examples, cost, must_gain=offer.must_gain)
@@ -108,7 +108,7 @@ class Proposals:
             (self._count - 1) / LONG_SEARCH,
         )
 
-    def _judged(self, number: int, verdict: str) -> Attempt:
+    def _judged(self, number: int, verdict: str) -> PastEdit:
         attempt = replace(self._candidates.attempts[number], verdict=verdict)
         if results := self._results_by_edit.get(number):
             score, cost = fmean(r.score for r in results), fmean(r.cost for r in results)

@@ -7,7 +7,7 @@ import pytest
 from scripted import call, finish, in_turn, say, together
 
 import harness_search as hs
-from harness_search.harness.step.fallback import Fallback
+from harness_search.harness.step.current_model import Fallback
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.models.exchange import Reply
 from harness_search.models.usage import Usage

@@ -11,8 +11,8 @@ from harness_search.harness.difference import operations_between
 from harness_search.harness.edit import Edit, apply_operations
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import parts_outside
-from harness_search.search.critic import Rejected, review_authored
-from harness_search.search.proposers.brief import Attempt, Brief, allowed_edit_chars
+from harness_search.search.critic.review import Rejected, review_authored
+from harness_search.search.proposers.brief import Brief, PastEdit, allowed_edit_chars
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.labels import labels_of
 
@@ -127,7 +127,7 @@ def test_a_text_that_was_cut_off_is_rejected(text):
 
 
 def test_a_rejected_edit_may_not_come_again():
-    attempt = Attempt(edit_of(rule("Add up.")), hs.Harness().hash, "left out")
+    attempt = PastEdit(edit_of(rule("Add up.")), hs.Harness().hash, "left out")
     with pytest.raises(Rejected, match=r"already \(left out"):
         review_authored(edit_of(rule("Add up. ")), brief_of(attempts=[attempt]))
 

@@ -11,9 +11,9 @@ from harness_search.agents.rollout import Rollout
 from harness_search.harness.schema import Example
 from harness_search.harness.trajectory import Event, Trajectory
 from harness_search.models.usage import Usage
-from harness_search.search.proposers.brief import Attempt, Brief
+from harness_search.search.critic.writes import Writes
+from harness_search.search.proposers.brief import Brief, PastEdit
 from harness_search.search.proposers.miner import Miner
-from harness_search.search.proposers.writes import Writes
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.labels import labels_of
 
@@ -31,7 +31,7 @@ def all_edits(task, failures=(), teacher=None, harness=None):
     while True:
         if (offer := miner.propose(brief)).exhausted:
             return [attempt.edit for attempt in attempts]
-        attempts.append(Attempt(offer.edit, harness.hash))
+        attempts.append(PastEdit(offer.edit, harness.hash))
 
 
 def first_harness(task, **given):

@@ -16,7 +16,7 @@ from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.fallback import Ask, Fallback
+from harness_search.harness.step.current_model import Ask, Fallback
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.step.messages import parse_arguments, text_of
 from harness_search.models.exchange import Reply, Request, tool_call

@@ -18,9 +18,9 @@ from harness_search.harness.edit import (
     SetSubagent,
 )
 from harness_search.harness.schema import Harness
-from harness_search.search.critic import Rejected, check_unscored_losses, review
-from harness_search.search.proposers.memorisation import CopyFinder, strings_in
-from harness_search.search.proposers.writes import Writes
+from harness_search.search.critic.memorisation import CopyFinder, strings_in
+from harness_search.search.critic.review import Rejected, check_unscored_losses, review
+from harness_search.search.critic.writes import Writes
 from harness_search.task.case import Case
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of

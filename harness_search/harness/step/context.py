@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness_search.harness.step.agent_tools import AgentTools
-from harness_search.harness.step.fallback import CurrentModel
+from harness_search.harness.step.current_model import CurrentModel
 from harness_search.harness.step.transcript import Transcript
 
 

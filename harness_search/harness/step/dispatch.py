@@ -94,8 +94,10 @@ class Dispatcher:
             self.answer = self._transcript.without_keys(answer)
         return objection
 
-    def show(self, name: str, arguments: Json, result: ToolResult) -> Calling[tuple[Status, str]]:
-        """Note a call that ran, and give its result as the model is to see it."""
+    def after_call(
+        self, name: str, arguments: Json, result: ToolResult
+    ) -> Calling[tuple[Status, str]]:
+        """Run the hooks on a result, which may end the turn. Gives what the model is to see."""
         without_keys, ok = self._transcript.without_keys, not result.is_error
         text = without_keys(result.text)
         text = yield from self._generated.after_call(name, arguments, text, self.calls)
@@ -120,7 +122,9 @@ class Dispatcher:
             return "refused", self._for_model(rewritten)
         if refusal := self.hooks.refusal(name, rewritten):
             return "refused", refusal
-        return (yield from self.show(name, rewritten, (yield from self._run(name, rewritten))))
+        return (
+            yield from self.after_call(name, rewritten, (yield from self._run(name, rewritten)))
+        )
 
     def _run(self, name: str, arguments: Json) -> Calling[ToolResult]:
         if name == READ_SKILL:

@@ -10,7 +10,7 @@ from harness_search.common.data import Json
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolResult
 from harness_search.harness.step.context import TurnContext
-from harness_search.harness.step.fallback import Ask, CurrentModel, Fallback
+from harness_search.harness.step.current_model import Ask, CurrentModel, Fallback
 from harness_search.harness.step.messages import calls_message, calls_with_results, text_of
 from harness_search.harness.step.transcript import Transcript
 from harness_search.harness.step.turn import Turn
@@ -25,6 +25,8 @@ _SYSTEM_ROLES = ("system", "developer")
 
 @dataclass(frozen=True)
 class Step:
+    """One message for the agent. The model may have replied several times for it, or not at all."""
+
     message: Json
     """Calls of the agent's own tools, or the answer. Empty if the turn ended without one."""
     trajectory: Trajectory | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from harness_search.common.data import Json, as_text
 from harness_search.harness.schema import Condenser
-from harness_search.harness.step.fallback import Ask
+from harness_search.harness.step.current_model import Ask
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.messages import parse_arguments, text_of, with_text
 from harness_search.models.exchange import Reply, Request, tool_call

@@ -15,7 +15,7 @@ from harness_search.harness.step.generated import HookCrash
 from harness_search.harness.step.history import History
 from harness_search.harness.step.messages import parse_arguments
 from harness_search.harness.step.prompt import example_turns, system_prompt
-from harness_search.harness.step.replay import replay
+from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event
 from harness_search.models.exchange import Reply, Request
 
@@ -48,7 +48,7 @@ class Turn:
         self._history = History([system, *examples])
         with self._ending_on_crash():
             agent_tools = self._context.agent_tools
-            self._last_results = replay(messages, self._history, self._dispatcher, agent_tools)
+            self._last_results = restore(messages, self._history, self._dispatcher, agent_tools)
 
     def run(self) -> Calling[None]:
         if self.ending is None:
@@ -79,7 +79,7 @@ class Turn:
         if condenser and self._history.steps > condenser.max_steps:
             self._condense(condenser.keep_steps)
         faults = sum(call.status != "ok" for call in self._own_calls())
-        reply = self._model.ask_and_judge(self._request(), faults)
+        reply = self._model.ask_or_hand_over(self._request(), faults)
         if reply is None:
             self._take_over()
             reply = self._model.ask(self._request())

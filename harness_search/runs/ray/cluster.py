@@ -150,7 +150,7 @@ _Actor: Any = ray.remote(Worker)
 def _answer(call: ModelCall, client: ModelClient, worker: Any) -> Reply | Raised:
     def send(endpoint: Endpoint, request: Request) -> Reply:
         """If the worker is lost here, the client counts what it had reserved as spent."""
-        reply: Reply = _get(worker.send.remote(endpoint.model, request, endpoint.is_proven))
+        reply: Reply = _get(worker.send.remote(endpoint.model, request, endpoint.billing_is_known))
         return reply
 
     try:

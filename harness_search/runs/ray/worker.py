@@ -114,11 +114,11 @@ class Worker:
         self._relays[number].answer.set_result(answer)
         return self._next(number)
 
-    def send(self, model: Model, request: Request, is_proven: bool) -> Reply | Raised:
-        """`is_proven` says that it has answered some node, which bears on what an error means."""
+    def send(self, model: Model, request: Request, billing_is_known: bool) -> Reply | Raised:
+        """`billing_is_known` says that it has answered some node, which explains some errors."""
         try:
             endpoint = self._client.admit(model)
-            endpoint.is_proven |= is_proven
+            endpoint.billing_is_known |= billing_is_known
             return endpoint.send(request)
         except _OWN_ERRORS as error:
             return Raised(error)

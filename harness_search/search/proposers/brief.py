@@ -16,13 +16,13 @@ from harness_search.task.score import Score
 from harness_search.task.task import Task
 
 if TYPE_CHECKING:
-    from harness_search.search.proposers.writes import Writes
+    from harness_search.search.critic.writes import Writes
 
 FIRST_EDIT_CHARS, LAST_EDIT_CHARS = 24_000, 4_000
 
 
 @dataclass(frozen=True)
-class Attempt:
+class PastEdit:
     """An earlier edit, and how it fared."""
 
     edit: Edit
@@ -68,7 +68,7 @@ class Brief:
     """The rollouts that the strategy wants the proposer to read."""
     target: str | None
     """The failure mode to aim at, if the strategy has one in mind."""
-    attempts: Sequence[Attempt]
+    attempts: Sequence[PastEdit]
     number: int
     """Counts the run's proposals from 1."""
     earlier: Callable[[], Sequence[Rollout]]
@@ -106,7 +106,7 @@ class Brief:
 
 
 @dataclass(frozen=True)
-class Offer:
+class ProposerResult:
     edit: Edit | None
     usage: Usage = field(default_factory=Usage)
     exhausted: bool = False
@@ -118,4 +118,4 @@ class Offer:
 
 
 class Proposer(Protocol):
-    def propose(self, brief: Brief) -> Offer: ...
+    def propose(self, brief: Brief) -> ProposerResult: ...

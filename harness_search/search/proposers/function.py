@@ -9,9 +9,14 @@ from harness_search.common.errors import BadInput, describe, one_line
 from harness_search.harness.difference import operations_between
 from harness_search.harness.edit import ChangeRules, Edit, FailureClass, Operation
 from harness_search.harness.schema import Harness
-from harness_search.search.critic import AlreadyTried, Rejected, check_unscored_losses, review
-from harness_search.search.proposers.brief import Brief, Offer, Rejection
-from harness_search.search.proposers.writes import Writes
+from harness_search.search.critic.review import (
+    AlreadyTried,
+    Rejected,
+    check_unscored_losses,
+    review,
+)
+from harness_search.search.critic.writes import Writes
+from harness_search.search.proposers.brief import Brief, ProposerResult, Rejection
 from harness_search.search.user_code import REMEDY, user_code
 
 MISSES = 5
@@ -33,11 +38,11 @@ class FunctionProposer:
     def __init__(self, function: Callable[[Brief], Harness | None]) -> None:
         self._function = function
 
-    def propose(self, brief: Brief) -> Offer:
+    def propose(self, brief: Brief) -> ProposerResult:
         own = replace(brief, harness=brief.harness.model_copy(deep=True))  # its dicts are mutable
         with user_code("proposer"):
             returned = self._function(own)
-        miss = Offer(None, exhausted=brief.misses + 1 >= MISSES)
+        miss = ProposerResult(None, exhausted=brief.misses + 1 >= MISSES)
         if returned is None:
             return miss
         if not (operations := operations_between(brief.harness, _validated(returned))):
@@ -55,7 +60,7 @@ class FunctionProposer:
             return miss
         except Rejected as reason:
             return replace(miss, problem=str(reason), rejections=(Rejection(edit, str(reason)),))
-        return Offer(edit)
+        return ProposerResult(edit)
 
 
 def _validated(returned: object) -> Harness:

@@ -15,7 +15,7 @@ from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
 from harness_search.search.proposers import views
-from harness_search.search.proposers.brief import Brief, Offer
+from harness_search.search.proposers.brief import Brief, ProposerResult
 from harness_search.search.proposers.meta_tools import MetaAgentTools
 from harness_search.task.case import Case
 from harness_search.task.session import Session
@@ -39,7 +39,7 @@ class MetaAgent:
     def __init__(self, client: ModelClient, model: Model, role: str) -> None:
         self._client, self._model, self._role = client, model, role
 
-    def propose(self, brief: Brief) -> Offer:
+    def propose(self, brief: Brief) -> ProposerResult:
         tools, usage, recap = MetaAgentTools(brief), Usage(), ""
         # A long conversation begins afresh and is not shortened: Claude refuses its earlier
         # reasoning once anything before that has changed.
@@ -50,7 +50,7 @@ class MetaAgent:
             if done.ending != "context_overflow" or usage.calls >= MAX_STEPS:
                 break
             recap = _recap(done, MAX_STEPS - usage.calls)
-        offer = Offer(tools.edit, usage, rejections=tuple(tools.rejections))
+        offer = ProposerResult(tools.edit, usage, rejections=tuple(tools.rejections))
         if tools.edit:
             return offer
         errors = [call.text for call in done.calls if call.status != "ok"]

@@ -6,7 +6,7 @@ from typing import Any
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, ToolError, one_line
 from harness_search.harness.edit import Edit, FailureClass, Operation, apply_operations
-from harness_search.search.critic import Rejected, review_authored
+from harness_search.search.critic.review import Rejected, review_authored
 from harness_search.search.proposers import views
 from harness_search.search.proposers.brief import Brief, Rejection
 from harness_search.search.proposers.tries import Step, Tries

@@ -8,8 +8,8 @@ from harness_search.harness import edit as ops
 from harness_search.harness.edit import Edit, Operation
 from harness_search.harness.hooks import TrimResult
 from harness_search.harness.schema import Condenser, Decoding, Harness
-from harness_search.search.critic import Rejected, review
-from harness_search.search.proposers.brief import Brief, Offer
+from harness_search.search.critic.review import Rejected, review
+from harness_search.search.proposers.brief import Brief, ProposerResult
 
 TRIALS = 12
 RANDOM_TRIALS = 4
@@ -32,13 +32,13 @@ class SettingsTuner:
     def __init__(self, start: Harness, seed: int) -> None:
         self._knobs, self._seed = list(_knobs(start)), seed
 
-    def propose(self, brief: Brief) -> Offer:
+    def propose(self, brief: Brief) -> ProposerResult:
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         knobs = [k for k in self._knobs if k.set(k.low).parts.isdisjoint(brief.task.locked)]
         if not knobs or len(brief.attempts) >= TRIALS:
-            return Offer(None, exhausted=True)
+            return ProposerResult(None, exhausted=True)
         space: dict[str, Any] = {
             knob.name: optuna.distributions.IntDistribution(knob.low, knob.high) for knob in knobs
         }
@@ -62,10 +62,10 @@ class SettingsTuner:
                 operations=tuple(knob.set(values[knob.name]) for knob in knobs),
             )
             try:
-                return Offer(review(edit, brief), must_gain=True)
+                return ProposerResult(review(edit, brief), must_gain=True)
             except Rejected:
                 continue
-        return Offer(None, exhausted=True)
+        return ProposerResult(None, exhausted=True)
 
 
 def _values_in(edit: Edit) -> dict[str, int]:

@@ -14,7 +14,7 @@ from harness_search.harness.code.monty import Crash
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.agent_tools import AgentTools, complete
 from harness_search.harness.step.context import TurnContext
-from harness_search.harness.step.fallback import CurrentModel
+from harness_search.harness.step.current_model import CurrentModel
 from harness_search.harness.step.generated import Generated, check_code
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.transcript import Transcript, count_calls

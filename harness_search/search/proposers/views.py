@@ -12,7 +12,7 @@ from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Example
 from harness_search.harness.trajectory import Event
-from harness_search.search.proposers.brief import Attempt, Brief, Rejection
+from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
 from harness_search.task.case import Case
 from harness_search.task.labels import by_field
 from harness_search.task.score import Score
@@ -69,12 +69,12 @@ def sections(brief: Brief) -> dict[str, str]:
     return {title: text for title, text in every.items() if text}
 
 
-def memory(brief: Brief) -> dict[str, Attempt | Rejection]:
+def memory(brief: Brief) -> dict[str, PastEdit | Rejection]:
     rejected = {f"rejected-{n}": one for n, one in enumerate(brief.rejections, 1)}
     return {**rejected, **{f"edit-{n}": one for n, one in enumerate(brief.attempts, 1)}}
 
 
-def in_full(remembered: Attempt | Rejection) -> str:
+def in_full(remembered: PastEdit | Rejection) -> str:
     edit = remembered.edit
     lines = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
     return "\n".join([*lines, f"Outcome: {_outcome(remembered)}", operations(edit.operations)])
@@ -153,7 +153,7 @@ def event(one: Event) -> str:
     return f"{agent}{'model' if one.kind == 'say' else 'runtime'}: {one.text}"
 
 
-def _in_short(remembered: Attempt | Rejection) -> str:
+def _in_short(remembered: PastEdit | Rejection) -> str:
     edit = remembered.edit
     return (
         f"{one_line(edit.summary)} [{', '.join(sorted(edit.parts))}]. "
@@ -161,7 +161,7 @@ def _in_short(remembered: Attempt | Rejection) -> str:
     )
 
 
-def _outcome(remembered: Attempt | Rejection) -> str:
+def _outcome(remembered: PastEdit | Rejection) -> str:
     if isinstance(remembered, Rejection):
         return f"never run, as {remembered.reason}"
     if remembered.score is None:

@@ -34,6 +34,6 @@ def make_strategy(
         return CustomSearcher(strategy, SearchState(tuple(train), tuple(val), seed))
     if strategy == "pareto":
         return Pareto(train, val, seed, keep_ties=keep_ties)
-    from harness_search.search.strategies.racing import Racing  # numpy is slow to import
+    from harness_search.search.strategies.racing.strategy import Racing  # numpy is slow to import
 
     return Racing(train, val, seed, greedy=greedy)

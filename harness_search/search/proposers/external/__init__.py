@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from harness_search.common.errors import BadInput, HarnessSearchError
-from harness_search.search.critic import Rejected, review_authored
-from harness_search.search.proposers.brief import Brief, Offer, Rejection
+from harness_search.search.critic.review import Rejected, review_authored
+from harness_search.search.proposers.brief import Brief, ProposerResult, Rejection
 from harness_search.search.proposers.external.command import running
 from harness_search.search.proposers.external.edit_request import EditRequest, Invocation
 from harness_search.search.proposers.external.try_requests import (
@@ -68,14 +68,14 @@ class ExternalProposer:
         self._mailbox = Mailbox(self._workspace)
         self._problem = ""
 
-    def propose(self, brief: Brief) -> Offer:
+    def propose(self, brief: Brief) -> ProposerResult:
         settings, before = self._settings, EditRequest.load(self._run_folder)
         if settings.instead:
             settings.instead(brief)
             raise WaitingForEdit("the search goes on once there is an edit")
         self._asked, self._problem = EditRequest.of(brief, settings.invocation), ""
         if before and before.no_more_edits and before.number < brief.number:
-            return Offer(None, exhausted=True)
+            return ProposerResult(None, exhausted=True)
         same = before and (before.number, before.harness) == (brief.number, brief.harness)
         if before and same and (self._workspace.folder / "brief.md").exists():
             self._workspace.restore(brief.harness)
@@ -97,8 +97,8 @@ class ExternalProposer:
             return f"edit {number} was rejected ({self._problem}); fix it in {folder}"
         return f"waiting for edit {number}: make it as {folder / 'README.md'} says"
 
-    def _wait(self, brief: Brief) -> Offer:
-        offers: list[Offer] = []
+    def _wait(self, brief: Brief) -> ProposerResult:
+        offers: list[ProposerResult] = []
 
         def handle(request: TryRequest) -> str:
             if request.action != "submit":
@@ -115,7 +115,7 @@ class ExternalProposer:
                 self._mailbox.serve(handle)
         return offers[0]
 
-    def _run_command(self, command: str, brief: Brief) -> Offer:
+    def _run_command(self, command: str, brief: Brief) -> ProposerResult:
         rejected = False  # a script that ends on `./try submit` ends with its status
 
         def handle(request: TryRequest) -> str:
@@ -145,7 +145,7 @@ class ExternalProposer:
             f"have it read README.md and {REJECTED} in {self._workspace.folder}"
         )
 
-    def _collect(self, brief: Brief, *, submitted: bool = False) -> Offer | None:
+    def _collect(self, brief: Brief, *, submitted: bool = False) -> ProposerResult | None:
         """The author's answer. Unless it was `submitted`, a blank form is work in progress."""
         edit = None
         try:
@@ -164,7 +164,7 @@ class ExternalProposer:
             return None
         self._workspace.show_rejection(None)
         self._note(answered=True, no_more_edits=form.no_more_edits)
-        return Offer(edit, exhausted=edit is None, rejections=self._asked.rejections)
+        return ProposerResult(edit, exhausted=edit is None, rejections=self._asked.rejections)
 
     def _note(self, **changes: object) -> None:
         self._asked = self._asked.model_copy(update=changes)

@@ -8,7 +8,7 @@ from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Data, Json
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
-from harness_search.search.proposers.brief import Attempt, Brief, Rejection
+from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
 from harness_search.search.proposers.external.json_files import read_json, write_json
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
@@ -31,7 +31,7 @@ class EditRequest(Data):
     start: Harness | None = None
     train: tuple[str, ...]
     shown: tuple[Rollout, ...]
-    attempts: tuple[Attempt, ...]
+    attempts: tuple[PastEdit, ...]
     locked: tuple[str, ...]
     max_edit_chars: int
     invocation: Invocation | None

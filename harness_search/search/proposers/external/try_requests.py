@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from harness_search.common.data import Data
 from harness_search.common.errors import BadInput, HarnessSearchError
-from harness_search.search.critic import Rejected, review_authored, size
+from harness_search.search.critic.review import Rejected, review_authored, size
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.external.json_files import read_json, write_json
 from harness_search.search.proposers.external.workspace import EditWorkspace

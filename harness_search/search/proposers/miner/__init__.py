@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import chain
 
 from harness_search.harness.schema import Example
-from harness_search.search.critic import Rejected, check_unscored_losses, review
-from harness_search.search.proposers.brief import Brief, Offer
+from harness_search.search.critic.review import Rejected, check_unscored_losses, review
+from harness_search.search.critic.writes import Writes
+from harness_search.search.proposers.brief import Brief, ProposerResult
 from harness_search.search.proposers.miner.demonstrations import Demonstrations
 from harness_search.search.proposers.miner.from_failures import edits_against
 from harness_search.search.proposers.miner.from_successes import Imitation
-from harness_search.search.proposers.rehearsal.replay import undeclared
-from harness_search.search.proposers.writes import Writes
+from harness_search.search.proposers.rehearsal.play import undeclared
 
 OFFERS = 2
 
@@ -23,7 +23,7 @@ class Miner:
         self._seed = seed
         self._reported: set[str] = set()
 
-    def propose(self, brief: Brief) -> Offer:
+    def propose(self, brief: Brief) -> ProposerResult:
         writes = Writes.of(brief)
         solutions = self._demonstrations.gather(brief)
         writes.add_solutions(solutions)
@@ -37,10 +37,10 @@ class Miner:
             try:
                 reviewed = review(edit, brief)
                 check_unscored_losses(reviewed.apply(brief.harness), brief, writes)
-                return Offer(reviewed)
+                return ProposerResult(reviewed)
             except Rejected:
                 continue
-        return Offer(None, exhausted=True)
+        return ProposerResult(None, exhausted=True)
 
     def _trusted(self, solutions: Sequence[Example], brief: Brief, writes: Writes) -> list[Example]:
         """The solutions that make the writes that their case is shown to need, and no others."""

@@ -7,7 +7,7 @@ from harness_search.common.data import as_text
 from harness_search.harness.schema import Example, ExampleCall
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.rehearsal import Rehearsal
-from harness_search.search.proposers.rehearsal.replay import Played, undeclared
+from harness_search.search.proposers.rehearsal.play import Played, undeclared
 from harness_search.task.case import Case
 from harness_search.task.labels import covering
 from harness_search.task.session import JudgeNeeded

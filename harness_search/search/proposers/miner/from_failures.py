@@ -10,8 +10,8 @@ from harness_search.harness import edit as ops
 from harness_search.harness import hooks
 from harness_search.harness.edit import Edit, FailureClass, Operation
 from harness_search.harness.schema import Condenser, Decoding, Example
+from harness_search.search.critic.hidden_tools import expected_tools
 from harness_search.search.proposers.brief import Brief
-from harness_search.search.proposers.hiding import expected_tools
 
 LONG_RESULT_CHARS = 4000
 LONG_ROLLOUT_CALLS = 24

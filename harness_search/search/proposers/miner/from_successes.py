@@ -11,13 +11,13 @@ from harness_search.harness.edit import Edit, FailureClass, Operation, apply_ope
 from harness_search.harness.hooks import StopAfter
 from harness_search.harness.schema import Example, Stage
 from harness_search.harness.step.hooks import trim
-from harness_search.search.critic import Rejected, check_unscored_losses
+from harness_search.search.critic.hidden_tools import expected_tools
+from harness_search.search.critic.review import Rejected, check_unscored_losses
+from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
-from harness_search.search.proposers.hiding import expected_tools
 from harness_search.search.proposers.miner.answer_form import MAX_CHOICES, answer_form
 from harness_search.search.proposers.miner.composite import compile_traces
 from harness_search.search.proposers.miner.keywords import keyword_skills
-from harness_search.search.proposers.writes import Writes
 from harness_search.task.labels import is_closed
 
 EXAMPLE_CHARS = 6000

@@ -10,7 +10,7 @@ from statistics import fmean
 from harness_search.common.data import as_text
 from harness_search.harness.step.similarity import SimilarityIndex
 from harness_search.search.proposers.rehearsal.guesses import codes_in, guess_arguments
-from harness_search.search.proposers.rehearsal.replay import Played, Script, expected_script, play
+from harness_search.search.proposers.rehearsal.play import Played, Script, expected_script, play
 from harness_search.task.case import Case
 from harness_search.task.score import Call, Score
 from harness_search.task.task import Task

@@ -8,8 +8,8 @@ from harness_search.common.tool_names import FINISH
 from harness_search.harness.code import source as code
 from harness_search.harness.hooks import CallOrder, CheckArgument, StopAfter
 from harness_search.harness.schema import Example, Harness, Stage
+from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
-from harness_search.search.proposers.writes import Writes
 from harness_search.task.exact import exact
 from harness_search.task.labels import CALLED
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness_search.harness.edit import Candidate
-from harness_search.search.strategies.evidence import Array, Mask
-from harness_search.search.strategies.states import States, normalized
+from harness_search.search.strategies.racing.evidence import Array, Mask
+from harness_search.search.strategies.racing.states import States, normalized
 
 
 @dataclass(eq=False)
@@ -18,9 +18,9 @@ class Node:
     target: str | None = None
     prior: Array | None = None
     """Over kinds; None for a new edit, which is thought to be like the run's others."""
-    judges: Mask = field(init=False)
+    informative_cases: Mask = field(init=False)
     """The cases that can speak for or against the move."""
-    shares: Array = field(init=False)
+    effect_chances: Array = field(init=False)
     """By case, kind and effect: how likely the move is to have that effect."""
     children: list["Node"] = field(default_factory=list)
 
@@ -31,8 +31,8 @@ class Node:
     upward: Array = field(init=False)
 
     likelihood: Array = field(init=False)
-    kinds: Array = field(init=False)
-    """The posterior over kinds."""
+    kind_posterior: Array = field(init=False)
+    """Over the kinds of move in `states.py`: how much it cures, and how much it breaks."""
     gains: Array = field(init=False)
     """By kind: what the move adds to accuracy."""
 
@@ -56,11 +56,11 @@ class Move:
         self._before = parent.above * parent.below / node.upward
         self._forth = self._before @ self._effects  # effect, case, new state
         self._fit = np.vecdot(self._forth, node.below).T  # case, effect
-        self._kind_fit = np.matvec(node.shares, self._fit)  # case, kind
+        self._kind_fit = np.matvec(node.effect_chances, self._fit)  # case, kind
         log_fit = np.log(self._kind_fit).sum(axis=0)
         node.likelihood = np.exp(log_fit - log_fit.max()) + 1e-12
-        node.kinds = normalized(prior * node.likelihood)
-        self._weights = self._by_effect(node.kinds)
+        node.kind_posterior = normalized(prior * node.likelihood)
+        self._weights = self._by_effect(node.kind_posterior)
 
     def send_up(self) -> None:
         parent, node = self._parent, self._node
@@ -73,27 +73,27 @@ class Move:
         node = self._node
         node.above = normalized(np.vecmat(self._weights, self._forth.swapaxes(0, 1)))
         gain = np.vecdot(self._before @ self._gains, node.below).T
-        by_case = np.matvec(node.shares, gain) / self._kind_fit
-        node.gains = node.judges @ by_case / node.judges.sum()
+        by_case = np.matvec(node.effect_chances, gain) / self._kind_fit
+        node.gains = node.informative_cases @ by_case / node.informative_cases.sum()
 
     def information(self, stakes: Array) -> Array:
         """By side (parent, node) and case: the share of the doubt that a rollout would remove."""
         node = self._node
-        spread = stakes - node.kinds @ stakes
+        spread = stakes - node.kind_posterior @ stakes
         joint = np.array([self._before * (node.below @ self._effects.mT), self._forth * node.below])
         by_outcome = (joint @ self._states.emission).swapaxes(1, 2)
         chance = np.vecmat(self._weights, by_outcome)
-        shift = np.vecmat(self._by_effect(node.kinds * spread), by_outcome)
-        share: Array = np.vecdot(shift, shift / chance) / (node.kinds @ spread**2 + 1e-12)
-        return share * node.judges
+        shift = np.vecmat(self._by_effect(node.kind_posterior * spread), by_outcome)
+        share: Array = np.vecdot(shift, shift / chance) / (node.kind_posterior @ spread**2 + 1e-12)
+        return share * node.informative_cases
 
     def effects_had(self) -> tuple[Array, Array]:
         """By case, kind and effect: the chance that the move had it, and that it showed."""
         node = self._node
         unchanged = (self._before * node.below) @ self._effects.diagonal(axis1=1, axis2=2).T
-        scale = node.shares / self._kind_fit[:, :, None]
+        scale = node.effect_chances / self._kind_fit[:, :, None]
         return scale * self._fit[:, None], scale * (self._fit - unchanged)[:, None]
 
     def _by_effect(self, kinds: Array) -> Array:
-        weights: Array = np.vecmat(kinds / self._kind_fit, self._node.shares)
+        weights: Array = np.vecmat(kinds / self._kind_fit, self._node.effect_chances)
         return weights

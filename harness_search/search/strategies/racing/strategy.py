@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from harness_search.harness.edit import Candidate
-from harness_search.search.strategies.belief import Belief
-from harness_search.search.strategies.edits import Edits
-from harness_search.search.strategies.evidence import Evidence
 from harness_search.search.strategies.protocol import Proposal, Propose, Steps
-from harness_search.search.strategies.rollouts import Rollouts
-from harness_search.search.strategies.tree import Node
+from harness_search.search.strategies.racing.belief import Belief
+from harness_search.search.strategies.racing.edits import Edits
+from harness_search.search.strategies.racing.evidence import Evidence
+from harness_search.search.strategies.racing.scheduler import Scheduler
+from harness_search.search.strategies.racing.tree import Node
 
 MAX_CASES = 200
 """Of each split. A larger one is sampled: no search can afford to run it all."""
@@ -46,18 +46,18 @@ class Racing:
         rng = random.Random(seed)
         train, val = (rng.sample(split, min(len(split), MAX_CASES)) for split in (train, val))
         self._evidence = Evidence(train, val, greedy=greedy)
-        self._rollouts = Rollouts(self._evidence, rng)
-        self._price = 0.0  # of the last proposal, in rollouts
+        self._scheduler = Scheduler(self._evidence, rng)
+        self._proposal_rollouts = 0.0  # of the last proposal, in rollouts
         self._misses: Counter[str | None] = Counter()
         self._raced_at: dict[tuple[Candidate, int], float] = {}
         self._exhausted: set[Candidate] = set()
         self._combined: set[int] = set()
         self._must_gain: set[int] = set()
         self._to_beat: Node | None = None
-        self._record, self._stalled = 0.0, 0.0
+        self._peak_accuracy, self._stalled = 0.0, 0.0
 
     def steps(self) -> Steps[str]:
-        yield from self._rollouts.find_failures()
+        yield from self._scheduler.find_failures()
         if not self._evidence.results:
             return "no rollout could be graded"
         if not self._evidence.train_failures:
@@ -65,10 +65,10 @@ class Racing:
             if self.best_score == 1 and self._evidence.gradable(()).all():
                 return "validation is perfect"
             return "no train case fails, so the proposer has nothing to read"
-        yield from self._rollouts.repeat(())
+        yield from self._scheduler.repeat(())
         self._belief = Belief(self._evidence)
         self._edits = Edits(self._belief)
-        self._lead(self._belief.root)
+        self._set_head(self._belief.root)
         reason = yield from self._climb()
         self._to_beat, self._head = None, self._best_node
         yield from self._economize()
@@ -79,20 +79,20 @@ class Racing:
         while self._stalled < (PATIENCE if self._evidence.deterministic else PATIENCE_WITH_NOISE):
             exhausted = self._head.candidate in self._exhausted
             if exhausted and abs(self._belief.accuracy(self._head) - measured) > 5 * TIE:
-                yield from self._rollouts.take_stock(self._head)
+                yield from self._scheduler.run_validation(self._head)
                 self._belief.refresh(self._head)
                 measured = self._belief.accuracy(self._head)
-            perfect = yield from self._rollouts.prove_perfect(self._belief, self._head)
+            perfect = yield from self._scheduler.prove_perfect(self._belief, self._head)
             self._belief.refresh(self._head)
             if perfect:
                 self._to_beat = None
-            self._lead(self._head)
+            self._set_head(self._head)
             if perfect:
                 return "validation is perfect"
             losses = self._belief.losses(self._head)
             target = self._choose_target(losses)
-            rate = FINAL_RATE if exhausted else self._going_rate(losses[target])
-            if (yield from self._review(losses, rate)):
+            rate = FINAL_RATE if exhausted else self._min_rate(losses[target])
+            if (yield from self._retest_edits(losses, rate)):
                 self._stalled += 0.5  # so that no cycle of reviews goes on for ever
             elif not exhausted:
                 yield from self._propose(target, losses[target])
@@ -109,14 +109,17 @@ class Racing:
             return None
         return max(modes, key=lambda mode: losses[mode] * 0.97 ** self._misses[mode])
 
-    def _going_rate(self, loss: float) -> float:
+    def _min_rate(self, loss: float) -> float:
         """What a new proposal yields for its cost. Any other use of a rollout must beat this."""
         floor = FINAL_RATE if self._evidence.deterministic else LOWEST_RATE
-        return min(max(floor, PROPOSAL_YIELD * loss / (self._price + RACE_ROLLOUTS)), HIGHEST_RATE)
+        return min(
+            max(floor, PROPOSAL_YIELD * loss / (self._proposal_rollouts + RACE_ROLLOUTS)),
+            HIGHEST_RATE,
+        )
 
     def _propose(self, target: str | None, loss: float) -> Steps[None]:
         evidence, parent = self._evidence, self._head
-        shown = yield from self._rollouts.failures_to_show(self._belief, parent, target)
+        shown = yield from self._scheduler.failures_to_show(self._belief, parent, target)
         proposal: Proposal
         [proposal] = yield [Propose(parent.candidate, shown, target, self._edits.verdicts(parent))]
         self._stalled += 1 if proposal.edit is not None or proposal.exhausted else 3
@@ -125,25 +128,25 @@ class Racing:
             self._exhausted.add(parent.candidate)
         if proposal.edit is None:
             return
-        self._price = evidence.in_rollouts(proposal.cost)
+        self._proposal_rollouts = evidence.in_rollouts(proposal.cost)
         evidence.add_examples(proposal.edit, proposal.examples)
         self._edits.add(proposal.edit, target, [evidence.index[seen.case] for seen in shown])
         # Without noise harm soon shows, so a tie is kept for later edits to build on.
-        worth = TIE if evidence.deterministic else -TIE / 2
+        keep_bonus = TIE if evidence.deterministic else -TIE / 2
         if proposal.must_gain:
             self._must_gain.add(proposal.edit)
-            worth = -TIE
-        if (yield from self._toggle(proposal.edit, self._going_rate(loss), worth)):
+            keep_bonus = -TIE
+        if (yield from self._toggle(proposal.edit, self._min_rate(loss), keep_bonus)):
             self._misses[target] = 0
-        yield from self._rollouts.scout(self._belief, self._head, self._price)
+        yield from self._scheduler.explore(self._belief, self._head, self._proposal_rollouts)
 
-    def _review(self, losses: dict[str | None, float], rate: float) -> Steps[bool]:
+    def _retest_edits(self, losses: dict[str | None, float], rate: float) -> Steps[bool]:
         """Race the likeliest mistakes, in or out of the harness, until one proves to be so."""
         for edit in self._edits.doubtful(self._head, losses, above=rate * RACE_ROLLOUTS + TIE / 2):
             raced_at = self._raced_at.get((self._head.candidate, edit), math.inf)
             stays = self._evidence.deterministic and edit in self._head.candidate
-            worth = TIE if stays and edit not in self._must_gain else -TIE
-            if rate < raced_at / 2 and (yield from self._toggle(edit, rate, worth)):
+            keep_bonus = TIE if stays and edit not in self._must_gain else -TIE
+            if rate < raced_at / 2 and (yield from self._toggle(edit, rate, keep_bonus)):
                 return True
         return False
 
@@ -156,7 +159,7 @@ class Racing:
             self._combined.update(harmless)
             self._to_beat = self._best_node
             node = self._edits.combine(harmless, head)
-            yield from self._rollouts.race(self._belief, node, FINAL_RATE, 4 * TIE, self._lead)
+            yield from self._scheduler.race(self._belief, node, FINAL_RATE, 4 * TIE, self._set_head)
         return bool(harmless)
 
     def _economize(self) -> Steps[None]:
@@ -167,30 +170,30 @@ class Racing:
             assert move.parent
             saving = self._evidence.saving(move.parent.candidate, move.candidate)
             saving *= 1 if edit in move.candidate else -1
-            no_worse = move.kinds @ (sign * self._edits.gains(edit) > -2 * TIE)
+            no_worse = move.kind_posterior @ (sign * self._edits.gains(edit) > -2 * TIE)
             if sign * saving <= 0.1 or no_worse <= 0.1:
                 continue
-            if (yield from self._toggle(edit, FINAL_RATE / 4, worth=sign * TIE)):
+            if (yield from self._toggle(edit, FINAL_RATE / 4, keep_bonus=sign * TIE)):
                 # Later edits may rely on this one, so "no worse" is measured, not inferred.
-                yield from self._rollouts.take_stock(self._head)
-                yield from self._toggle(edit, FINAL_RATE / 4, worth=sign * TIE)
+                yield from self._scheduler.run_validation(self._head)
+                yield from self._toggle(edit, FINAL_RATE / 4, keep_bonus=sign * TIE)
 
-    def _toggle(self, edit: int, rate: float, worth: float) -> Steps[bool]:
+    def _toggle(self, edit: int, rate: float, keep_bonus: float) -> Steps[bool]:
         """Race the head with and without an edit, and say whether the head changed.
 
-        `worth` is what having the edit counts for beyond its gain.
+        `keep_bonus` is what having the edit counts for beyond its gain.
         """
         before, node = self._head, self._edits.toggle(edit, self._head)
-        bonus = worth if edit in node.candidate else -worth
-        yield from self._rollouts.race(self._belief, node, rate, bonus, self._lead)
+        bonus = keep_bonus if edit in node.candidate else -keep_bonus
+        yield from self._scheduler.race(self._belief, node, rate, bonus, self._set_head)
         self._edits.note_verdict(edit)
         self._raced_at[before.candidate, edit] = self._raced_at[self._head.candidate, edit] = rate
         return self._head is not before
 
-    def _lead(self, node: Node) -> None:
+    def _set_head(self, node: Node) -> None:
         self._head, accuracy = node, self._belief.accuracy(node)
         if self._to_beat and accuracy < (to_beat := self._belief.accuracy(self._to_beat)) + 2 * TIE:
             node, accuracy = self._to_beat, to_beat
         self._best_node, self.best, self.best_score = node, node.candidate, accuracy
-        if accuracy > self._record + TIE:
-            self._record, self._stalled = accuracy, 0
+        if accuracy > self._peak_accuracy + TIE:
+            self._peak_accuracy, self._stalled = accuracy, 0

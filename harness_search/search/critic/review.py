@@ -11,11 +11,11 @@ from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Edit, Operation, SetExamples
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.generated import check_code
+from harness_search.search.critic.hidden_tools import newly_hidden
+from harness_search.search.critic.memorisation import CopyFinder, strings_in
+from harness_search.search.critic.ruled_out_labels import newly_ruled_out
+from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
-from harness_search.search.proposers.hiding import newly_hidden
-from harness_search.search.proposers.memorisation import CopyFinder, strings_in
-from harness_search.search.proposers.narrowing import newly_ruled_out
-from harness_search.search.proposers.writes import Writes
 
 MAX_HARNESS_CHARS = 500_000
 

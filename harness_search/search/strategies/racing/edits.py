@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harness_search.search.strategies.belief import Belief
-from harness_search.search.strategies.evidence import DIGITS, Array
-from harness_search.search.strategies.states import normalized
-from harness_search.search.strategies.tree import Node
+from harness_search.search.strategies.racing.belief import Belief
+from harness_search.search.strategies.racing.evidence import DIGITS, Array
+from harness_search.search.strategies.racing.states import normalized
+from harness_search.search.strategies.racing.tree import Node
 
 FADING, MOST_FADING = 0.03, 0.09
 """The chance that an edit acts otherwise, for each other edit that has come or gone since."""
@@ -42,7 +42,7 @@ class Edits:
         return move.gains if edit in move.candidate else -move.gains
 
     def gain(self, edit: int) -> float:
-        return float(self.latest(edit).kinds @ self.gains(edit))
+        return float(self.latest(edit).kind_posterior @ self.gains(edit))
 
     def doubtful(self, head: Node, losses: Mapping[str | None, float], above: float) -> list[int]:
         """The edits whose toggling would gain more than `above` if we knew when to, most first."""

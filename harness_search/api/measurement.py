@@ -1,4 +1,4 @@
-"""What searches and evaluations share: the baseline and the final measurement."""
+"""Runs the rollouts that a search or an evaluation reports, and saves the result."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +26,7 @@ def baseline_subject(run: Run, harness: Harness) -> dict[str, Subject]:
     return {"baseline": Subject(harness, BASELINE)} if BASELINE in run.models else {}
 
 
-def conclude[R: Evaluation | SearchResult](
+def measure_and_save[R: Evaluation | SearchResult](
     run: Run,
     result_type: Callable[..., R],
     subjects: Mapping[str, Subject],

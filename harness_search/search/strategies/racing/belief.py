@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness_search.harness.edit import Candidate
-from harness_search.search.strategies.evidence import DIGITS, Array, Evidence
-from harness_search.search.strategies.states import (
+from harness_search.search.strategies.racing.evidence import DIGITS, Array, Evidence
+from harness_search.search.strategies.racing.states import (
     BREAKS,
     CURES,
     KIND_PRIOR,
@@ -20,7 +20,7 @@ from harness_search.search.strategies.states import (
     normalized,
     undone,
 )
-from harness_search.search.strategies.tree import Move, Node
+from harness_search.search.strategies.racing.tree import Move, Node
 
 # The priors weigh as much as this many edits, and this many rollouts.
 KIND_PRIOR_EDITS = 6
@@ -50,7 +50,9 @@ class Belief:
         """Add the move that applies new edits. The cases in `shown` may pass whatever its kind."""
         node = self._attach(parent, candidate, target, shown, prior)
         unjudged = 0.8 * self.kind_prior @ KINDS + 0.2 * np.eye(KINDS.shape[1])[CURES]
-        node.shares = self._resisted(np.where(node.judges[:, None, None], KINDS, unjudged))
+        node.effect_chances = self._resisted(
+            np.where(node.informative_cases[:, None, None], KINDS, unjudged)
+        )
         return node
 
     def undo(
@@ -63,9 +65,9 @@ class Belief:
         had, showed = self._move(added).effects_had()
         showed[:, :, BREAKS] += 0.3 * (had - showed)[:, :, BREAKS]  # it may show by now
         node = self._attach(parent, candidate, added.target, (), prior)
-        node.shares = (1 - changed[:, None]) * undone(showed) + changed[:, None] * self._resisted(
-            undone(KINDS)
-        )
+        node.effect_chances = (1 - changed[:, None]) * undone(showed) + changed[
+            :, None
+        ] * self._resisted(undone(KINDS))
         return node
 
     def update(self, node: Node) -> Move:
@@ -114,8 +116,8 @@ class Belief:
         prior: Array | None,
     ) -> Node:
         node = Node(candidate, parent, target, prior)
-        node.judges = self._evidence.informative((*candidate, *parent.candidate))
-        node.judges[list(shown)] = False
+        node.informative_cases = self._evidence.informative((*candidate, *parent.candidate))
+        node.informative_cases[list(shown)] = False
         node.upward = np.ones_like(parent.below)
         parent.children.append(node)
         self._nodes.append(node)
@@ -160,7 +162,7 @@ class Belief:
 
     def _learn(self) -> None:
         """One step of expectation-maximisation for the kinds of new edits and for the noise."""
-        new = [node.kinds for node in self._nodes[1:] if node.prior is None]
+        new = [node.kind_posterior for node in self._nodes[1:] if node.prior is None]
         self.kind_prior = normalized(KIND_PRIOR_EDITS * KIND_PRIOR + sum(new))
         seen = np.sum(
             [node.states.T @ self._evidence.counts(node.candidate) for node in self._nodes], axis=0

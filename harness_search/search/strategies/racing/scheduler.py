@@ -1,4 +1,4 @@
-"""Which rollouts to buy. A *rate* is the accuracy that one rollout has to be worth."""
+"""Which rollouts to run. A *rate* is the accuracy that one rollout has to be worth."""
 
 import random
 from collections.abc import Callable
@@ -6,22 +6,22 @@ from collections.abc import Callable
 import numpy as np
 
 from harness_search.harness.edit import Candidate
-from harness_search.search.strategies.belief import Belief
-from harness_search.search.strategies.evidence import DIGITS, Array, Evidence
 from harness_search.search.strategies.protocol import Steps, Try
-from harness_search.search.strategies.tree import Move, Node
+from harness_search.search.strategies.racing.belief import Belief
+from harness_search.search.strategies.racing.evidence import DIGITS, Array, Evidence
+from harness_search.search.strategies.racing.tree import Move, Node
 
 MIN_BATCH, FIRST_BATCH, FULL_BATCH, MAX_BATCH = 2, 6, 8, 32
 RECURRING = 3
 """The cases that must show one mode before the first proposal."""
 UNBEATEN = 4
-"""A harness with so many passes and no failure runs on until it fails, whatever the model says:
+"""A harness with so many passes and no failure runs on until it fails, whatever the belief says:
 it expects a second failure behind a cured one, and a proposer would have none to read."""
 CARE_TO_KEEP, CARE_TO_DROP = 6, 4
 """How much more a rollout is worth than it seems alone. A dropped edit can come back."""
 
 
-class Rollouts:
+class Scheduler:
     def __init__(self, evidence: Evidence, rng: random.Random) -> None:
         self._evidence, self._rng = evidence, rng
         self._tiebreak = np.array([1 + rng.random() / 1000 for _ in evidence.cases])
@@ -50,13 +50,13 @@ class Rollouts:
         while True:
             move = belief.update(node)
             gains = node.gains + bonus
-            lead(node if node.kinds @ gains > 0 else node.parent)
-            batch = self._most_telling(move, node, gains, rate)
+            lead(node if node.kind_posterior @ gains > 0 else node.parent)
+            batch = self._most_informative(move, node, gains, rate)
             if not batch:
                 return
             yield from self._run(batch)
 
-    def scout(self, belief: Belief, head: Node, price: float) -> Steps[None]:
+    def explore(self, belief: Belief, head: Node, price: float) -> Steps[None]:
         """Run the least known cases to aim the next proposal: the dearer that is, the more."""
         evidence, emission, states = self._evidence, belief.states.emission, head.states
         doubt = _entropy(states @ emission) - states @ _entropy(emission)
@@ -90,7 +90,7 @@ class Rollouts:
         count = 3 if target is None else min(max(1, evidence.cases_with(target) // 3), 3)
         return tuple(self._rng.sample(pool, min(count, len(pool))))
 
-    def take_stock(self, head: Node) -> Steps[None]:
+    def run_validation(self, head: Node) -> Steps[None]:
         """Run validation cases, so that the last decisions rest on more than inference."""
         evidence = self._evidence
         for _ in range(3):
@@ -116,7 +116,7 @@ class Rollouts:
             yield from self._run(self._pick(candidate, _risk(head) * (needed & ~ran), count))
         return False
 
-    def _most_telling(self, move: Move, node: Node, gains: Array, rate: float) -> list[Try]:
+    def _most_informative(self, move: Move, node: Node, gains: Array, rate: float) -> list[Try]:
         """The rollouts that would do the most to prevent a wrong choice, if they are worth it."""
         assert node.parent
         evidence, sides = self._evidence, (node.parent.candidate, node.candidate)
@@ -124,7 +124,7 @@ class Rollouts:
             np.sign(gains) * abs(gains) ** 0.1
         )  # it is the sign that matters
         if evidence.deterministic and evidence.counts(sides[0]).sum() >= FULL_BATCH:
-            # A case that the other side has run gives proof, where the model could only infer.
+            # Prefer a case that the other harness has run: its outcome is known, not inferred.
             information *= np.where([evidence.has_run(side) for side in sides[::-1]], 3, 1)
         if not evidence.has_run(node.candidate).any():  # no move is judged on its prior alone
             return self._pick(node.candidate, information[1], MIN_BATCH)
@@ -134,8 +134,8 @@ class Rollouts:
             information.max(axis=0) * self._tiebreak,
         )
         cases = np.argsort(-most)[:FULL_BATCH]
-        mean = node.kinds @ gains
-        regret = node.kinds @ np.maximum(gains, 0) - max(mean, 0)
+        mean = node.kind_posterior @ gains
+        regret = node.kind_posterior @ np.maximum(gains, 0) - max(mean, 0)
         worth = most[cases] * regret * (CARE_TO_KEEP if mean > 0 else CARE_TO_DROP)
         if worth[0] <= rate:
             return []

@@ -18,7 +18,7 @@ from harness_search.harness.schema import Example
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.rehearsal import Rehearsal
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
-from harness_search.search.proposers.rehearsal.replay import (
+from harness_search.search.proposers.rehearsal.play import (
     Played,
     Script,
     expected_script,

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness_search.agents.loading import load_harness
+from harness_search.api.measurement import Location, baseline_subject, measure_and_save
 from harness_search.api.options import RunOptions, takes
-from harness_search.api.wiring import Location, baseline_subject, conclude
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.harness.schema import Harness
 from harness_search.models.model import Model
@@ -18,7 +19,6 @@ from harness_search.runs.preflight import Findings, Preflight
 from harness_search.runs.results import Evaluation
 from harness_search.runs.roles import BASELINE, FALLBACK, META, MODEL
 from harness_search.runs.run import Run, Subject
-from harness_search.runs.solver import load_harness
 from harness_search.runs.threshold import Fitted
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.task import Task
@@ -60,7 +60,9 @@ def evaluate(options: EvalOptions) -> Evaluation:
             fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
             run.report(fitted.save_beside(harness))
         result = partial(Evaluation, split=options.split, fallback=routing)
-        return conclude(run, result, subjects | baseline_subject(run, Harness()), chosen, trials)
+        return measure_and_save(
+            run, result, subjects | baseline_subject(run, Harness()), chosen, trials
+        )
 
 
 def check_model(

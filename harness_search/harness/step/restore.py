@@ -24,7 +24,7 @@ from harness_search.harness.trajectory import Event
 type _Calls = list[tuple[Json, Made]]
 
 
-def replay(
+def restore(
     messages: Sequence[Json], history: History, dispatcher: Dispatcher, agent_tools: AgentTools
 ) -> Calling[None]:
     """Gives the work that is left: adding the last reply's results, whose hooks may be yet to make
@@ -65,7 +65,7 @@ def _add_results(
 ) -> Calling[None]:
     for written, (call, result) in calls:
         agent_tools.made.append((call, result))  # so that a fallback model does not repeat it
-        status, shown = yield from dispatcher.show(call.name, call.arguments, result)
+        status, shown = yield from dispatcher.after_call(call.name, call.arguments, result)
         dispatcher.calls.append(Event("call", shown, call.name, call.arguments, status))
         history.add_result(written["id"], shown)
 

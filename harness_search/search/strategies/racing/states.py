@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from harness_search.search.strategies.evidence import MAX_OUTCOMES, Array, Outcome
+from harness_search.search.strategies.racing.evidence import MAX_OUTCOMES, Array, Outcome
 
 NOTHING, EASES, CURES, CURES_ANY, BREAKS, RELAPSES = EFFECTS = range(6)
 """Easing, curing and relapsing concern the edit's target mode; the others, any failure."""

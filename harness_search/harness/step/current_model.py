@@ -1,4 +1,4 @@
-"""Which model is asked: the small one, or a larger one that takes the turn over where it stands.
+"""Every call of a turn to a model: the small one, or a fallback that has taken the turn over.
 
 A reply is judged before any of its calls is made, and nothing is started again.
 """
@@ -50,7 +50,7 @@ class CurrentModel:
     def ask(self, request: Request) -> Reply:
         return self._transcript.count(self._ask(request))
 
-    def ask_and_judge(self, request: Request, faults: int) -> Reply | None:
+    def ask_or_hand_over(self, request: Request, faults: int) -> Reply | None:
         """None if the reply was dropped, and the fallback has taken over.
 
         `faults` counts the calls that have failed or were refused.

@@ -1,0 +1,1 @@
+"""The default strategy. Start at `strategy.py`."""
