@@ -7,13 +7,23 @@ from harness_search.harness.schema import Harness
 from harness_search.harness.step.generated import check_code
 from harness_search.task.task import Task
 
+type Place = Harness | str | PathLike[str] | None
+"""A harness as the user named it. None is the empty one."""
 
-def load_harness(harness: Harness | str | PathLike[str] | None, task: Task) -> Harness:
+
+def load_harness(place: Place, task: Task) -> Harness:
     """Raises BadInput unless it can run on this task."""
-    if not isinstance(harness, Harness):
-        harness = Harness() if harness is None else Harness.load(harness)
+    harness = read_harness(place)
     harness.check_tools(task.specs)
-    check_code(harness.code)
     if task.agent == "openhands":
         load_sdk()
+    return harness
+
+
+def read_harness(place: Place) -> Harness:
+    """Raises BadInput unless its generated code can run."""
+    if place is None:
+        return Harness()
+    harness = place if isinstance(place, Harness) else Harness.load(place)
+    check_code(harness.code)
     return harness

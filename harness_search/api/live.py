@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from harness_search.agents.loading import Place
 from harness_search.common.errors import BadInput
 from harness_search.models.model import Model
 from harness_search.runs.solver import Solver, no_answer
-from harness_search.runs.threshold import Place
 from harness_search.task.case import Case
 from harness_search.task.inputs.tasks import load_task
 from harness_search.task.session import Ungraded

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness_search.agents.loading import read_harness
 from harness_search.agents.openhands import import_sdk
 from harness_search.api.measurement import Location
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Fallback
-from harness_search.harness.step.generated import check_code
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def openhands_llm(
-    harness: Harness | Location,
+    harness: Harness | Location | None,
     *,
     model: str | Model,
     fallback: str | Model | None = None,
@@ -46,8 +46,7 @@ def openhands_llm(
     solver = Solver(
         task, model=model, fallback=fallback, base_url=base_url, price=price, budget_usd=budget_usd
     )
-    loaded = harness if isinstance(harness, Harness) else Harness.load(harness)
-    check_code(loaded.code)
+    loaded = read_harness(harness)
     threshold = threshold_for(harness, loaded, solver.model, solver.fallback, threshold)
     client = ModelClient(solver.ledger)
 

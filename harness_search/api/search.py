@@ -61,7 +61,7 @@ class SearchOptions(RunOptions):
     meta_model: str | Model | None = None
     diagnosis_model: str | Model | None = None
     strategy: str | Strategy = "racing"
-    only: Sequence[str] | None = None
+    only: str | Sequence[str] | None = None
     keep_ties: bool = False
     final_split: str = "test"
     seed: int = 0
@@ -71,7 +71,8 @@ class SearchOptions(RunOptions):
         task = super().loaded_task
         if self.only is None:
             return task
-        return replace(task, locked=sorted({*task.locked, *parts_outside(self.only)}))
+        only = self.only.split(",") if isinstance(self.only, str) else self.only
+        return replace(task, locked=sorted({*task.locked, *parts_outside(only)}))
 
     @cached_property
     def proposer_name(self) -> str:
@@ -118,7 +119,9 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "diagnosis": options.diagnosis_model is not None,
         "teacher traces": teacher,
     }
-    notes = _checked(replace(task, cases=options.cases))
+    notes = [*_checked(replace(task, cases=options.cases))]
+    if options.meta_model and not meta_model:
+        notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
     with options.open(models, settings, options.run_dir) as run:
         driver = Driver(
             run,

@@ -214,7 +214,7 @@ class Harness(Data):
             if unknown := set(names) - {*known, *own}:
                 raise BadInput(
                     f"the harness's {where} names {min(unknown)!r}, which is not a tool of the "
-                    f"task; choose from: {', '.join([*known, *own]) or '(it has none)'}"
+                    f"task; choose from: {', '.join(sorted({*known, *own})) or '(it has none)'}"
                 )
         for name, hook in self.hooks.items():
             if isinstance(hook, CheckArgument) and (

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from harness_search.agents.loading import load_harness
+from harness_search.agents.loading import Place, load_harness
 from harness_search.agents.rollout import run_agent
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError
@@ -18,7 +18,7 @@ from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.roles import FALLBACK, MODEL
-from harness_search.runs.threshold import Place, threshold_for
+from harness_search.runs.threshold import threshold_for
 from harness_search.task.case import Case
 from harness_search.task.score import Call
 from harness_search.task.session import Session

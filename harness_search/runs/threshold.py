@@ -2,19 +2,16 @@
 
 import logging
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError
 
+from harness_search.agents.loading import Place
 from harness_search.common.data import Data, digest
 from harness_search.common.errors import BadInput, describe
 from harness_search.harness.schema import Harness
 from harness_search.models.model import Model
-
-type Place = Harness | str | PathLike[str] | None
-"""A harness as the user named it."""
 
 FILE = "fallback.json"
 _REMEDY = "run `eval --fallback`, or give --threshold"

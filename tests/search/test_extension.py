@@ -203,3 +203,14 @@ def test_a_strategy_that_proposes_first_still_gets_a_test_that_fits_the_budget(s
     start = hs.Harness(decoding={"max_tokens": 1000})
     run = hs.optimize(task, model=model, harness=start, strategy=strategy(steps), budget_usd=0.06)
     assert run.edits and "covers a final test of only" in run.warnings[-1]
+
+
+def test_a_function_that_changes_its_brief_changes_nothing_else(search):
+    def tidy(brief):
+        brief.train.clear()
+        return brief.harness.model_copy(update={"rules": [RULE]})
+
+    said = []
+    found = search(proposer=tidy, only="prompt,tools", meta_model="unused", on_progress=said.append)
+    assert found.after > found.before
+    assert any("meta-model is not used" in (progress.news or "") for progress in said)

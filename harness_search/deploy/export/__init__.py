@@ -13,7 +13,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from harness_search.agents.loading import load_harness
+from harness_search.agents.loading import Place, load_harness
 from harness_search.common.data import digest, plain
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
@@ -22,7 +22,7 @@ from harness_search.deploy.export.requirements import pinned
 from harness_search.deploy.export.runtime import runtime_for
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
-from harness_search.runs.threshold import Fitted, Place, threshold_for
+from harness_search.runs.threshold import Fitted, threshold_for
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
 from harness_search.task.task import Task
 from harness_search.tools.workspace.toolset import Workspace

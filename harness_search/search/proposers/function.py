@@ -1,5 +1,6 @@
 """The proposer that is a user's function, from a brief to the edited harness."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -39,7 +40,9 @@ class FunctionProposer:
         self._function = function
 
     def propose(self, brief: Brief) -> ProposerResult:
-        own = replace(brief, harness=brief.harness.model_copy(deep=True))  # its dicts are mutable
+        # Copies, as the function may change their dicts.
+        harness, train = copy.deepcopy((brief.harness, dict(brief.train)))
+        own = replace(brief, harness=harness, train=train)
         with user_code("proposer"):
             returned = self._function(own)
         miss = ProposerResult(None, exhausted=brief.misses + 1 >= MISSES)
