@@ -45,7 +45,7 @@ def run_and_show(
 def watching() -> Iterator[Watcher]:
     """A live line on a terminal; elsewhere, a line now and then."""
     screen, logged = console(stderr=True), time.monotonic()
-    with screen.status("starting") as status:
+    with screen.status(line("starting")) as status:
 
         def watch(progress: Progress) -> None:
             nonlocal logged

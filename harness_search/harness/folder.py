@@ -5,8 +5,6 @@ import difflib
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, describe
 
@@ -18,31 +16,10 @@ CODE = ("tools", "hooks")
 MAX_FILE_BYTES = 2_000_000
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses aliases, which can expand without limit, and repeated keys, which lose content."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if (name := str(key.value)) in seen:
-                line = key.start_mark.line + 1
-                raise yaml.YAMLError(f"line {line} repeats the key {name!r}; merge the two")
-            seen.add(name)
-        return super().construct_mapping(node, deep)
-
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError("aliases (*name) are not allowed; write the value out")
-        return super().compose_node(parent, index)
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
-
-
 def render(content: Json) -> dict[str, str]:
     """The text of each file, by its path in the folder."""
+    from harness_search.harness import yaml_text
+
     index, files = copy.deepcopy(content), {}
     if "prompt" in index:
         files[PROMPT] = index.pop("prompt") + "\n"
@@ -50,13 +27,10 @@ def render(content: Json) -> dict[str, str]:
         files[f"skills/{name}.md"] = skill.pop("text") + "\n"
     for kind, sources in index.pop("code", {}).items():
         files |= {f"{kind}/{name}.py": source + "\n" for name, source in sources.items()}
-    text = yaml.dump(
-        {"version": VERSION} | index, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
-    )
-    return {INDEX: text} | files
+    return {INDEX: yaml_text.dump({"version": VERSION} | index)} | files
 
 
-def write(folder: Path, content: Json) -> None:
+def write(folder: Path, content: Json, *, keep_earlier: bool = True) -> None:
     """A harness that is already there is moved to `.earlier/`, as it may be a person's work."""
     files = render(content)
     if (folder / INDEX).exists():
@@ -64,8 +38,11 @@ def write(folder: Path, content: Json) -> None:
             return
         kept = folder / EARLIER / digest(before)[:8]
         for name in before:
-            (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).replace(kept / name)
+            if keep_earlier:
+                (kept / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).replace(kept / name)
+            else:
+                (folder / name).unlink()
     elif not is_empty(folder):
         raise BadInput(f"{folder} holds files that are not a harness; save to a new folder")
     for name, text in files.items():
@@ -87,10 +64,9 @@ def stored(folder: Path) -> dict[str, str]:
 
 
 def read_yaml(file: Path) -> Any:
-    try:
-        return yaml.load(_text(file, file.parent), _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise BadInput(f"fix the YAML in {file}: {describe(error)}") from error
+    from harness_search.harness import yaml_text
+
+    return yaml_text.load(_text(file, file.parent), file)
 
 
 def read(path: Path) -> Json:

@@ -49,7 +49,7 @@ def save_best(folder: Path, best: Harness, journal: Journal) -> Path:
         with _writing(place):
             if harness_folder.is_empty(place) or harness_folder.stored(place) in ours:
                 journal.add_harness(best)
-                best.save(place)
+                harness_folder.write(place, best.content(), keep_earlier=False)
                 journal.set_note(BEST, saved | {place.name: best.hash})
                 break
     return place

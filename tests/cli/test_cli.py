@@ -35,6 +35,14 @@ def test_help_imports_nothing_heavy():
     assert {"pydantic", "litellm", "rich", "numpy"}.isdisjoint(loaded)
 
 
+def test_an_evaluation_loads_no_library_that_it_does_not_use(small):
+    code = "import sys, harness_search.cli as cli; cli.main(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, "eval", shop.__file__, *small, "--limit", "1"]
+    loaded = subprocess.check_output(command, text=True).split()
+    assert "accuracy" in loaded
+    assert {"filelock", "yaml", "litellm", "numpy", "rich._emoji_codes"}.isdisjoint(loaded)
+
+
 def test_search_prints_the_table_the_diff_and_where_the_harness_is(cli, small, server, in_tmp):
     server.model("big", shop.small_model)
     (in_tmp / "models.toml").write_text(
