@@ -1,4 +1,4 @@
-"""Hashes of a task's parts, for what cannot be graded again: tool results and registry evidence.
+"""Hashes of a task's parts, for the registry's evidence and to tell a resume what to run again.
 
 They err towards changing. No stored score is trusted on them alone: see `recheck.py`.
 """

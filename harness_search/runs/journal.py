@@ -3,11 +3,9 @@
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
-
-from filelock import FileLock, Timeout
+from typing import Any, Self
 
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Json
@@ -49,16 +47,29 @@ CREATE TABLE IF NOT EXISTS requests (
 """The cache keys that each rollout asked for. `repeated` is null until its batch has ended."""
 _STALE = """
 CREATE TABLE IF NOT EXISTS stale (
-    role TEXT, harness TEXT, case_id TEXT, trial INTEGER, is_certain INTEGER NOT NULL,
+    role TEXT, harness TEXT, case_id TEXT, trial INTEGER,
     PRIMARY KEY (role, harness, case_id, trial)
 ) WITHOUT ROWID
 """
-"""The rollouts that ran before the task's files last changed, or may have."""
+"""The rollouts that ran before the task's files last changed."""
 _IS_ONE = "role = ? AND harness = ? AND case_id = ? AND trial = ?"
 _ONE_ROLLOUT = f"FROM rollouts WHERE {_IS_ONE}"
 
 type RolloutKey = tuple[str, str, str, int]
 """The model's role, the harness's hash, the case and the trial."""
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """A transaction that is never committed: the file stays empty, and a kill frees it."""
+    with closing(sqlite3.connect(folder / "lock", timeout=0, check_same_thread=False)) as lock:
+        try:
+            lock.executescript("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            raise BadInput(f"another command is using {folder}; wait for it") from error
+        yield
 
 
 class Journal:
@@ -72,7 +83,7 @@ class Journal:
         with self._storage_errors(), ExitStack() as opening:
             if self._folder:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                opening.enter_context(FileLock(self._folder / "lock", timeout=0))
+                opening.enter_context(_locked(self._folder))
             path = self._folder / FILE if self._folder else ":memory:"
             self._db = sqlite3.connect(path, check_same_thread=False, autocommit=True)
             opening.callback(self._close)
@@ -175,22 +186,23 @@ class Journal:
         )
         stored = map(to_json, (graded, rollout.score, rollout.trajectory))
         self._sql("INSERT OR REPLACE INTO rollouts VALUES (?, ?, ?, ?, ?, ?, ?)", *key, *stored)
-        self.mark_fresh(key)
+        self._sql(f"DELETE FROM stale WHERE {_IS_ONE}", *key)
         return graded
 
     def remove_rollout(self, key: RolloutKey) -> None:
         self._sql(f"DELETE {_ONE_ROLLOUT}", *key)
 
-    def mark_all_stale(self, *, is_certain: bool) -> None:
-        rollouts = "SELECT role, harness, case_id, trial, ? FROM rollouts"
-        self._sql(f"INSERT OR REPLACE INTO stale {rollouts}", is_certain)
+    def mark_all_stale(self) -> None:
+        self._sql("INSERT OR REPLACE INTO stale SELECT role, harness, case_id, trial FROM rollouts")
 
-    def mark_fresh(self, key: RolloutKey) -> None:
-        self._sql(f"DELETE FROM stale WHERE {_IS_ONE}", *key)
+    def is_stale(self, key: RolloutKey) -> bool:
+        return bool(self._sql(f"SELECT 1 FROM stale WHERE {_IS_ONE}", *key))
 
-    def staleness(self, key: RolloutKey) -> Literal["fresh", "unknown", "stale"]:
-        rows = self._sql(f"SELECT is_certain FROM stale WHERE {_IS_ONE}", *key)
-        return "fresh" if not rows else "stale" if rows[0][0] else "unknown"
+    def replies(self, key: RolloutKey) -> list[Reply]:
+        """The model's replies in a rollout, in order. The journal's first version noted none."""
+        rows = self._sql(f"SELECT keys FROM requests WHERE {_IS_ONE}", *key)
+        found = (self.cached_reply(one, key[0]) for (keys,) in rows for one in keys.split())
+        return [reply for reply in found if reply]
 
     def mark_repeats(self, batch: Iterable[RolloutKey]) -> int:
         """Mark and count the new rollouts that asked only what earlier ones had asked.
@@ -244,8 +256,6 @@ class Journal:
     def _storage_errors(self) -> Iterator[None]:
         try:
             yield
-        except Timeout as error:
-            raise BadInput(f"another command is using {self._folder}; wait for it") from error
         except (sqlite3.Error, OSError) as error:
             raise HarnessSearchError(
                 f"cannot use the run folder {self._folder} ({describe(error)}); check that it is "

@@ -1,24 +1,32 @@
-"""Grades a stored rollout again, so that a resumed run never returns an earlier grader's score.
+"""Runs a stored rollout's tools and grader again, so that a resume never returns an old score.
 
-No hash can see all that a grader reads, such as the environment, a database or a service.
+No hash can see all that they read, such as a database, a service or a file whose name is computed.
 No model is called here.
 """
 
 import copy
 import json
-from collections.abc import Callable, Sequence
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from harness_search.agents.builtin import run_tool
 from harness_search.agents.rollout import Rollout, graded
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError, ToolError
 from harness_search.harness.schema import Harness
+from harness_search.harness.step.agent_tools import ToolCall
+from harness_search.harness.step.dispatch import MAX_RESULT_CHARS
+from harness_search.harness.step.hooks import Hooks, trim
+from harness_search.harness.step.transcript import Transcript
 from harness_search.harness.trajectory import Event
 from harness_search.models.client import ModelClient
-from harness_search.models.ledger import Ledger
+from harness_search.models.exchange import Reply
+from harness_search.models.ledger import CallStore, Ledger
 from harness_search.models.model import Model
 from harness_search.runs.roles import JUDGE
 from harness_search.task.case import Case
@@ -27,16 +35,27 @@ from harness_search.task.session import Session, Ungraded
 from harness_search.task.task import Task
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 
+TICK_S = 1.0
+"""How long a clock may take to show another time."""
+_WORD = re.compile(r"[\w:.+-]+|\S", re.ASCII)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    events: Sequence[Event]
+    score: Score | None
+    """None if the grader failed, or has a new question for its judge."""
+
 
 class Recheck:
     def __init__(self, task: Task, client: ModelClient) -> None:
-        self._task = task
-        self._client = copy.copy(client)
-        self._client.ledger = _CacheOnly(client.ledger)
+        self._task, self._client = task, client
+        self._steady: set[str] = set()  # tools that were waited for, and proved to be no clock
 
-    def runs_tools(self, harness: Harness) -> bool:
-        """Whether `holds` has to run them, which can be slow."""
-        return self._has_state or _has_code(harness)
+    def needs_tools(self, harness: Harness, stored: Rollout) -> bool:
+        """Whether `holds` has to run them or `setup`, which can be slow."""
+        made = (self._task.specs[call.name] for call in self._calls(stored))
+        return self._has_state or _has_code(harness) or any(not s.side_effects for s in made)
 
     def holds(
         self,
@@ -44,48 +63,82 @@ class Recheck:
         case: Case,
         model: Model,
         stored: Rollout,
+        replies: Callable[[], Sequence[Reply]],
         run_again: Callable[[ModelClient], Rollout],
-        *,
-        check_tools: bool,
     ) -> bool:
-        """Whether the grader gives the stored score and, if asked, the tools their results."""
-        try:
-            if _has_code(harness):  # the calls that generated code makes are not in the record
-                score = run_again(self._client).score
-            elif check_tools and not self._tools_agree(case, stored):
-                return False
-            else:
-                score = self._grade(case, model, stored)
-        except Ungraded:
-            return False
-        except _NotCached as missing:
-            # With the task's files unchanged, a new request comes from a tool whose result varies.
-            return missing.role != JUDGE and not check_tools
-        return (score.value, score.checks) == (stored.score.value, stored.score.checks)
+        """Whether the tools give the stored results, and the grader the stored score."""
 
-    def _grade(self, case: Case, model: Model, stored: Rollout) -> Score:
-        """Tools are answered from the record, unless they have to build the state to be graded."""
-        recorded = _Recorded(self._task)
-        task = self._task if self._has_state else replace(self._task, tools=[recorded])
+        def replay() -> _Replay:
+            if not _has_code(harness):
+                return self._call_again(self._task, harness, case, model, stored)
+            # The calls that generated code makes are not in the record, so it has to run too.
+            rollout = run_again(self._offline(replies()))
+            return _Replay(rollout.trajectory.events, rollout.score)
+
+        before = stored.trajectory.events if _has_code(harness) else self._calls(stored)
+        try:
+            now = replay()
+            if list(now.events) == list(before):
+                return _is_same(now.score, stored.score)
+            if not self._only_varies(before, now.events, replay):
+                return False
+        except (Ungraded, _NotCached):
+            return False
+        if self._has_state or _has_code(harness):
+            return _is_same(now.score, stored.score)
+        return self.grader_agrees(harness, case, model, stored)
+
+    def grader_agrees(self, harness: Harness, case: Case, model: Model, stored: Rollout) -> bool:
+        """With tools answered from the record. True where that is not enough to grade by."""
+        if self._has_state or _has_code(harness):
+            return True
+        task = replace(self._task, tools=[_Recorded(self._task)])
+        return _is_same(self._call_again(task, harness, case, model, stored).score, stored.score)
+
+    def _only_varies(
+        self, before: Sequence[Event], now: Sequence[Event], replay: Callable[[], _Replay]
+    ) -> bool:
+        """Whether all that differs also differs from one call to the next, as a clock does."""
+        if len(before) != len(now):
+            return False
+        changed = {n for n, event in enumerate(before) if event != now[n]}
+        for pause_s in (0, TICK_S):
+            if pause_s and self._steady.issuperset(now[n].name for n in changed):
+                break
+            time.sleep(pause_s)
+            if len(again := replay().events) != len(now):
+                return False
+            changed = {n for n in changed if _has_changed(before[n], now[n], again[n])}
+            if not changed:
+                return True
+        self._steady.update(now[n].name for n in changed if now[n] == again[n])
+        return False
+
+    def _call_again(
+        self, task: Task, harness: Harness, case: Case, model: Model, stored: Rollout
+    ) -> _Replay:
+        """Make the stored calls, and give their results as the model would be shown them."""
+        hooks, without_keys, events = Hooks(harness), Transcript().without_keys, []
+        hooks.read_request(case.input)
         with Session(task, case) as session:
             for call in self._calls(stored):
-                recorded.call = call
-                session.call(call.name, _arguments(call))
-            return graded(session, stored.trajectory, stored.trial, self._client, model).score
+                assert isinstance(call.arguments, dict)  # otherwise it reached no tool
+                if isinstance(recorded := task.tools[0], _Recorded):
+                    recorded.call = call
+                result = run_tool(session, ToolCall(call.name, call.arguments))
+                text, ok = trim(without_keys(result.text), MAX_RESULT_CHARS), not result.is_error
+                shown = hooks.observe(call.name, call.arguments, text, ok=ok) or "(no output)"
+                events.append(replace(call, text=shown, status="ok" if ok else "error"))
+            try:
+                done = graded(session, stored.trajectory, stored.trial, self._offline(), model)
+            except (Ungraded, _NotCached):
+                return _Replay(events, None)
+        return _Replay(events, done.score)
 
-    def _tools_agree(self, case: Case, stored: Rollout) -> bool:
-        """A result that differs each time, such as a clock's, is no sign of a change."""
-        calls = self._calls(stored)
-
-        def results() -> list[str]:
-            with Session(self._task, case) as session:
-                made = [session.call(call.name, _arguments(call)) for call in calls]
-            return [one.text if one.error is None else f"Error: {one.error}" for one in made]
-
-        now = results()
-        differing = [n for n, call in enumerate(calls) if call.text != (now[n] or "(no output)")]
-        again = results() if differing else []
-        return all(now[n] != again[n] for n in differing)
+    def _offline(self, replies: Sequence[Reply] = ()) -> ModelClient:
+        client = copy.copy(self._client)
+        client.ledger = _CacheOnly(self._client.ledger, replies)
+        return client
 
     def _calls(self, stored: Rollout) -> list[Event]:
         """Those that reached one of the task's tools."""
@@ -104,9 +157,18 @@ def _has_code(harness: Harness) -> bool:
     return bool(harness.code.tools or harness.code.hooks)
 
 
-def _arguments(call: Event) -> Json:
-    assert isinstance(call.arguments, dict)  # otherwise it would not have reached the tool
-    return call.arguments
+def _is_same(now: Score | None, stored: Score) -> bool:
+    return now is not None and (now.value, now.checks) == (stored.value, stored.checks)
+
+
+def _has_changed(before: Event, now: Event, again: Event) -> bool:
+    """Word by word, so that a time stamp does not hide a change in the data beside it."""
+    old, new, newer = (_WORD.findall(event.text) for event in (before, now, again))
+    if now == again or before.status != now.status:
+        return before != again
+    if len(new) != len(newer):  # no part of it is known to be steady
+        return False
+    return len(old) != len(new) or any(a != b == c for a, b, c in zip(old, new, newer, strict=True))
 
 
 class _Recorded(Toolset):
@@ -133,14 +195,27 @@ class _Recorded(Toolset):
 
 
 class _NotCached(HarnessSearchError):
-    def __init__(self, role: str) -> None:
-        super().__init__(f"the cache has no reply of the {role}")
-        self.role = role
+    pass
+
+
+class _InOrder:
+    """A cache that gives the model these replies in turn, whatever it is asked."""
+
+    def __init__(self, store: CallStore, replies: Iterator[Reply]) -> None:
+        self._store, self._replies = store, replies
+
+    def cached_reply(self, key: str, role: str) -> Reply | None:
+        return self._store.cached_reply(key, role) if role == JUDGE else next(self._replies, None)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
 
 
 class _CacheOnly(Ledger):
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, replies: Sequence[Reply]) -> None:
         vars(self).update(vars(ledger))
+        if replies:
+            self.store = _InOrder(ledger.store, iter(replies))
 
     def reserve(self, key: str, role: str, *_: Any, **__: Any) -> int:
-        raise _NotCached(role)
+        raise _NotCached(f"the cache has no reply of the {role}")

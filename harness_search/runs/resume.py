@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from harness_search.agents.rollout import Rollout
@@ -13,7 +14,6 @@ from harness_search.models.client import ModelClient
 from harness_search.models.model import Model
 from harness_search.runs.journal import Journal, RolloutKey
 from harness_search.runs.recheck import Recheck
-from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.task.case import Case
 
 SPOT_CHECKS = 32
@@ -23,7 +23,8 @@ SPOT_CHECKS = 32
 def require_same(journal: Journal, folder: Path, settings: Mapping[str, object]) -> None:
     """Refuse to go on with results that were measured on something else."""
     now = {name: digest(value) for name, value in settings.items()}
-    before = journal.note("fingerprint") or {}
+    # Runs that noted no agent ran on the built-in one.
+    before = {"agent": digest("built-in")} | (journal.note("fingerprint") or {})
     if not journal.has_results():
         before = {}  # a run that failed at once may be changed in any way
     if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
@@ -37,20 +38,20 @@ def require_same(journal: Journal, folder: Path, settings: Mapping[str, object])
 def note_code(journal: Journal, hashes: Mapping[str, str]) -> bool:
     """Store the hashes of the tools and the grader. True if rollouts ran under other ones."""
     before = journal.note("code")  # older runs noted none
-    differs = before != hashes and journal.has_results()
+    differs = before not in (None, hashes) and journal.has_results()
     if differs:
-        journal.mark_all_stale(is_certain=before is not None)
+        journal.mark_all_stale()
     journal.set_note("code", hashes)
     shown = {name: digest(value) for name, value in hashes.items()}  # reports pair runs by it
     journal.set_note("fingerprint", journal.note("fingerprint") | shown)
-    return differs and before is not None
+    return differs
 
 
 class StoredRollouts:
     """Decides whether a stored rollout stands, or has to run again."""
 
     def __init__(self, journal: Journal, recheck: Recheck, *, spot_check: bool) -> None:
-        """With `spot_check`, only the first few of the slow rechecks are made."""
+        """With `spot_check`, tools run for the first few rechecks only, unless one fails."""
         self._journal, self._recheck = journal, recheck
         self._slow_checks_left = SPOT_CHECKS if spot_check else math.inf
         self._skipped: set[RolloutKey] = set()
@@ -74,17 +75,18 @@ class StoredRollouts:
         run_again: Callable[[ModelClient], Rollout],
     ) -> bool:
         self._skipped.discard(key)
-        staleness = self._journal.staleness(key)
-        if staleness == "stale" or ToolCrashes(stored.trajectory).warnings():
+        if self._journal.is_stale(key):
             return False
-        is_unknown = staleness == "unknown"
-        if is_unknown or self._recheck.runs_tools(harness):
-            with self._lock:
-                self._slow_checks_left -= 1
-                if self._slow_checks_left < 0:
-                    self._skipped.add(key)
-                    return True
-        holds = self._recheck.holds(harness, case, model, stored, run_again, check_tools=is_unknown)
-        if holds and is_unknown:
-            self._journal.mark_fresh(key)
+        with self._lock:
+            self._slow_checks_left -= self._recheck.needs_tools(harness, stored)
+            run_tools = self._slow_checks_left >= 0
+            if not run_tools and self._recheck.needs_tools(harness, stored):
+                self._skipped.add(key)
+        if run_tools:
+            replies = partial(self._journal.replies, key)
+            holds = self._recheck.holds(harness, case, model, stored, replies, run_again)
+        else:
+            holds = self._recheck.grader_agrees(harness, case, model, stored)
+        if not holds:
+            self.check_all()
         return holds

@@ -119,7 +119,7 @@ class Run:
         self.held_back_rollouts = 0
         self._repairs_seen: set[str] = set()
         self.ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
-        self.tool_crashes = ToolCrashes()
+        self.tool_crashes = ToolCrashes(task)
         self._named_tools: set[str] = set()
         self._current: set[RolloutKey] = set()  # run or checked by this command
         spot_check = bool(journal.entries(Search)) and not journal.note(RESCORED)
@@ -273,6 +273,12 @@ def open_run(
         require_same(journal, folder, identity | dict(settings))
         if note_code(journal, code):
             run.report("The task's files have changed: grading again from the cached replies.")
+        undeclared = [spec.name for spec in task.specs.values() if spec.side_effects is None]
+        if undeclared and journal.has_results():
+            run.report(
+                f"Stored calls of {', '.join(undeclared)} are made again, to check their results. "
+                "Mark a tool that writes with side_effects=True."
+            )
         for plan in journal.entries(Plan):  # the first version of the journal noted neither
             run.count_test_use(plan)
             if outputs.BEST in plan.subjects and not journal.note(outputs.BEST):

@@ -3,6 +3,7 @@
 import itertools
 import sqlite3
 import sys
+import time
 import uuid
 from collections import Counter
 from contextlib import closing
@@ -13,6 +14,7 @@ import pytest
 import shop
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from mcp.server.fastmcp import FastMCP
 from scripted import call, finish, in_turn, last, say
 
 import harness_search as hs
@@ -161,10 +163,9 @@ def test_a_resumed_search_rebuilds_only_some_state_unless_a_score_has_changed(se
 
 
 @pytest.mark.parametrize(("word", "score", "paid"), [("yes", 1, 0), ("no", 0, 2)])
-def test_a_run_that_noted_no_hashes_of_files_has_its_tools_checked_once(server, word, score, paid):
+def test_a_run_that_noted_no_hashes_of_files_has_its_tools_checked(server, word, score, paid):
     def look() -> str:
         """Look."""
-        OUTSIDE["looks"] += 1
         return OUTSIDE["word"]
 
     def clock() -> str:
@@ -176,14 +177,68 @@ def test_a_run_that_noted_no_hashes_of_files_has_its_tools_checked_once(server, 
         return [call("clock"), call("look"), finish(last(request))][results]
 
     small, task = server.model("small", clock_first), hs.Task("Answer.", CASES[:1], [look, clock])
-    OUTSIDE.update(word="yes", looks=0)
+    OUTSIDE["word"] = "yes"
     evaluate(task, small)
     with closing(sqlite3.connect("run/journal.sqlite", autocommit=True)) as journal:
         journal.execute("DELETE FROM notes WHERE key = 'code'")
     OUTSIDE["word"] = word
     assert (evaluate(task, small).accuracy, len(server.requests)) == (score, 3 + paid)
-    OUTSIDE["looks"] = 0
-    assert (evaluate(task, small).accuracy, OUTSIDE["looks"]) == (score, 0)
+
+
+def first_word(request):
+    is_done = request["messages"][-1]["role"] == "tool"
+    return finish(last(request).split()[0]) if is_done else call("look")
+
+
+STAMPS = {"none": str, "id": uuid.uuid4, "clock": lambda: int(time.time() * 20)}
+
+
+@pytest.mark.parametrize("stamp", STAMPS)
+@pytest.mark.parametrize("way", ["plain", "setup", "hook", "code"])
+def test_only_the_rollout_whose_data_has_changed_is_paid_for_again(server, monkeypatch, way, stamp):
+    def read(row: int) -> str:
+        """Read."""
+        return f"{OUTSIDE[row]} {STAMPS[stamp]()}"
+
+    def reads_its_row(request):
+        if request["messages"][-1]["role"] == "tool":
+            return first_word(request)
+        return call("peek" if way == "code" else "read", row=int(last(request)[-1]))
+
+    def measured():
+        found = hs.evaluate(task, harness, model=small, split="all", run_dir="run")
+        return found.accuracy, len(server.requests)
+
+    monkeypatch.setattr("harness_search.runs.recheck.TICK_S", 0.06)
+    peek = 'def peek(row: int) -> str:\n    """Peek."""\n    return call_tool("read", row=row)\n'
+    parts = {
+        "hook": {"hooks": {"hint": {"kind": "reminder", "text": "Be brief.", "every": 1}}},
+        "code": {"code": {"tools": {"peek": peek}}},
+    }
+    harness, small = hs.Harness(**parts.get(way, {})), server.model("small", reads_its_row)
+    task = hs.Task("Answer.", CASES, [read], setup=(lambda case: {}) if way == "setup" else None)
+    OUTSIDE.update({0: "yes", 1: "yes"})
+    assert measured() == measured() == (1, 4)
+    OUTSIDE[1] = "no"
+    assert measured() == measured() == (0.5, 5)
+
+
+def test_a_resume_makes_no_declared_write_and_names_the_undeclared_tools(server):
+    @hs.tool(side_effects=True)
+    def refund() -> str:
+        """Refund."""
+        refunds.append(1)
+
+    def refunds_first(request):
+        results = sum(message["role"] == "tool" for message in request["messages"])
+        return [call("refund"), call("look"), finish("yes")][results]
+
+    refunds, progress, small = [], [], server.model("small", refunds_first)
+    task = hs.Task("Answer.", CASES, [look, refund])
+    for _ in range(2):
+        hs.evaluate(task, model=small, split="all", run_dir="run", on_progress=progress.append)
+    assert sum("calls of look are made again" in (one.news or "") for one in progress) == 1
+    assert (refunds, len(server.requests)) == ([], 6)
 
 
 def test_a_tool_made_with_other_arguments_runs_again(server):
@@ -226,11 +281,7 @@ task = hs.Task("Answer.", %r, [look])
 """
 
 
-def test_only_a_change_to_the_task_runs_its_tools_again(server, in_tmp, monkeypatch):
-    def first_word(request):
-        is_done = request["messages"][-1]["role"] == "tool"
-        return finish(last(request).split()[0]) if is_done else call("look")
-
+def test_a_rotated_key_or_a_comment_costs_nothing(server, in_tmp, monkeypatch):
     small, file = server.model("small", first_word), in_tmp / "task.py"
     file.write_text(VARYING % CASES)
     (in_tmp / "word.txt").write_text("yes")
@@ -240,7 +291,7 @@ def test_only_a_change_to_the_task_runs_its_tools_again(server, in_tmp, monkeypa
     (in_tmp / "unrelated.py").write_text("x = 1")
     file.write_text(VARYING % CASES + "# a comment\n")
     assert evaluate(file, small).accuracy == 1
-    assert (len(server.requests), (in_tmp / "calls.txt").read_text()) == (4, "called\n" * 2)
+    assert len(server.requests) == 4
     (in_tmp / "word.txt").write_text("no")
     assert evaluate(file, small).accuracy == 0
 
@@ -297,3 +348,15 @@ def test_a_tool_that_always_raises_is_named_and_its_scores_go_once_it_is_fixed(s
     fixed = verb(task, model=small, run_dir="run")
     assert {one.accuracy.value for one in fixed.measurements.values()} == {1}
     assert not any("raised" in text for text in fixed.warnings)
+
+
+def test_a_servers_tool_that_always_fails_is_named(server):
+    own = FastMCP("own", log_level="CRITICAL")
+
+    @own.tool()
+    def look() -> str:
+        raise RuntimeError("Internal error")
+
+    task = hs.Task("Answer.", CASES, [hs.MCP(server=own, safe=["look"])])
+    (warning,) = evaluate(task, server.model("small", looks_first)).warnings
+    assert "look failed on every call" in warning and "Internal error" in warning

@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -100,6 +102,35 @@ def test_a_grader_that_fails_on_one_case_leaves_it_out_and_is_asked_again(server
 def test_two_commands_cannot_share_a_folder(in_tmp):
     with Journal(in_tmp), pytest.raises(hs.BadInput, match="another command"), Journal(in_tmp):
         pass
+
+
+def test_a_run_that_noted_no_agent_resumes_on_the_built_in_one_only(server, in_tmp):
+    evaluate = partial(hs.evaluate, model=server.model("small", shop.small_model), run_dir="run")
+    evaluate(shop.task, limit=2)
+    with Journal(in_tmp / "run") as journal:
+        noted = journal.note("fingerprint")
+        del noted["agent"]
+        journal.set_note("fingerprint", noted)
+    with pytest.raises(hs.BadInput, match="other agent;"):
+        evaluate(replace(shop.task, agent="openhands"), limit=2)
+    assert evaluate(shop.task, limit=2).cases == 2
+
+
+def test_another_process_is_kept_out_of_a_folder_in_use(server, in_tmp):
+    command = [sys.executable, "-m", "harness_search.cli", "eval", shop.__file__, "--run-dir", "."]
+    with Journal(in_tmp):
+        command += ["--model", "small", "--base-url", server.url]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert "another command" in done.stderr and not (in_tmp / "lock").read_bytes()
+
+
+def test_a_continued_search_replaces_its_own_best_harness_without_a_copy(server, in_tmp):
+    small = server.model("small", shop.small_model)
+    search = partial(hs.optimize, model=small, run_dir="run", limit=8)
+    assert search(shop.task).best != hs.Harness()
+    search(replace(shop.task, grade=lambda case, outcome: outcome.answer in shop.STATUSES))
+    assert hs.Harness.load("run/best") == hs.Harness()
+    assert not (in_tmp / "run/best/.earlier").exists()
 
 
 def test_trials_are_separate_draws(server):
