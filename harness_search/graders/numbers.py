@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import islice
+
+from harness_search.graders.units import unit_of
 
 UNREADABLE = Decimal("NaN")
 _MOST_NUMBERS = 200
@@ -20,7 +23,6 @@ class Number:
     is_ambiguous: bool = False
     """Nothing tells which: 2m is two metres or two million."""
     unit: str = field(default="", compare=False)
-    """Empty unless it has one of the common units."""
 
 
 def _scales(words: dict[int, str]) -> dict[str, int]:
@@ -40,17 +42,6 @@ _SCALE_WORDS = _scales(
     }
 )
 _SCALE_LETTERS = _scales({10**3: "k", 10**6: "m mm", 10**9: "b", 10**12: "t"})
-_UNITS = {
-    name: names.split()[0]
-    for names in (
-        *("$ usd cad aud dollar", "€ eur euro", "£ gbp", "¥ jpy cny yen", "₹ inr rupee", "¢ cent"),
-        *("% percent", "‰", "°c ℃ celsius", "°f ℉ fahrenheit", "kg kilogram", "g gram", "mg"),
-        *("lb", "oz ounce", "km kilometer kilometre", "m meter metre", "cm", "mm", "mi mile"),
-        *("ft feet foot", "inch inche", "l liter litre", "ml", "sec second", "min minute"),
-        *("h hr hour", "day", "week", "month", "yr year"),
-    )
-    for name in names.split()
-}
 _CODES = "USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|CNY"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$¢-¥\u20a0-\u20c0]|{_CODES}|Rs\.?)"
 _NUMERAL = (
@@ -119,7 +110,20 @@ _CHANGED_BY_SUFFIX = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _MONEY = re.compile(rf" ?(?:{_CURRENCY}|dollars|euros)")
-_UNIT = re.compile(r"[ -]?(°\ ?[CF]\b|[A-Za-z]++|\S)")
+_ONES = "zero one two three four five six seven eight nine ten eleven twelve"
+_TEENS = "thirteen fourteen fifteen sixteen seventeen eighteen nineteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORD_VALUES = {word: n for n, word in enumerate(f"{_ONES} {_TEENS}".split())} | {
+    word: 10 * n for n, word in enumerate(_TENS.split(), 2)
+}
+_ANY_WORD = "|".join(_WORD_VALUES)
+# A number in words is a rival answer after a hedge, or where it counts no noun.
+_IN_WORDS = re.compile(
+    rf"""\b(?:(?P<hedge>or|maybe|perhaps|possibly|probably|actually|rather),?\ |(?P<the>the\ ))?
+    (?P<words>(?:{_ANY_WORD})\b(?:[ -](?:{_ANY_WORD}|hundred|thousand)\b){{0,5}}+)
+    (?(hedge)|(?=[.,;!?)\n]|\ ?$))""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
 _RESTATEMENT = re.compile(
     r"[.!?;]\s|[\n=。]|\b(?:answer|so|is|therefore|thus|yes)\b", re.IGNORECASE
 )
@@ -130,9 +134,10 @@ _SIGNS = str.maketrans(
     | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff\u00ad", "")
 )
 _MARKUP = r"(?:\\(?:text\w*|math\w+|boxed|left|right)\b|</?[A-Za-z]\w*>|\\[()\[\]]|[\\{}*`])++"
-_REWRITES = [
+_REWRITES: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"(?<!\\)\$(?!\s)((?:\\.|[^$\\\n]){1,200}+)(?<!\s)\$(?!\d)", r"\1"),  # TeX, and not money
     (r"(?<=\d)(?:[\u00a0\u2009\u202f\u2019]|\\,)(?=\d{3}(?!\d))", "'"),
+    (r"(?<![\w.,'])[1-9]\d{0,2}(?: \d{3}(?![\d/]))++", lambda group: group[0].replace(" ", "'")),
     (r"\{([.,])\}|(,)\\!", r"\1\2"),
     (r"\\[dt]?frac\{(\d++)\}\{(\d++)\}", r"\t\1/\2"),
     (r"\\[dt]?frac", "/"),
@@ -162,7 +167,21 @@ def numbers_in(text: str, decimal: str = ".") -> list[Number]:
         is_changed = _CHANGED_BY_PREFIX.search(before) or _CHANGED_BY_SUFFIX.match(after)
         numbers.append(Number(UNREADABLE) if is_joined or is_bracketed or is_changed else number)
         end = token.end()
+    if numbers:
+        numbers += islice(_in_words(text), _MOST_NUMBERS)
     return [*numbers, Number(UNREADABLE)] if any(tokens) else numbers
+
+
+def _in_words(text: str) -> Iterator[Number]:
+    for found in _IN_WORDS.finditer(text):
+        words = re.split("[ -]", found["words"].lower())
+        if found["the"] or (words == ["one"] and not found["hedge"]):  # "the two", "that one"
+            continue
+        value = 0
+        for word in words:
+            scale = _SCALE_WORDS.get(word, 1)
+            value += value % 1000 * (scale - 1) + _WORD_VALUES.get(word, 0)
+        yield Number(Decimal(value))
 
 
 def _without_markup(text: str) -> str:
@@ -193,11 +212,9 @@ def _number(token: re.Match[str], after: str, decimal: str) -> Number:
 
 
 def _unit(token: re.Match[str], after: str) -> str:
-    following = _UNIT.match((token["letter"] or "") + after)
-    if token["letter"] and (token["letter"] == "M" or _MONEY.match(after)):  # a scale
-        following = _UNIT.match(after)
-    name = (token["currency"] or (following[1] if following else "")).strip(" -").lower()
-    return _UNITS.get(name) or _UNITS.get(name.removesuffix("s"), "")
+    letter = token["letter"] or ""
+    is_scale = letter in ("k", "K", "M", "B") or token["currency"] or _MONEY.match(after)
+    return unit_of(token["currency"] or "", after if is_scale else letter + after)
 
 
 def _fraction(token: re.Match[str]) -> Decimal:

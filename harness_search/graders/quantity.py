@@ -7,6 +7,7 @@ from typing import Literal
 
 from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.numbers import Number, numbers_in
+from harness_search.graders.units import agree
 from harness_search.graders.values import check_tolerances, expected_of
 from harness_search.task.case import Case
 from harness_search.task.exact import as_number, is_close
@@ -49,7 +50,7 @@ class Numeric:
     def _fits(self, expected: Number, given: Number) -> bool:
         if (expected.is_ambiguous or given.is_ambiguous) and expected.letter != given.letter:
             return False
-        if expected.unit and given.unit not in ("", expected.unit):
+        if not agree(expected.unit, given.unit):
             return False
         return is_close(expected.value, given.value, self.abs_tol, self.rel_tol)
 

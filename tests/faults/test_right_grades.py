@@ -172,7 +172,13 @@ def test_numeric_never_passes_a_different_number(number, digits, form, sentence,
         (30, ["x = 30, so the answer is 30.", "5 * 6\n**Answer:**\n30", "Two trains: 30 km", "৩০"]),
         (30, ["one 30 kg bag", "30 fourth graders", "30 M&Ms", "30 - a guess", "$30", "+30"]),
         ("$2m", ["2,000,000", "2M dollars", r"$\$2m$", "2 m USD"]),
-        ("5 km", ["5", "5 kilometres", "5 laps", r"$5\text{ km}$", "$5$ km"]),
+        ("5 km", ["5", "5 kilometres", "5 is the distance", r"$5\text{ km}$", "$5$ km"]),
+        (1250, ["1 250", "1 250.00 €", "1250, that is one thousand two hundred fifty."]),
+        ("30 USD", ["$30", "30 dollars", "US$30", "$30 per month", "Adding the two, 30 usd"]),
+        ("10 MB", ["10MB", "10 megabytes", "10 in total"]),
+        ("60 km/h", ["60 kilometres per hour", "60 kph"]),
+        ("20°C", ["20 degrees", "20 degrees Celsius", "20 °C"]),
+        ("3 boxes", ["3 Boxes", "3 in all"]),
         ("1.8m", ["1.8m", "1.80 m"]),
     ],
 )
@@ -251,3 +257,16 @@ def test_combined_async_graders_share_the_tools_loop_and_the_others_stay_off_it(
     assert hs.evaluate(task, model=model, split="test").accuracy == 1
     [(_, loop_thread)] = loops
     assert threads and loop_thread not in threads
+
+
+@pytest.mark.parametrize(
+    ("expected", "answer"),
+    [
+        *(("5 mg", "5 mcg"), ("5 mg", "5 µg"), ("5 mg", "5 mg/kg"), ("10 MB", "10 GB")),
+        *(("10 MB", "10 Mb"), ("30 USD", "30 CAD"), ("30 USD", "$30 CAD"), ("5 kW", "5 kWh")),
+        *(("5 m²", "5 m"), ("3 crates", "3 pallets"), (30, "30 or so, maybe forty")),
+        *((30, "thirty-one, 30 was wrong"), (30, "30 km, or perhaps forty km"), (250, "1 250")),
+    ],
+)
+def test_another_unit_or_a_second_number_in_words_fails(expected, answer):
+    assert score(numeric(), expected, answer).value == 0
