@@ -255,3 +255,12 @@ def test_system_prompts_that_differ_are_not_lost_in_silence(tmp_path, log):
     assert inputs("?system=input") == ["For Ann.\n\nWhere?", "For Bob.\n\nWhere?"]
     assert inputs("?system=drop") == ["Where?"] * 2
     assert [case.input for case in load([log("For Ann.")] * 2)] == ["Where?"] * 2
+
+
+def test_a_tasks_own_option_may_be_called_agent(tmp_path):
+    (tmp_path / "task.py").write_text(
+        "import harness_search as hs\ndef task(agent='Bo'):\n    return hs.Task(agent, [])\n"
+    )
+    task = hs.load_task(tmp_path, agent="Ada")
+    assert (task.instructions, task.agent) == ("Ada", "built-in")
+    assert hs.load_task(tmp_path).instructions == "Bo"

@@ -15,7 +15,7 @@ from typing import Any
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.common.paths import BUNDLED, PACKAGE
-from harness_search.task.task import Task
+from harness_search.task.task import AGENTS, Task
 
 DEFAULT_INSTRUCTIONS = "Answer the request. Reply with the answer alone."
 
@@ -37,12 +37,13 @@ def load_task(
 ) -> Task:
     """Load a bundled name, a Python file or folder that defines `task`, or a cases file.
 
-    Where `task` is a function that returns a Task, it is given the options.
+    Where `task` is a function that returns a Task, it is given the options, and `agent` too if
+    it has a parameter of that name.
     """
-    task = source if isinstance(source, Task) else _load(str(source), options)
+    task = source if isinstance(source, Task) else _load(str(source), options, agent)
     if instructions is not None:
         task = replace(task, instructions=instructions)
-    if agent is not None:
+    if agent is not None and isinstance(source, Task):
         task = replace(task, agent=agent)
     if case_seed is not None:
         if not callable(task.cases):
@@ -51,7 +52,7 @@ def load_task(
     return task
 
 
-def _load(source: str, options: dict[str, Any]) -> Task:
+def _load(source: str, options: dict[str, Any], agent: str | None) -> Task:
     path = Path(source if Path(source).exists() else source.partition("?")[0])  # `?sheet=May`
     file = path / "task.py" if path.is_dir() else path
     if not file.is_file() and source in bundled_tasks():
@@ -62,19 +63,23 @@ def _load(source: str, options: dict[str, Any]) -> Task:
             f"`task`, or a bundled task ({', '.join(bundled_tasks())})"
         )
     if file.suffix == ".py":
-        return _from_python(file.resolve(), options)
+        return _from_python(file.resolve(), options, agent)
     if options:
         raise BadInput(f"{source} is a cases file, which takes no task options")
-    return Task(DEFAULT_INSTRUCTIONS, source, name=path.stem, folder=Path.cwd())
+    task = Task(DEFAULT_INSTRUCTIONS, source, name=path.stem, folder=Path.cwd())
+    return task if agent is None else replace(task, agent=agent)
 
 
-def _from_python(file: Path, options: dict[str, Any]) -> Task:
+def _from_python(file: Path, options: dict[str, Any], agent: str | None) -> Task:
     try:
         task = getattr(_import(file), "task", None)
         if callable(task):
             known = inspect.signature(task).parameters
             if unknown := options.keys() - known.keys():
                 raise BadInput(f"{file} has no option {min(unknown)!r}; it has {list(known)}")
+            if agent is not None and "agent" in known:
+                options = options | {"agent": agent}
+                agent = agent if agent in AGENTS else None
             task = task(**options)
         elif options:
             raise BadInput(f"{file} takes no task options")
@@ -86,6 +91,8 @@ def _from_python(file: Path, options: dict[str, Any]) -> Task:
         raise BadInput(f"fix {file}{''.join(lines[-1:])}: {describe(error)}") from error
     if not isinstance(task, Task):
         raise BadInput(f"{file} defines no task; add `task = hs.Task(...)`")
+    if agent is not None:
+        task = replace(task, agent=agent)
     name = file.parent.name if file.stem == "task" else file.stem
     return replace(task, name=name) if task.name == "task" else task
 
