@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext
 from functools import partial
-from importlib.util import find_spec
 
 from harness_search.agents.rollout import Rollout, run_rollout
 from harness_search.common.errors import BadInput
+from harness_search.common.extras import require_extra
 from harness_search.task.task import Task
 
 EXECUTORS = ("local", "ray")
@@ -22,10 +22,8 @@ def executor_named(name: str) -> Callable[[Task, int], AbstractContextManager[Ex
         raise BadInput(f"there is no executor {name!r}: choose from {', '.join(EXECUTORS)}")
     if name == "local":
         return lambda task, _: nullcontext(partial(run_rollout, task))
-    if not (find_spec("ray") and find_spec("cloudpickle")):
-        raise BadInput(
-            "--executor ray needs Ray; install it with: pip install 'harness-search[ray]'"
-        )
+    for module in ("ray", "cloudpickle"):
+        require_extra("ray", module, "--executor ray")
     # Under `uv run`, Ray would upload the working folder and start workers in a new environment.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     from harness_search.runs.ray.cluster import RayExecutor

@@ -13,7 +13,6 @@ import shop
 from scripted import Raw, Server
 
 import harness_search as hs
-from harness_search.runs import executors
 from harness_search.runs.ray.task_bundle import TaskBundle
 from harness_search.search.driver import COST_PROBES
 from harness_search.task.inputs.cases import load_cases
@@ -152,7 +151,7 @@ def test_a_worker_runs_the_agent_that_was_asked_for(cluster, server):
 
 
 def test_without_ray_the_error_says_how_to_install_it(server, monkeypatch, in_tmp):
-    monkeypatch.setattr(executors, "find_spec", lambda name: None)
+    monkeypatch.setattr("harness_search.common.extras.find_spec", lambda name: None)
     model = server.model("small", shop.small_model)
     with pytest.raises(hs.BadInput, match=r"pip install 'harness-search\[ray\]'"):
         hs.evaluate(shop.task, model=model, executor="ray")
