@@ -13,6 +13,7 @@ from harness_search.task.exact import same
 from harness_search.task.inputs.calls import parse_call
 from harness_search.task.inputs.cells import is_blank
 from harness_search.task.score import Call, Outcome, Score
+from harness_search.tools.arguments import as_read
 
 _EXAMPLE = '[{"name": "refund", "arguments": {"order_id": "A7"}}], or [] for no calls'
 
@@ -64,7 +65,11 @@ class ToolCalls:
     def __call__(self, case: Case, outcome: Outcome) -> Score:
         wanted = [call for call in expected_calls(case) if call.name not in self.ignore_tools]
         made = [call for call in outcome.calls if call.name not in self.ignore_tools]
-        fits = [[self._fits(one, call) for call in made] for one in wanted]
+        tools = outcome.tools or {}
+        if outcome.tools is not None:
+            for one in wanted:
+                self._require_possible(case, one, tools)
+        fits = [[self._fits(one, c, tools.get(c.name, {})) for c in made] for one in wanted]
         pairs = _pair_up(fits)
         missed = [call for index, call in enumerate(wanted) if index not in pairs]
         spare = [call for index, call in enumerate(made) if index not in pairs.values()]
@@ -86,7 +91,29 @@ class ToolCalls:
         out_of = len(wanted) + len(extra) + disordered
         return Score(len(pairs) / out_of if out_of else 1, checks, "; ".join(faults[:10]))
 
-    def _fits(self, wanted: ExpectedCall, call: Call) -> bool:
+    def _require_possible(self, case: Case, call: ExpectedCall, tools: Mapping[str, Json]) -> None:
+        if call.name not in tools:
+            raise BadInput(
+                f"case {case.id} expects a call of {one_line(call.name, 80)!r}, which is no tool "
+                f"of the task ({one_line(', '.join(tools), 200) or 'it has none'}); add the tool, "
+                f"name it in ignore_tools, or write the calls as {_EXAMPLE}"
+            )
+        schema = tools[call.name]
+        if schema.get("additionalProperties") is False and "patternProperties" not in schema:
+            for key, value in self._checked(call.name, call.arguments).items():
+                if value is not None and key not in schema.get("properties", {}):
+                    raise BadInput(
+                        f"case {case.id} expects the argument {one_line(key, 80)!r}, which "
+                        f"{call.name} does not take; correct it, or name it in ignore_arguments"
+                    )
+
+    def _checked(self, tool: str, arguments: Json) -> Json:
+        ignored = self.ignore_arguments
+        return {
+            k: v for k, v in arguments.items() if k not in ignored and f"{tool}.{k}" not in ignored
+        }
+
+    def _fits(self, wanted: ExpectedCall, call: Call, parameters: Json) -> bool:
         if call.name != wanted.name or call.is_invalid:
             return False
         if call.error is not None and not wanted.is_logged:
@@ -94,17 +121,18 @@ class ToolCalls:
         # A logged call ran with the defaults of the arguments that it left out.
         arguments = (call.defaults if wanted.is_logged else {}) | wanted.arguments
         return all(
-            _has_argument(call, key, value)
-            for key, value in arguments.items()
-            if key not in self.ignore_arguments
-            and f"{call.name}.{key}" not in self.ignore_arguments
+            _has_argument(call, key, value, parameters)
+            for key, value in self._checked(call.name, arguments).items()
         )
 
 
-def _has_argument(call: Call, key: str, wanted: object) -> bool:
-    if key in call.arguments:
-        return same(wanted, plain(call.arguments[key]))
-    return wanted is None or same(wanted, plain(call.defaults.get(key)))
+def _has_argument(call: Call, key: str, wanted: object, parameters: Json) -> bool:
+    if wanted is None and key not in call.arguments:
+        return True
+    given = plain(call.arguments.get(key, call.defaults.get(key)))
+    return same(wanted, given) or same(
+        as_read(parameters, key, plain(wanted)), plain(as_read(parameters, key, given))
+    )
 
 
 def _pair_up(fits: list[list[bool]]) -> dict[int, int]:

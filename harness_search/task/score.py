@@ -38,6 +38,8 @@ class Outcome:
     """What the task's `setup` returned."""
     ask: Callable[[str, str], str]
     """`ask(model, prompt)` puts a question to a judge, within the run's budget."""
+    tools: Mapping[str, Json] | None = None
+    """The JSON schema of the parameters of each of the task's tools."""
 
 
 @dataclass(frozen=True)

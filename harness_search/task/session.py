@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,14 +29,17 @@ from harness_search.task.exact import exact
 from harness_search.task.score import Call, Outcome, Score, as_score
 from harness_search.task.setup import set_up
 from harness_search.task.task import Solution, Task
-from harness_search.tools.outages import is_outage
+from harness_search.tools.outages import ErrorResponse, is_doubtful, is_outage, is_success
 from harness_search.tools.results import read_result
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset
+from harness_search.tools.write_guard import without_writes
 
 RECORDED = "Done."
 """What the model is told of a call with side effects that was recorded and not made."""
 GRACE_S = 0.5
 """After Ctrl-C, how long a running tool gets to end, so that the task's teardown can follow."""
+MAY_BE_DOWN = "its service may be down"
+_OR_TOOL_ERROR = "or raise hs.ToolError if the call is at fault"
 _BLOCKING_ASK = (
     "an async grader asks a judge directly, which stalls every other rollout; write "
     "`await asyncio.to_thread(outcome.ask, model, prompt)`, or make the grader a plain `def`"
@@ -69,6 +73,8 @@ class Session:
         self._opened = ExitStack()
         self._tools: dict[str, tuple[Toolset, Invoke]] = {}
         self._is_interrupted = False
+        self._doubt: str | None = None
+        """Why the rollout cannot be scored: a call failed, and it is not known by whose fault."""
 
     def __enter__(self) -> Self:
         if not self._live:
@@ -98,11 +104,9 @@ class Session:
         """Call one of the task's tools. Its failure is in `error`; an outage is raised."""
         defaults = self.task.specs[name].defaults if name in self.task.specs else {}
         try:
-            call = Call(name, arguments, self._invoke(name, arguments), defaults=defaults)
+            call = Call(name, arguments, self._result(name, arguments), defaults=defaults)
         except Exception as error:
-            _raise_if_fatal(
-                error, f"the tool {name}", "or raise hs.ToolError if the call is at fault"
-            )
+            _raise_if_fatal(error, f"the tool {name}", _OR_TOOL_ERROR)
             text = str(error) if isinstance(error, ToolError) else describe(error)
             is_invalid = isinstance(error, InvalidArguments)
             call = Call(name, arguments, error=text, is_invalid=is_invalid, defaults=defaults)
@@ -110,6 +114,8 @@ class Session:
         return call
 
     def grade(self, answer: str, ask: Callable[[str, str], str] = no_judge) -> Score:
+        if self._doubt:
+            raise Ungraded(self._doubt)
         stops: list[HarnessSearchError] = []
 
         def ask_judge(model: str, prompt: str) -> str:
@@ -121,7 +127,8 @@ class Session:
                 stops.append(error)
                 raise
 
-        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask_judge)
+        tools = {name: spec.parameters for name, spec in self.task.specs.items()}
+        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask_judge, tools)
         grader = self.task.grade or exact
         try:
             return self._guarded(
@@ -130,6 +137,46 @@ class Session:
         finally:
             if stops:  # a grader that catches the judge's outage must not turn it into a score
                 raise stops[0]
+
+    def _result(self, name: str, arguments: Json) -> Any:
+        """A failure that may be the service's or the call's is looked into before it counts."""
+        try:
+            result = self._invoke(name, arguments)
+        except Exception as error:
+            if self._live and isinstance(error, ErrorResponse):
+                return error.response
+            if self._live or not is_doubtful(error, arguments):
+                raise
+            return self._settle(name, arguments, error)
+        if (spec := self.task.specs[name]).is_harmless and is_success(result):
+            spec.good_calls.append(arguments)
+        return result
+
+    def _settle(self, name: str, arguments: Json, error: Exception) -> Any:
+        """The call is at fault if it fails again just after one that is known to be good."""
+        good_calls = self.task.specs[name].good_calls
+        good = next(iter(good_calls.copy()), None)
+        if good is None:
+            self._doubt = (
+                f"the tool {name} failed on case {self.case.id}, and {MAY_BE_DOWN}: "
+                f"{_cause(error)}; bring it back and resume, {_OR_TOOL_ERROR}"
+            )
+        else:
+            try:
+                self._invoke(name, good)
+            except Exception as again:
+                if is_outage(again) or is_doubtful(again, good):
+                    good_calls.clear()
+                    raise _outage(again, f"the tool {name}", _OR_TOOL_ERROR) from again
+            try:
+                return self._invoke(name, arguments)
+            except Exception as again:
+                if not is_doubtful(again, arguments):
+                    raise
+                error = again
+        if isinstance(error, ErrorResponse):
+            return error.response
+        raise error
 
     def _invoke(self, name: str, arguments: Json) -> Any:
         spec = self.task.specs.get(name)
@@ -140,7 +187,11 @@ class Session:
             self._run(lambda: toolset.validate(spec, copy.deepcopy(arguments)))
             if not self._live:
                 return RECORDED
-        return self._run(lambda: read_result(invoke(name, copy.deepcopy(arguments))))
+
+        def job() -> Any:
+            return read_result(invoke(name, copy.deepcopy(arguments)))
+
+        return self._run(job if self._live else partial(without_writes, f"the tool {name}", job))
 
     def _open(self) -> Any:
         setup = self.task.setup
@@ -212,10 +263,15 @@ def _raise_if_fatal(error: Exception, what: str, remedy: str) -> None:
     if isinstance(error, HarnessSearchError):
         raise error
     if is_outage(error):
-        cause = redact(describe(error), secrets_in_environment())
-        raise Outage(
-            f"{what} could not reach a service: {cause}{_place(error)}; bring it back, {remedy}"
-        ) from error
+        raise _outage(error, what, remedy) from error
+
+
+def _outage(error: Exception, what: str, remedy: str) -> Outage:
+    return Outage(f"{what} could not reach a service: {_cause(error)}; bring it back, {remedy}")
+
+
+def _cause(error: Exception) -> str:
+    return redact(describe(error), secrets_in_environment()) + _place(error)
 
 
 def play(task: Task, case: Case, solution: Solution) -> Score:
@@ -228,5 +284,5 @@ def play(task: Task, case: Case, solution: Solution) -> Score:
                 raise ToolError(made.error)
             return made.result
 
-        answer = solution(case.input, call)
+        answer = without_writes("the reference", lambda: solution(case.input, call))
         return session.grade("" if answer is None else as_text(answer))

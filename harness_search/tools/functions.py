@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Any, Protocol, get_args, get_origin, overload
 
 from pydantic import BaseModel, Field, PydanticUserError, ValidationError, create_model
@@ -13,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, InvalidArguments, describe
 from harness_search.common.secrets import redact, secrets_in_environment
-from harness_search.tools import signature
+from harness_search.tools import signature, write_guard
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 
 
@@ -32,13 +32,13 @@ class FunctionTool[**P, R](Toolset):
             raise BadInput(f"a tool is a function or an hs.MCP, not a {type(function).__name__}")
         self.function = self.__wrapped__ = function
         self.__name__, self.__doc__ = signature.name_of(function), signature.doc_of(function)
-        # A partial or a decorator around a marked tool keeps the mark.
-        inner = (t._side_effects for t in signature.layers(function) if isinstance(t, FunctionTool))
         self._side_effects: bool | None = (
-            next(inner, None) if side_effects is None else bool(side_effects)
+            _inherited_mark(function) if side_effects is None else bool(side_effects)
         )
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self._side_effects:
+            write_guard.before_write(self.__name__)
         return self.function(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
@@ -55,6 +55,21 @@ class FunctionTool[**P, R](Toolset):
 
     def validate(self, spec: ToolSpec, arguments: Json) -> None:
         self._parse(arguments)
+
+    def require_declared(self) -> None:
+        if self._called_writes:
+            raise write_guard.indirect_write(f"the tool {self.__name__}", self._called_writes[0])
+
+    @cached_property
+    def _called_writes(self) -> list[str]:
+        """Found without running it, as the guard does not follow a call into another thread."""
+        if self._side_effects or self._wraps_write:
+            return []
+        return [one.__name__ for one in signature.referred_to(self.function) if _is_write(one)]
+
+    @property
+    def _wraps_write(self) -> bool:
+        return any(map(_is_write, signature.layers(self.function)))
 
     def prepare(self, *, stateful: bool) -> "FunctionTool[P, R]":
         """A copy with its schema. Without a `setup`, `state` is an argument like any other."""
@@ -114,8 +129,37 @@ class FunctionTool[**P, R](Toolset):
         unnamed = [
             values.pop(k) for k, p in self._parameters.items() if p.kind is p.POSITIONAL_ONLY
         ]
+        if self._side_effects is False and self._wraps_write:  # declared anew, as a dry run may be
+            write_guard.allow_writes()
         function: Callable[..., R] = self.function
         return function(*unnamed, **values)
+
+
+def _is_write(value: object) -> bool:
+    return isinstance(value, FunctionTool) and value._side_effects is True
+
+
+def _inherited_mark(function: Callable[..., Any]) -> bool | None:
+    """A partial or a decorator keeps a tool's mark, and a method that overrides a write is one."""
+    marks = (t._side_effects for t in signature.layers(function) if isinstance(t, FunctionTool))
+    if (mark := next(marks, None)) is not None:
+        return mark
+    return any(map(_is_write, signature.overridden(function))) or None
+
+
+def _marked(function: Any, side_effects: bool | None) -> Any:
+    """On a class, the mark goes to `__call__` and, if it is True, to the public methods too."""
+    if inspect.isclass(function):
+        methods = dict(inspect.getmembers_static(function, inspect.isfunction))
+        for name, method in methods.items():
+            if name == "__call__" or (side_effects and not name.startswith("_")):
+                setattr(function, name, FunctionTool(method, side_effects=side_effects))
+        if isinstance(call := inspect.getattr_static(function, "__call__", None), FunctionTool):
+            if side_effects:
+                call = FunctionTool(call.function, side_effects=True)
+                function.__call__ = call  # type: ignore[method-assign]
+            return function
+    return FunctionTool(function, side_effects=side_effects)
 
 
 def _field(parameter: inspect.Parameter, kind: Any) -> tuple[Any, Any]:
@@ -148,5 +192,5 @@ def tool(function: Callable[..., Any] | None = None, *, side_effects: bool | Non
     With `side_effects=True`, a measurement records its calls and makes none. With `False`, a
     search may also call it with arguments of its own making.
     """
-    mark = partial(FunctionTool, side_effects=side_effects)
+    mark = partial(_marked, side_effects=side_effects)
     return mark if function is None else mark(function)

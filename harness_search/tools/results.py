@@ -10,7 +10,7 @@ from harness_search.common.data import plain
 from harness_search.common.errors import HarnessSearchError, ToolError, describe
 from harness_search.common.event_loop import resolve
 from harness_search.common.json_form import MAX_ITEMS, JsonForm
-from harness_search.tools.outages import is_outage
+from harness_search.tools.outages import check_response, is_outage
 
 
 def read_result(returned: Any) -> Any:
@@ -18,6 +18,7 @@ def read_result(returned: Any) -> Any:
     value = resolve(returned)
     if type(value) is str:
         return value
+    check_response(value)
     if isinstance(value, AsyncIterator):
         value = iter(resolve(_collect(value)))
     elif inspect.isgenerator(value):

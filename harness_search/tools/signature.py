@@ -1,7 +1,9 @@
 """What a callable asks of its caller, once its partials, decorators and `self` are seen through."""
 
+import dis
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, get_type_hints
@@ -21,8 +23,31 @@ def layers(function: Any) -> Iterator[Any]:
         return
     elif hasattr(function, "__wrapped__"):
         yield from layers(function.__wrapped__)
-    elif callable(function) and inspect.ismethod(function.__call__):  # an object with `__call__`
-        yield from layers(function.__call__)
+    elif callable(function) and not inspect.isclass(function):
+        call = function.__call__
+        if inspect.ismethod(call) or hasattr(call, "__wrapped__"):  # an object with `__call__`
+            yield from layers(call)
+
+
+def overridden(function: Any) -> Iterator[Any]:
+    """What the base classes have under the name of each method among its layers."""
+    for method in filter(inspect.ismethod, layers(function)):
+        for base in type(method.__self__).__mro__:
+            yield vars(base).get(getattr(method, "__name__", ""))
+
+
+def referred_to(function: Any) -> Iterator[Any]:
+    """The globals and enclosing variables that its code names, and the arguments bound to it."""
+    for layer in layers(function):
+        if isinstance(layer, partial):
+            yield from (*layer.args, *layer.keywords.values())
+        elif inspect.isfunction(layer):
+            for cell in layer.__closure__ or ():
+                with suppress(ValueError):  # not assigned yet
+                    yield cell.cell_contents
+            for step in dis.get_instructions(layer):
+                if step.opname == "LOAD_GLOBAL":
+                    yield layer.__globals__.get(step.argval)
 
 
 def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -1,9 +1,11 @@
 """What a tool is. Functions, MCP servers and the workspace are all toolsets."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +32,11 @@ class ToolSpec:
     def defaults(self) -> Json:
         properties = self.parameters.get("properties", {}).items()
         return {k: v["default"] for k, v in properties if isinstance(v, dict) and "default" in v}
+
+    @cached_property
+    def good_calls(self) -> deque[Json]:
+        """The arguments of its last successful call, if any, with which to test its service."""
+        return deque(maxlen=1)
 
     def check(self, arguments: Json) -> None:
         """Raise InvalidArguments unless they fit the schema."""
