@@ -29,6 +29,7 @@ from harness_search.models.exchange import Reply
 from harness_search.models.ledger import CallStore, Ledger
 from harness_search.models.model import Model
 from harness_search.runs.roles import JUDGE
+from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.task.case import Case
 from harness_search.task.score import Score
 from harness_search.task.session import Session, Ungraded
@@ -54,8 +55,14 @@ class Recheck:
 
     def needs_tools(self, harness: Harness, stored: Rollout) -> bool:
         """Whether `holds` has to run them or `setup`, which can be slow."""
-        made = (self._task.specs[call.name] for call in self._calls(stored))
-        return self._has_state or _has_code(harness) or any(not s.side_effects for s in made)
+        if self._has_state or _has_code(harness):  # the record is not enough to grade by
+            return True
+        crashes = ToolCrashes(self._task)
+        crashes.add(stored.trajectory)
+        if crashes.warnings():  # the tool may have been fixed
+            return True
+        made = {self._task.specs[call.name].side_effects for call in self._calls(stored)}
+        return False in made and None not in made  # an undeclared tool may be a write
 
     def holds(
         self,
@@ -67,6 +74,8 @@ class Recheck:
         run_again: Callable[[ModelClient], Rollout],
     ) -> bool:
         """Whether the tools give the stored results, and the grader the stored score."""
+        if not self.needs_tools(harness, stored):
+            return self.grader_agrees(harness, case, model, stored)
 
         def replay() -> _Replay:
             if not _has_code(harness):
@@ -151,6 +160,15 @@ class Recheck:
 
         task = self._task
         return task.setup is not None or any(isinstance(one, Workspace) for one in task.toolsets)
+
+
+def undeclared_note(task: Task) -> str | None:
+    if not (names := [name for name, spec in task.specs.items() if spec.side_effects is None]):
+        return None
+    return (
+        f"Undeclared tools ({', '.join(names)}) run again only where grading needs it. Mark a "
+        "look-up side_effects=False to have its stored results checked, and a write True."
+    )
 
 
 def _has_code(harness: Harness) -> bool:

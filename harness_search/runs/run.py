@@ -34,7 +34,7 @@ from harness_search.runs.executors import Executor, executor_named
 from harness_search.runs.fingerprint import CODE, fingerprint
 from harness_search.runs.journal import FILE, Journal, RolloutKey
 from harness_search.runs.progress import Progress, Watcher
-from harness_search.runs.recheck import Recheck
+from harness_search.runs.recheck import Recheck, undeclared_note
 from harness_search.runs.records import Graded
 from harness_search.runs.resume import StoredRollouts, note_code, require_same
 from harness_search.runs.roles import JUDGE, MODEL
@@ -273,12 +273,8 @@ def open_run(
         require_same(journal, folder, identity | dict(settings))
         if note_code(journal, code):
             run.report("The task's files have changed: grading again from the cached replies.")
-        undeclared = [spec.name for spec in task.specs.values() if spec.side_effects is None]
-        if undeclared and journal.has_results():
-            run.report(
-                f"Stored calls of {', '.join(undeclared)} are made again, to check their results. "
-                "Mark a tool that writes with side_effects=True."
-            )
+        if journal.has_results() and (note := undeclared_note(task)):
+            run.report(note)
         for plan in journal.entries(Plan):  # the first version of the journal noted neither
             run.count_test_use(plan)
             if outputs.BEST in plan.subjects and not journal.note(outputs.BEST):

@@ -164,10 +164,12 @@ def test_a_resumed_search_rebuilds_only_some_state_unless_a_score_has_changed(se
 
 @pytest.mark.parametrize(("word", "score", "paid"), [("yes", 1, 0), ("no", 0, 2)])
 def test_a_run_that_noted_no_hashes_of_files_has_its_tools_checked(server, word, score, paid):
+    @hs.tool(side_effects=False)
     def look() -> str:
         """Look."""
         return OUTSIDE["word"]
 
+    @hs.tool(side_effects=False)
     def clock() -> str:
         """Tell the time."""
         return str(uuid.uuid4())
@@ -196,6 +198,7 @@ STAMPS = {"none": str, "id": uuid.uuid4, "clock": lambda: int(time.time() * 20)}
 @pytest.mark.parametrize("stamp", STAMPS)
 @pytest.mark.parametrize("way", ["plain", "setup", "hook", "code"])
 def test_only_the_rollout_whose_data_has_changed_is_paid_for_again(server, monkeypatch, way, stamp):
+    @hs.tool(side_effects=False)
     def read(row: int) -> str:
         """Read."""
         return f"{OUTSIDE[row]} {STAMPS[stamp]()}"
@@ -223,8 +226,9 @@ def test_only_the_rollout_whose_data_has_changed_is_paid_for_again(server, monke
     assert measured() == measured() == (0.5, 5)
 
 
-def test_a_resume_makes_no_declared_write_and_names_the_undeclared_tools(server):
-    @hs.tool(side_effects=True)
+@pytest.mark.parametrize(("declared", "made"), [(True, 0), (None, 2)])
+def test_a_resume_repeats_no_write_and_names_the_undeclared_tools(server, declared, made):
+    @hs.tool(side_effects=declared)
     def refund() -> str:
         """Refund."""
         refunds.append(1)
@@ -237,8 +241,8 @@ def test_a_resume_makes_no_declared_write_and_names_the_undeclared_tools(server)
     task = hs.Task("Answer.", CASES, [look, refund])
     for _ in range(2):
         hs.evaluate(task, model=small, split="all", run_dir="run", on_progress=progress.append)
-    assert sum("calls of look are made again" in (one.news or "") for one in progress) == 1
-    assert (refunds, len(server.requests)) == ([], 6)
+    assert sum("Undeclared tools (look" in (one.news or "") for one in progress) == 1
+    assert (len(refunds), len(server.requests)) == (made, 6)
 
 
 def test_a_tool_made_with_other_arguments_runs_again(server):
