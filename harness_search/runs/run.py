@@ -41,7 +41,7 @@ from harness_search.runs.roles import JUDGE, MODEL
 from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.runs.workers import run_all
 from harness_search.task.case import Case
-from harness_search.task.session import Ungraded
+from harness_search.task.session import MAY_BE_DOWN, Ungraded
 from harness_search.task.task import Task
 from harness_search.tools.workspace.sandbox_view import hide
 
@@ -148,6 +148,9 @@ class Run:
         due = (job for job in jobs if job.key not in self._current or self.stored.is_due(job.key))
         pending = list({job.key: job for job in due}.values())
         run_all(work, pending, _workers(self.limits, self.models), self.client.halt)
+        for job in pending:  # by now another call may have shown that the service is up
+            if (failed := self.ungraded.get(job.key)) and MAY_BE_DOWN in (failed.mode or ""):
+                results[job.key] = self._execute(job, replacing=self.ungraded.pop(job.key))
         stored = (key for key in results if key not in self.ungraded)
         if repeats := self.journal.mark_repeats(stored):
             self.rollouts -= repeats

@@ -173,3 +173,14 @@ def test_a_drivers_lost_connection_is_an_outage(server):
 
     with pytest.raises(hs.Outage, match="Lost connection"):
         use(server, query, "query")
+
+
+def test_a_500_for_the_very_first_call_does_not_block_the_run(server, tmp_path):
+    seen = []
+
+    def answer(order):
+        seen.append(order)
+        return raised(500) if order == seen[0] else "found"
+
+    task, model = orders(server, answer)
+    assert hs.evaluate(task, model=model, run_dir=tmp_path, workers=1).accuracy == 0.75
