@@ -41,6 +41,8 @@ class Example(Data):
     """A worked case, shown to the model as earlier turns of the conversation."""
 
     input: str
+    history: tuple[Json, ...] = Field(default=(), exclude_if=lambda history: not history)
+    """The messages before `input`, in OpenAI's chat format."""
     calls: tuple[ExampleCall, ...] = ()
     answer: str | None = None
     case: str | None = None

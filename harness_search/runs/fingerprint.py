@@ -13,6 +13,8 @@ from functools import partial
 from pathlib import Path
 from types import CodeType
 
+from pydantic_core import to_jsonable_python
+
 from harness_search.common.data import digest, plain
 from harness_search.common.errors import BadInput
 from harness_search.models.model import MODELS_FILE, resolve_model
@@ -32,12 +34,18 @@ def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
     return {
         "instructions": digest(task.instructions, task.max_steps),
         "agent": task.agent,
-        "cases": digest([digest(case) for case in cases]),
+        "cases": digest([_case_hash(case) for case in cases]),
         # `digest` reads an array or a table as it prints, and that leaves out its middle.
         "columns": digest([digest(_whole(case.data)) for case in cases if case.data]),
         "tools": digest(specs, tools.hash),
         "grader": digest(grader.hash, grader.grades, _judges(task, grader.texts)),
     }
+
+
+def _case_hash(case: Case) -> str:
+    """Stored runs hold the hash of a single request, which has no conversation's fields."""
+    unused = set() if case.messages else {"messages", "step_kind"}
+    return digest(to_jsonable_python(case, exclude=unused, fallback=str, bytes_mode="base64"))
 
 
 def _whole(data: Mapping[str, object]) -> object:

@@ -1,6 +1,8 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from harness_search.common.data import Json
 
 type Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -16,3 +18,10 @@ class Case:
     data: Mapping[str, Any] = field(default_factory=dict)
     split: Split | None = None
     group: str | None = None
+    messages: Sequence[Json] = ()
+    """Where the case begins within a conversation: all of it so far, in OpenAI's chat format.
+
+    The model then sees these, and `input` is the text of the user's last one.
+    """
+    step_kind: Literal["call", "text"] | None = None
+    """For a logged step: whether the log goes on with calls (`data["calls"]`) or with a text."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness_search.common.data import Json
 from harness_search.harness.schema import Harness
+from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolResult
 from harness_search.harness.step.context import TurnContext
 from harness_search.harness.step.current_model import Ask, CurrentModel, Fallback
@@ -31,6 +32,8 @@ class Step:
     """Calls of the agent's own tools, or the answer. Empty if the turn ended without one."""
     trajectory: Trajectory | None = None
     """Set at a turn's last step: all that happened in it, and how it ended."""
+    usage: Usage = field(default_factory=Usage)
+    """Of the model's replies within this step."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,12 @@ class HarnessedModel:
         fallback: Fallback | None = None,
         use_decoding: bool = True,
         workspace: Path | None = None,
+        searched_for: SearchedFor | None = None,
     ) -> None:
         """`max_steps` limits the model's replies in one turn."""
         self._harness, self._ask, self._fallback = harness, ask, fallback
         self._max_steps, self._use_decoding, self._workspace = max_steps, use_decoding, workspace
+        self.searched_for = searched_for
         self._waiting: dict[str, _Waiting] = {}
         self._lock = threading.Lock()
 
