@@ -12,10 +12,16 @@ from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolResult
 from harness_search.harness.step.context import TurnContext
 from harness_search.harness.step.current_model import Ask, CurrentModel, Fallback
-from harness_search.harness.step.messages import calls_message, calls_with_results, text_of
+from harness_search.harness.step.messages import (
+    calls_message,
+    calls_with_results,
+    read_call,
+    text_of,
+)
 from harness_search.harness.step.transcript import Transcript
 from harness_search.harness.step.turn import Turn
 from harness_search.harness.trajectory import Trajectory
+from harness_search.models.exchange import Reply, Request
 from harness_search.models.usage import Usage
 from harness_search.tools.toolset import ToolSpec
 
@@ -38,7 +44,8 @@ class Step:
 
 @dataclass(frozen=True)
 class _Waiting:
-    work: Calling[Trajectory]
+    turn: Turn
+    work: Calling[None]
     call_ids: list[str]
     since: float = field(default_factory=time.monotonic)
 
@@ -69,20 +76,37 @@ class HarnessedModel:
         self._lock = threading.Lock()
 
     def step(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Step:
-        work, results = self._resume(messages) or (self._turn(list(messages), tools), None)
+        waiting, results = self._resume(messages)
+        turn = waiting.turn if waiting else self._start(messages, tools)
+        work = waiting.work if waiting else turn.run()
         try:
-            calls = next(work) if results is None else work.send(results)
-        except StopIteration as done:
-            return Step({"role": "assistant", "content": done.value.answer}, done.value)
-        message = calls_message(calls)
-        self._keep(_Waiting(work, [call["id"] for call in message["tool_calls"]]))
-        return Step(message)
+            calls = work.send(results) if waiting else next(work)
+        except StopIteration:
+            answer = {"role": "assistant", "content": turn.answer}
+            return Step(answer, turn.trajectory(), turn.take_usage())
+        step = Step(calls_message(calls), usage=turn.take_usage())
+        self._keep(_Waiting(turn, work, [call["id"] for call in step.message["tool_calls"]]))
+        return step
+
+    def stop(self, step: Step) -> Trajectory:
+        """End the turn at this step. Its calls count as the answer, and get no results."""
+        if step.trajectory:
+            return step.trajectory
+        written = step.message["tool_calls"]
+        with self._lock:
+            waiting = self._waiting.pop(written[0]["id"])
+        waiting.work.close()
+        return waiting.turn.stop([read_call(call) for call in written])
+
+    def ask(self, request: Request) -> Reply:
+        """Send a request without the harness: to the fallback model, if there is one."""
+        return ((self._fallback and self._fallback.ask) or self._ask)(request)
 
     def close(self) -> None:
         """Drop the turns that wait. Generated code that is paused in one holds a process."""
         self._drop(list(self._waiting))
 
-    def _turn(self, messages: list[Json], tools: Mapping[str, ToolSpec]) -> Calling[Trajectory]:
+    def _start(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Turn:
         instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in _SYSTEM_ROLES)
         conversation = [m for m in messages if m["role"] not in _SYSTEM_ROLES]
         request = next((text_of(m) for m in reversed(conversation) if m["role"] == "user"), "")
@@ -91,21 +115,9 @@ class HarnessedModel:
         context = TurnContext(request, model, agent_tools, transcript, self._workspace)
         turn = Turn(self._harness, context, self._max_steps)
         turn.start(instructions, request, conversation)
-        yield from turn.run()
-        assert turn.ending is not None
-        return Trajectory(
-            tuple(transcript.events),
-            turn.answer,
-            turn.ending,
-            transcript.usage + Usage(seconds=agent_tools.seconds),
-            dict(transcript.repairs),
-            tuple(model.confidence),
-            model.handover,
-        )
+        return turn
 
-    def _resume(
-        self, messages: Sequence[Json]
-    ) -> tuple[Calling[Trajectory], list[ToolResult]] | None:
+    def _resume(self, messages: Sequence[Json]) -> tuple[_Waiting | None, list[ToolResult]]:
         """The turn that waits for the results with which the messages end, and those results."""
         at = len(messages) - 1
         while at > 0 and messages[at]["role"] == "tool":
@@ -114,10 +126,10 @@ class HarnessedModel:
         with self._lock:
             waiting = self._waiting.get(next(iter(results), ""))
             if waiting and waiting.call_ids == list(results):
-                return self._waiting.pop(waiting.call_ids[0]).work, list(results.values())
+                return self._waiting.pop(waiting.call_ids[0]), list(results.values())
         # The conversation has left its turn behind, as when the user breaks in.
         self._drop(call["id"] for message in messages for call in message.get("tool_calls") or ())
-        return None
+        return None, []
 
     def _drop(self, call_ids: Iterable[str]) -> None:
         with self._lock:

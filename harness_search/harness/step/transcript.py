@@ -16,6 +16,8 @@ from harness_search.models.usage import Usage
 class Transcript:
     events: list[Event] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    step_usage: Usage = field(default_factory=Usage)
+    """The part of it since the agent's last step."""
     repairs: Counter[str] = field(default_factory=Counter)
     secrets: list[str] = field(default_factory=secrets_in_environment)
     on_print: Callable[[str], None] = lambda _: None
@@ -23,6 +25,7 @@ class Transcript:
 
     def count(self, reply: Reply) -> Reply:
         self.usage += reply.usage
+        self.step_usage += reply.usage
         self.repairs.update(reply.repairs)
         return reply
 

@@ -8,7 +8,7 @@ from harness_search.common.data import Json
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.hooks import StopAfter, StopCheck
 from harness_search.harness.schema import Harness, Tools
-from harness_search.harness.step.agent_tools import Calling, ToolResult
+from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
 from harness_search.harness.step.context import TurnContext
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.harness.step.generated import HookCrash
@@ -16,8 +16,9 @@ from harness_search.harness.step.history import History
 from harness_search.harness.step.messages import parse_arguments
 from harness_search.harness.step.prompt import example_turns, system_prompt
 from harness_search.harness.step.restore import restore
-from harness_search.harness.trajectory import Ending, Event
+from harness_search.harness.trajectory import Ending, Event, Trajectory
 from harness_search.models.exchange import Reply, Request
+from harness_search.models.usage import Usage
 
 ASK_AGAIN = 2
 """How often a reply that is cut off, empty or refused by a stop check is asked for again."""
@@ -58,6 +59,29 @@ class Turn:
         while self.ending is None:
             yield from self._act_on(self._ask())
             self._end_step()
+
+    def stop(self, calls: Sequence[ToolCall]) -> Trajectory:
+        """End with these calls, which the agent will not make."""
+        self._transcript.events += [Event("call", "", call.name, call.arguments) for call in calls]
+        self.ending = "answered"
+        return self.trajectory()
+
+    def take_usage(self) -> Usage:
+        """What the model has used since this was last asked."""
+        usage, self._transcript.step_usage = self._transcript.step_usage, Usage()
+        return usage
+
+    def trajectory(self) -> Trajectory:
+        assert self.ending is not None
+        return Trajectory(
+            tuple(self._transcript.events),
+            self.answer,
+            self.ending,
+            self._transcript.usage + Usage(seconds=self._context.agent_tools.seconds),
+            dict(self._transcript.repairs),
+            tuple(self._model.confidence),
+            self._model.handover,
+        )
 
     def call(self, name: str, raw_arguments: str) -> Calling[str]:
         """Make a call that the model asked for, and return what it is told."""
