@@ -44,3 +44,6 @@ class ClientApi(Protocol):
         """A model's stream as server-sent events, each as soon as its chunk has come."""
 
     def error(self, status: int, message: str) -> Json: ...
+
+    def error_event(self, status: int, message: str) -> str:
+        """Ends a stream that has begun, so that the client raises an error."""
