@@ -1,0 +1,177 @@
+"""Reads a request to Anthropic's Messages API."""
+
+import json
+
+from harness_search.agents.client_apis.protocol import ClientRequest
+from harness_search.agents.client_apis.reading import (
+    as_content,
+    each,
+    function_tool,
+    given,
+    optional,
+    refuse_others,
+    required,
+    text_part,
+    unsupported,
+    unsupported_tool,
+)
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput
+from harness_search.models.exchange import tool_call
+
+_SAME = ("max_tokens", "temperature", "top_p", "top_k")
+_READ = ("model", "messages", "system", "tools", "tool_choice", "stream", "stop_sequences")
+_NO_EFFECT = ("metadata", "cache_control", "service_tier", "speed")
+"""These change the price or the speed on Anthropic's servers, and not the reply."""
+_KNOWN = {*_SAME, *_READ, *_NO_EFFECT, "thinking", "output_config", "output_format"}
+_THINKING = ("thinking", "redacted_thinking")
+
+
+def read(body: Json) -> ClientRequest:
+    refuse_others(body, _KNOWN, {})
+    messages = [message for turn in each(body, "messages", _turn) for message in turn]
+    if not messages:
+        raise BadInput("`messages` must hold at least one message")
+    if system := _content(body, "system"):
+        messages.insert(0, {"role": "system", "content": system})
+    tools = each(body, "tools", _tool)
+    settings = _settings(body) | (
+        _tool_choice(optional(body, "tool_choice", dict)) if tools else {}
+    )
+    model, stream = optional(body, "model", str), optional(body, "stream", bool)
+    return ClientRequest(messages, tools, settings, model, stream, body)
+
+
+def _turn(turn: Json) -> list[Json]:
+    role = required(turn, "role", str)
+    if role not in ("user", "assistant", "system"):
+        raise unsupported(f"the role `{role}`", "use user or assistant")
+    if not isinstance(turn.get("content"), list):
+        return [{"role": role, "content": required(turn, "content", str)}]
+    if role == "assistant":
+        return [_assistant(each(turn, "content", _assistant_block))]
+    blocks = each(turn, "content", _user_block)
+    results = [block for block in blocks if "role" in block]
+    parts = [block for block in blocks if "role" not in block]
+    return [*results, {"role": role, "content": as_content(parts)}] if parts else results
+
+
+def _assistant(blocks: list[Json]) -> Json:
+    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    calls = [block for block in blocks if block["type"] == "function"]
+    message: Json = {"role": "assistant", "content": text or (None if calls else "")}
+    if calls:
+        message["tool_calls"] = calls
+    if thoughts := [block for block in blocks if block["type"] in _THINKING]:
+        message["thinking_blocks"] = thoughts
+    return message
+
+
+def _assistant_block(block: Json) -> Json:
+    match block.get("type"):
+        case "tool_use":
+            arguments = json.dumps(required(block, "input", dict), ensure_ascii=False)
+            return tool_call(required(block, "id", str), required(block, "name", str), arguments)
+        case "text":
+            return _part(block)
+        case kind if kind in _THINKING:
+            return given(block, ["type", "thinking", "signature", "data"])
+        case other:
+            raise unsupported(f"an assistant's block of type `{other}`")
+
+
+def _user_block(block: Json) -> Json:
+    """A tool's message, or a part of the user's."""
+    if block.get("type") != "tool_result":
+        return _part(block)
+    content = _content(block, "content")
+    if block.get("is_error"):  # the chat format has only the text to say so
+        if isinstance(content, list):
+            content = [text_part("Error:"), *content]
+        elif not content.startswith("Error:"):
+            content = f"Error: {content}"
+    return {"role": "tool", "tool_call_id": required(block, "tool_use_id", str), "content": content}
+
+
+def _content(holder: Json, key: str) -> str | list[Json]:
+    if isinstance(holder.get(key), list):
+        return as_content(each(holder, key, _part))
+    return optional(holder, key, str)
+
+
+def _part(block: Json) -> Json:
+    kind = block.get("type")
+    if kind == "text":
+        return text_part(required(block, "text", str))
+    if kind not in ("image", "document"):
+        raise unsupported(f"a block of type `{kind}`")
+    if optional(block, "citations", dict).get("enabled"):
+        raise unsupported("`citations`")
+    source = required(block, "source", dict)
+    match kind, source.get("type"):
+        case "image", "base64":
+            return {"type": "image_url", "image_url": {"url": _data_url(source)}}
+        case "image", "url":
+            return {"type": "image_url", "image_url": {"url": required(source, "url", str)}}
+        case "document", "base64":
+            name = block.get("title") or "document.pdf"
+            return {"type": "file", "file": {"file_data": _data_url(source), "filename": name}}
+        case "document", "text":
+            heading = [optional(block, key, str) for key in ("title", "context")]
+            return text_part("\n".join([*filter(None, heading), required(source, "data", str)]))
+        case _, other:
+            raise unsupported(f"the {kind} source `{other}`", "send its data")
+
+
+def _data_url(source: Json) -> str:
+    return f"data:{required(source, 'media_type', str)};base64,{required(source, 'data', str)}"
+
+
+def _tool(tool: Json) -> Json:
+    if tool.get("type") not in (None, "custom"):
+        raise unsupported_tool(tool["type"])
+    return function_tool(tool, "input_schema")
+
+
+def _settings(body: Json) -> Json:
+    output = optional(body, "output_config", dict)
+    refuse_others(output, ("format", "effort"), {})
+    settings = given(body, _SAME)
+    if stop := optional(body, "stop_sequences", list):
+        settings["stop"] = stop
+    if effort := output.get("effort") or _effort(optional(body, "thinking", dict)):
+        settings["reasoning_effort"] = effort
+    if form := optional(output, "format", dict) or optional(body, "output_format", dict):
+        schema = {"name": "answer", "schema": required(form, "schema", dict)}
+        settings["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return settings
+
+
+def _effort(thinking: Json) -> str | None:
+    """The chat format has levels in place of a budget. litellm's are 1024, 2048 and 4096 tokens."""
+    match thinking:
+        case {"type": "enabled", "budget_tokens": int(tokens)}:
+            return "low" if tokens < 2048 else "medium" if tokens < 4096 else "high"
+        case {"type": "adaptive"}:
+            return "high"
+        case _:
+            return None
+
+
+def _tool_choice(choice: Json) -> Json:
+    settings: Json = {}
+    match choice.get("type"):
+        case None:
+            pass
+        case "auto" | "none" as kind:
+            settings["tool_choice"] = kind
+        case "any":
+            settings["tool_choice"] = "required"
+        case "tool":
+            function = {"name": required(choice, "name", str)}
+            settings["tool_choice"] = {"type": "function", "function": function}
+        case other:
+            raise unsupported(f"a `tool_choice` of type `{other}`", "use auto, any, tool or none")
+    if choice.get("disable_parallel_tool_use"):
+        settings["parallel_tool_calls"] = False
+    return settings
