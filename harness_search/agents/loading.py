@@ -14,7 +14,8 @@ type Place = Harness | str | PathLike[str] | None
 def load_harness(place: Place, task: Task) -> Harness:
     """Raises BadInput unless it can run on this task."""
     harness = read_harness(place)
-    harness.check_tools(task.specs)
+    if not task.has_program:
+        harness.check_tools(task.specs)
     if task.agent == "openhands":
         load_sdk()
     return harness

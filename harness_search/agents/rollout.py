@@ -1,25 +1,25 @@
 """One case under one harness."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 
-from harness_search.agents import builtin, openhands
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Ask, Fallback
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Ending, Trajectory
 from harness_search.models.client import ModelClient
-from harness_search.models.exchange import Request
+from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model, resolve_model
 from harness_search.task.case import Case
 from harness_search.task.score import Score
 from harness_search.task.session import Session
 from harness_search.task.task import Task
 
-AGENTS = {"built-in": builtin.run, "openhands": openhands.run}
-OTHER_MODELS = ("baseline", "fallback")
+OTHER_MODELS = ("baseline", "fallback", "teacher")
 """The roles of models that a harness was not searched for."""
 WITHOUT_ANSWER = 0.5
 """The share of its grade that a rollout keeps if it ends without an answer."""
@@ -61,10 +61,20 @@ def run_rollout(
     role: str,
 ) -> Rollout:
     """Run and grade a case. Raises Ungraded if the task's own code fails."""
-    with Session(task, case) as session:
+    with open_session(task, case, trial, client) as session:
         ask = make_ask(client, model, role, harness, case, trial)
         trajectory = run_agent(harness, session, ask, use_decoding=role not in OTHER_MODELS)
         return graded(session, trajectory, trial, client, model)
+
+
+def open_session(task: Task, case: Case, trial: int, client: ModelClient) -> Session:
+    """One whose other models, such as a simulated user, are billed and cached by the run."""
+
+    def ask_role(model: str | Model, role: str, request: Request) -> Reply:
+        resolved = resolve_model(model, folder=task.folder)
+        return client.ask(resolved, request, role=role, scope=(case.id, trial))
+
+    return Session(task, case, ask_role=ask_role)
 
 
 def run_agent(
@@ -83,8 +93,21 @@ def run_agent(
         use_decoding=use_decoding,
         workspace=session.workspace,
     )
+    session.ran_small_model = use_decoding
     with closing(model):
-        return AGENTS[session.task.agent](model, session)
+        return _agent(session)(model, session)
+
+
+def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:
+    """Each is a module with a function `run`, imported on first use."""
+    if session.case.step_kind:
+        name = "replay"
+    elif session.task.has_program:
+        name = "program"
+    else:
+        name = "openhands" if session.task.agent == "openhands" else "builtin"
+    run: Callable[..., Trajectory] = import_module(f"harness_search.agents.{name}").run
+    return run
 
 
 def make_ask(
@@ -101,12 +124,14 @@ def graded(
 ) -> Rollout:
     case, costs = session.case.id, list[float]()
 
-    def ask_judge(name: str, prompt: str) -> str:
-        judge, request = _judge(session.task, name, tested), [{"role": "user", "content": prompt}]
+    def ask_judge(named: str | Model, prompt: str) -> str:
+        judge, request = _judge(session, named, tested), [{"role": "user", "content": prompt}]
         verdict = client.ask(judge, Request(request), role="judge", scope=(case, trial))
         costs.append(verdict.usage.cost_usd or 0.0)
         if verdict.cut_off or verdict.overflow:
-            raise ValueError(f"the judge {name} gave no whole verdict; raise its token limits")
+            raise ValueError(
+                f"the judge {judge.name} gave no whole verdict; raise its token limits"
+            )
         return verdict.text
 
     score = _as_deployed(session.grade(done.answer, ask_judge), done.ending)
@@ -122,8 +147,10 @@ def _as_deployed(score: Score, ending: Ending) -> Score:
     return replace(score, value=score.value * kept, feedback=feedback)
 
 
-def _judge(task: Task, name: str, tested: Model) -> Model:
-    judge = resolve_model(name, folder=task.folder)
-    if judge.name.rpartition("/")[2] == tested.name.rpartition("/")[2]:
+def _judge(session: Session, named: str | Model, tested: Model) -> Model:
+    """A search would fit the small model's harness to its own verdicts. A baseline may judge."""
+    judge = resolve_model(named, folder=session.task.folder)
+    is_same = judge.name.rpartition("/")[2] == tested.name.rpartition("/")[2]
+    if is_same and session.ran_small_model:
         raise BadInput(f"{judge.name} cannot judge its own answers; name another judge")
     return judge

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from harness_search.common.data import Json, as_text
+from harness_search.models.model import Model
 from harness_search.task.case import Case
+
+type AskJudge = Callable[[str | Model, str], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,7 @@ class Outcome:
     workspace: Path
     state: Any
     """What the task's `setup` returned."""
-    ask: Callable[[str, str], str]
+    ask: AskJudge
     """`ask(model, prompt)` puts a question to a judge, within the run's budget."""
     tools: Mapping[str, Json] | None = None
     """The JSON schema of the parameters of each of the task's tools."""

@@ -24,9 +24,11 @@ from harness_search.common.errors import (
 )
 from harness_search.common.event_loop import is_on_loop, resolve
 from harness_search.common.secrets import redact, secrets_in_environment
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.model import Model
 from harness_search.task.case import Case
 from harness_search.task.exact import exact
-from harness_search.task.score import Call, Outcome, Score, as_score
+from harness_search.task.score import AskJudge, Call, Outcome, Score, as_score
 from harness_search.task.setup import set_up
 from harness_search.task.task import Solution, Task
 from harness_search.tools.outages import ErrorResponse, is_doubtful, is_outage, is_success
@@ -54,8 +56,16 @@ class JudgeNeeded(HarnessSearchError):
     """The grader asked a model where none may be paid for."""
 
 
-def no_judge(model: str, _prompt: str) -> str:
-    raise JudgeNeeded(f"the grader asks the judge {model}")
+type AskRole = Callable[[str | Model, str, Request], Reply]
+"""Asks a model other than the agent's, and bills the run under a role."""
+
+
+def no_judge(model: str | Model, _prompt: str) -> str:
+    raise JudgeNeeded(f"the grader asks the judge {getattr(model, 'name', model)}")
+
+
+def _no_role(_model: str | Model, role: str, _request: Request) -> Reply:
+    raise BadInput(f"the {role} model cannot be asked here; measure the task with eval or search")
 
 
 class Session:
@@ -64,8 +74,12 @@ class Session:
     It is one thread because state such as a database connection or a browser is bound to it.
     """
 
-    def __init__(self, task: Task, case: Case, *, live: bool = False) -> None:
-        self.task, self.case = task, case
+    def __init__(
+        self, task: Task, case: Case, *, live: bool = False, ask_role: AskRole = _no_role
+    ) -> None:
+        self.task, self.case, self.ask_role = task, case, ask_role
+        self.ran_small_model = False
+        """The agent ran in this session, on the model that the harness is searched for."""
         self.calls: list[Call] = []
         self._live = live
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
@@ -113,12 +127,12 @@ class Session:
         self.calls.append(call)
         return call
 
-    def grade(self, answer: str, ask: Callable[[str, str], str] = no_judge) -> Score:
+    def grade(self, answer: str, ask: AskJudge = no_judge) -> Score:
         if self._doubt:
             raise Ungraded(self._doubt)
         stops: list[HarnessSearchError] = []
 
-        def ask_judge(model: str, prompt: str) -> str:
+        def ask_judge(model: str | Model, prompt: str) -> str:
             try:
                 if is_on_loop():
                     raise BadInput(_BLOCKING_ASK)

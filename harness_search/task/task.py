@@ -4,12 +4,17 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import BaseModel
+
+from harness_search.common.data import Json
 from harness_search.common.errors import BadInput
 from harness_search.common.tool_names import NAME_PATTERN, RESERVED_TOOLS
 from harness_search.harness.schema import PARTS
+from harness_search.task.case import Case
 from harness_search.task.score import Grader
 from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import Toolset, ToolSpec
@@ -24,6 +29,10 @@ class CallTool(Protocol):
 
 type Solution = Callable[[str, CallTool], object]
 """Solves a case from its input and the agent's tools, with no model. Returns the answer."""
+type Program = Sequence[str] | Callable[..., Any]
+"""The user's own agent: a command's words, or `agent(request, base_url, api_key)`."""
+type User = Callable[[Case, Sequence[Json]], Any]
+"""Gives the user's next message from the case and the conversation, or None to end it."""
 
 
 def _defining_folder() -> Path:
@@ -52,8 +61,12 @@ class Task:
     """Logs of an agent that does the workflow well: a path, or OpenAI-style message lists."""
     locked: Sequence[str] = ()
     """Parts of the harness that no edit may touch."""
-    agent: str = "built-in"
-    """Who owns the loop and runs the tools: one of `AGENTS`."""
+    agent: str | Program = "built-in"
+    """Who owns the loop and runs the tools: one of `AGENTS`, or the user's own program."""
+    user: User | None = None
+    """The other side of a conversation."""
+    output: type[BaseModel] | None = None
+    """The form of the answer."""
     max_steps: int = 100
     timeout_s: float = 300.0
     """For one call of a tool, `setup` or the grader."""
@@ -67,15 +80,36 @@ class Task:
             raise BadInput("a task's instructions must be text")
         if not isinstance(self.tools, list | tuple):
             raise BadInput("a task's tools must be a list, as in tools=[find_order]")
-        for name in ("grade", "setup", "reference"):
+        for name in ("grade", "setup", "reference", "user"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise BadInput(f"a task's {name} must be a function")
         if unknown := set(self.locked) - set(PARTS):
             raise BadInput(f"cannot lock {sorted(unknown)}; the parts are {', '.join(PARTS)}")
-        if self.agent not in AGENTS:
-            raise BadInput(f"there is no agent {self.agent!r}: choose from {', '.join(AGENTS)}")
+        self._check_agent()
         if self.max_steps < 1 or self.timeout_s <= 0:
             raise BadInput("a task's max_steps and timeout_s must be positive")
+
+    def _check_agent(self) -> None:
+        agent = self.agent
+        if isinstance(agent, str):
+            if agent not in AGENTS:
+                raise BadInput(
+                    f"there is no agent {agent!r}: choose from {', '.join(AGENTS)}, or give a "
+                    'command as a list, as in agent=["python", "agent.py"]'
+                )
+        elif not callable(agent):
+            words = agent if isinstance(agent, list | tuple) else ()
+            if not words or not all(isinstance(word, str | PathLike) for word in words):
+                raise BadInput(
+                    "a task's agent is a name, a function or a command's words, as in "
+                    'agent=["python", "agent.py"]'
+                )
+            object.__setattr__(self, "agent", [str(word) for word in words])
+
+    @property
+    def has_program(self) -> bool:
+        """The agent is the user's own, so its tools are unknown until it runs."""
+        return not isinstance(self.agent, str)
 
     @cached_property
     def toolsets(self) -> tuple[Toolset, ...]:
