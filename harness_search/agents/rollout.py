@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib import import_module
 
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
@@ -99,14 +98,15 @@ def run_agent(
 
 
 def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:
-    """Each is a module with a function `run`, imported on first use."""
+    """Each is imported on first use, in a statement that `export` can follow."""
     if session.case.step_kind:
-        name = "replay"
+        from harness_search.agents.replay import run
     elif session.task.has_program:
-        name = "program"
+        from harness_search.agents.program import run
+    elif session.task.agent == "openhands":
+        from harness_search.agents.openhands import run
     else:
-        name = "openhands" if session.task.agent == "openhands" else "builtin"
-    run: Callable[..., Trajectory] = import_module(f"harness_search.agents.{name}").run
+        from harness_search.agents.builtin import run
     return run
 
 
