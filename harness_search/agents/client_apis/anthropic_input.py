@@ -17,6 +17,7 @@ from harness_search.agents.client_apis.reading import (
 )
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput
+from harness_search.harness.step.agent_tools import ERROR
 from harness_search.models.exchange import tool_call
 
 _SAME = ("max_tokens", "temperature", "top_p", "top_k")
@@ -87,9 +88,9 @@ def _user_block(block: Json) -> Json:
     content = _content(block, "content")
     if block.get("is_error"):  # the chat format has only the text to say so
         if isinstance(content, list):
-            content = [text_part("Error:"), *content]
-        elif not content.startswith("Error:"):
-            content = f"Error: {content}"
+            content = [text_part(ERROR), *content]
+        else:
+            content = ERROR + content.removeprefix(ERROR)
     return {"role": "tool", "tool_call_id": required(block, "tool_use_id", str), "content": content}
 
 
