@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial, wraps
 from typing import Any
 
@@ -11,7 +11,7 @@ from harness_search.api.measurement import Location
 from harness_search.common.errors import BadInput
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.progress import Watcher
-from harness_search.runs.roles import MODEL
+from harness_search.runs.roles import JUDGE, MODEL
 from harness_search.runs.run import Limits, Run, open_run
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.inputs.cases import load_cases
@@ -25,6 +25,7 @@ class RunOptions:
 
     model: the small model. `base_url` is its server, `price` its dollars per million tokens.
     baseline: a frontier model to compare with.
+    judge: a model that judges whether a text says the same as the logged one.
     agent: who runs the loop, in place of the task's own `agent`.
     limit: use at most this many cases of each split.
     trials: rollouts of each measured case.
@@ -38,6 +39,7 @@ class RunOptions:
     _: KW_ONLY
     model: str | Model
     baseline: str | Model | None = None
+    judge: str | Model | None = None
     agent: Any = None
     limit: int | None = None
     trials: int = 1
@@ -55,7 +57,8 @@ class RunOptions:
 
     @cached_property
     def loaded_task(self) -> Task:
-        return load_task(self.task, agent=self.agent)
+        task = load_task(self.task, agent=self.agent)
+        return _with_judge(task, self.judge) if self.judge else task
 
     @cached_property
     def cases(self) -> Sequence[Case]:
@@ -76,6 +79,7 @@ class RunOptions:
         """By role: the small model, and those of `others` that were given."""
         resolve = partial(resolve_model, folder=self.loaded_task.folder)
         small = resolve(self.model, base_url=self.base_url, price=self.price)
+        others = {**others, JUDGE: self.judge}
         return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
 
     @contextmanager
@@ -94,6 +98,17 @@ class RunOptions:
 
     def _limits(self) -> Limits:
         return Limits(self.budget_usd, self.max_rollouts, self.workers)
+
+
+def _with_judge(task: Task, judge: str | Model) -> Task:
+    from harness_search.graders.logged_step import LoggedStep
+
+    if not isinstance(task.grade, LoggedStep):
+        raise BadInput(
+            f"{task.name} has a grader of its own, so --judge would go unused; leave it out, or "
+            "use hs.graders.judge in the task"
+        )
+    return replace(task, grade=replace(task.grade, judge=judge))
 
 
 def takes[**P, O, R](options: Callable[P, O]) -> Callable[[Callable[[O], R]], Callable[P, R]]:

@@ -13,6 +13,8 @@ from harness_search.api.task_check import SAMPLE, check_task
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
+from harness_search.harness.searched_for import SearchedFor
+from harness_search.harness.step.messages import text_of
 from harness_search.models.model import Model
 from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
@@ -137,7 +139,9 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         )
         choice = driver.search(notes)
         best = pruned(choice.apply(start), task.specs)
-        best_dir = outputs.save_best(run.folder, best, run.journal)
+        best_dir = outputs.save_best(
+            run.folder, best, _searched_for(task, train + val), run.journal
+        )
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
         warnings, tested = list(choice.warnings), test[: choice.test_cases]
         if best_dir.name != outputs.BEST:
@@ -171,6 +175,15 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
             return SettingsTuner(start, options.seed)
     external = options.proposer if isinstance(options.proposer, External) else External()
     return ExternalProposer(external.for_task(options.task, options.agent), run.folder, run.report)
+
+
+def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor:
+    prompts = {_system_prompt(case) or task.instructions for case in cases}
+    return SearchedFor(system_prompts=tuple(sorted(prompts)), tools=tuple(task.specs))
+
+
+def _system_prompt(case: Case) -> str:
+    return "\n\n".join(text_of(m) for m in case.messages if m["role"] in ("system", "developer"))
 
 
 def _checked(task: Task) -> Sequence[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.schema import Harness
+from harness_search.harness.searched_for import SearchedFor
 from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal
 
@@ -40,7 +41,7 @@ def write(file: Path, text: str) -> None:
         file.write_bytes(content)
 
 
-def save_best(folder: Path, best: Harness, journal: Journal) -> Path:
+def save_best(folder: Path, best: Harness, searched_for: SearchedFor, journal: Journal) -> Path:
     """To `best/` or, if someone has changed that, to the next of `best-2/`, `best-3/`..."""
     contents, saved = journal.harnesses() | {best.hash: best.content()}, journal.note(BEST) or {}
     for number in itertools.count(1):
@@ -50,6 +51,7 @@ def save_best(folder: Path, best: Harness, journal: Journal) -> Path:
             if harness_folder.is_empty(place) or harness_folder.stored(place) in ours:
                 journal.add_harness(best)
                 harness_folder.write(place, best.content(), keep_earlier=False)
+                searched_for.save(place)
                 journal.set_note(BEST, saved | {place.name: best.hash})
                 break
     return place

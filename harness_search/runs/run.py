@@ -264,7 +264,8 @@ def open_run(
 ) -> Iterator[Run]:
     """Start a run, or resume the one in `run_dir`. An error that ends it says what was spent."""
     identity: dict[str, object] = {**fingerprint(task, cases)}
-    identity |= {f"{r} settings": m.identity for r, m in models.items()}
+    # A judge is part of the grader, which may change.
+    identity |= {f"{r} settings": m.identity for r, m in models.items() if r != JUDGE}
     code = {name: str(identity.pop(name)) for name in CODE}
     open_executor = executor_named(executor)
     folder = Path(run_dir) if run_dir else _new_folder(task.name)
