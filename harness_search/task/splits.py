@@ -12,7 +12,11 @@ SHARES: dict[Split, float] = {"train": 0.2, "val": 0.2, "test": 0.6}
 
 def identity(case: Case, *, stateful: bool) -> str:
     """What duplicates share. A task's `setup` can make different problems of one input."""
+    if case.step_kind:  # many conversations share a "Hi" or a "yes"; their groups tie duplicates
+        return digest("step", case.id)
     text = " ".join(case.input.casefold().split())
+    if case.messages:
+        text = digest(text, [message.get("content") for message in case.messages[:-1]])
     return digest(text, case.data) if stateful and case.data else digest(text)
 
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from harness_search.common.data import Json
+from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 
 _WRAPPERS = ("function", "function_call", "functionCall", "toolUse")
@@ -41,6 +41,16 @@ def parse_call(entry: object, *, strict: bool = False) -> tuple[str, Json]:
     if (found := _as_object(arguments)) is None:
         raise ValueError(f"the arguments of {one_line(name, 64)} are not a JSON object")
     return name, {str(key): value for key, value in found.items()}
+
+
+def written_call(entry: object) -> tuple[str, str]:
+    """The name, and the arguments as text: as the model wrote them, even if they are broken."""
+    call = _unwrapped(entry) if isinstance(entry, Mapping) else {}
+    name, arguments = first_of(call, _NAMES), first_of(call, _ARGUMENTS)
+    if isinstance(name, str) and isinstance(arguments, str) and arguments:
+        return name, arguments
+    name, arguments = parse_call(entry)
+    return name, as_text(arguments)
 
 
 def _unwrapped(entry: Mapping[str, Any]) -> Mapping[str, Any]:

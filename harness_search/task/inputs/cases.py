@@ -1,22 +1,21 @@
 """A task's cases, validated and split."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from harness_search.common.data import Json, as_text, digest
+from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, one_line
 from harness_search.common.limits import check_value
-from harness_search.task.case import Case, Split
+from harness_search.task.case import Case
 from harness_search.task.exact import exact
-from harness_search.task.inputs.cells import as_builtin, is_blank
+from harness_search.task.inputs.cells import is_blank
+from harness_search.task.inputs.fields import field_text, fields_of, label, split_of
 from harness_search.task.inputs.messages import first_turn, messages_in, system_prompt
-from harness_search.task.inputs.record import FIELDS, Columns, Record, fold, no_column, split_named
+from harness_search.task.inputs.record import Columns, Record, no_column
 from harness_search.task.inputs.sources import RecordSource, read_source
+from harness_search.task.inputs.step_task import logged_steps
 from harness_search.task.inputs.transcripts import (
     check_expected,
     has_reply,
@@ -32,6 +31,8 @@ LOGGED_ANSWER = "logged_answer"
 
 def load_cases(task: Task) -> list[Case]:
     """The cases, in an order that depends on their ids alone: any prefix is a fair sample."""
+    if steps := logged_steps(task):
+        return list(steps.cases)
     source = read_source(task, "cases")
     read = [_read(record, source.columns) for record in source.records]
     drafts = _with_system_prompts(source, read)
@@ -97,7 +98,7 @@ def as_case(record: Record, columns: Mapping[str, str]) -> Case:
 def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]:
     """The case and, if it is a log, its system prompt."""
     where = record.where
-    fields, data = _fields(record, columns)
+    fields, data = fields_of(record, columns)
     check_value([*fields.values(), *data.values()], where)
     if is_blank(fields.get("input")):
         messages = messages_in(data)
@@ -115,12 +116,12 @@ def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]
     if is_blank(expected) and (isinstance(data, Columns) or not isinstance(expected, str)):
         expected = None
     case = Case(
-        id=_label(fields.get("id"), "id", where),
-        input=_text(fields["input"], "input", where),
-        expected=_text(expected, "expected", where) if isinstance(expected, str) else expected,
+        id=label(fields.get("id"), "id", where),
+        input=field_text(fields["input"], "input", where),
+        expected=field_text(expected, "expected", where) if isinstance(expected, str) else expected,
         data=data,
-        split=_split(fields.get("split"), where) or record.split,
-        group=_label(fields.get("group"), "group", where) or None,
+        split=split_of(fields.get("split"), where) or record.split,
+        group=label(fields.get("group"), "group", where) or None,
     )
     return case, system_prompt(messages, data) if messages else None
 
@@ -140,33 +141,6 @@ def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tupl
     return fields | {"input": turn.input}, data
 
 
-def _fields(record: Record, columns: Mapping[str, str]) -> tuple[Json, Json]:
-    """A case's own fields, and the other columns."""
-    row = record.value
-    if isinstance(row, Case):
-        kind = Columns if isinstance(row.data, Columns) else dict
-        return {name: getattr(row, name) for name in FIELDS}, kind(row.data)
-    if not isinstance(row, Mapping):
-        if messages_in(row):
-            return {}, {"messages": row}
-        raise BadInput(
-            f"{record.where}: this {type(row).__name__} is no case; "
-            'write an object such as {"input": "...", "expected": "..."}'
-        )
-    spellings = {fold(key): key for key in row}
-    keys = {}
-    for field in FIELDS:
-        column = columns.get(field, field)
-        if fold(column) in spellings:
-            exactly = column in row and not isinstance(row, Columns)
-            keys[field] = column if exactly else spellings[fold(column)]
-        elif columns.get(field):
-            raise no_column(record.where, column, row, field)
-    others = ((str(key), value) for key, value in row.items() if key not in keys.values())
-    data = Columns(others) if isinstance(row, Columns) else dict(others)
-    return {field: row[key] for field, key in keys.items()}, data
-
-
 def _with_ids(cases: list[Case]) -> Iterator[Case]:
     """An id comes from the input, so that correcting an answer or adding a column keeps it."""
     inputs = Counter(case.input for case in cases if not case.id)
@@ -179,28 +153,3 @@ def _with_ids(cases: list[Case]) -> Iterator[Case]:
         name = digest(case.input, *rest)[:12]
         copies[name] += 1
         yield replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}")
-
-
-def _text(value: object, field: str, where: str) -> str:
-    try:
-        text = value if isinstance(value, str) else as_text(to_jsonable_python(as_builtin(value)))
-    except ValueError as error:
-        raise BadInput(f"{where}: `{field}` has no JSON form; give it as text") from error
-    return unicodedata.normalize("NFC", text)
-
-
-def _label(value: Any, field: str, where: str) -> str:
-    value = as_builtin(value)
-    if isinstance(value, float) and value.is_integer():  # pandas, for a column with gaps
-        value = int(value)
-    return "" if is_blank(value) else _text(value, field, where).strip()
-
-
-def _split(value: object, where: str) -> Split | None:
-    if is_blank(value):
-        return None
-    if split := split_named(value):
-        return split
-    raise BadInput(
-        f"{where}: {one_line(value, 40)!r} is no split; write train, val or test, or leave it empty"
-    )

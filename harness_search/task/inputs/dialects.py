@@ -42,7 +42,12 @@ def has_content(message: object) -> bool:
     return any(key in _fields(message) for key in _CONTENT)
 
 
-def as_openai(message: object) -> Iterator[Json]:
+def is_item(message: object) -> bool:
+    """It is a call, a result or reasoning that the Responses API lists beside the messages."""
+    return _fields(message).get("type") in (*_CALL_TYPES, *_RESULT_TYPES, "reasoning")
+
+
+def as_openai(message: object, *, keep_notes: bool = False) -> Iterator[Json]:
     """One message may hold several results. Raises ValueError."""
     fields, role = _fields(message), role_of(message)
     if not fields:
@@ -53,7 +58,7 @@ def as_openai(message: object) -> Iterator[Json]:
     if fields.get("invalid_tool_calls"):
         raise ValueError("the arguments of a call are not a JSON object")
     content = first_of(fields, _CONTENT)
-    if fields.get("type") in (*_CALL_TYPES, *_RESULT_TYPES, "reasoning"):  # the Responses API
+    if is_item(fields):
         content = [fields]
     parts = list(map(_dumped, content)) if isinstance(content, list | tuple) else []
     results = [part for part in parts if _is_kind(part, _RESULT_TYPES, _RESULT_KEYS)]
@@ -66,7 +71,8 @@ def as_openai(message: object) -> Iterator[Json]:
     if results:
         if role == "assistant":
             raise ValueError("a reply holds a tool's result")
-        return  # text beside a result is a note on it, and no new request
+        if not (keep_notes and content and role == "user"):
+            return  # text beside a result is a note on it, and no new request
     yield {
         "role": role,
         "content": content or fields.get("refusal") or content,

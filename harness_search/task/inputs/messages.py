@@ -1,18 +1,19 @@
 """Lists of messages, and the first turn of one."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, one_line
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Example, ExampleCall
-from harness_search.task.inputs.calls import call_id, parse_call
+from harness_search.task.inputs.calls import call_id, parse_call, written_call
 from harness_search.task.inputs.cells import as_builtin, is_blank
 from harness_search.task.inputs.dialects import as_openai, has_content, is_unspoken, role_of
 from harness_search.task.inputs.record import fold
 
-_SYSTEM_COLUMNS = (
+SYSTEM_COLUMNS = (
     "system",
     "system_prompt",
     "instructions",
@@ -41,6 +42,16 @@ def messages_in(value: object) -> Any:
     return messages if is_conversation(messages) else None
 
 
+def has_calls(messages: list[Any]) -> bool:
+    """Whether a tool is called, other than to give the answer."""
+    for message in messages:
+        with suppress(ValueError, TypeError):  # reading the log reports it
+            calls = (call for part in as_openai(message) for call in part.get("tool_calls", ()))
+            if any(written_call(call)[0] != FINISH for call in calls):
+                return True
+    return False
+
+
 def first_turn(messages: list[Any], where: str) -> Example:
     """The first request, with the calls and the answer that it led to.
 
@@ -64,7 +75,7 @@ def first_turn(messages: list[Any], where: str) -> Example:
 
 def system_prompt(messages: list[Any], columns: Mapping[str, Any]) -> str:
     """What the logged model was told before its first reply. Call it on a log that has loaded."""
-    told = [columns.get(name) for name in _SYSTEM_COLUMNS]
+    told = [column_prompt(columns)]
     has_request = False
     for message in messages:
         role = role_of(message)
@@ -76,13 +87,17 @@ def system_prompt(messages: list[Any], columns: Mapping[str, Any]) -> str:
     return "\n\n".join(filter(None, map(_prompt_text, told)))
 
 
+def column_prompt(columns: Mapping[str, Any]) -> str:
+    return "\n\n".join(filter(None, (_prompt_text(columns.get(name)) for name in SYSTEM_COLUMNS)))
+
+
 def _prompt_text(value: Any) -> str:
     if is_blank(value):
         return ""
     parts = as_builtin(value)
     parts = parts.get("parts", parts) if isinstance(parts, Mapping) else parts
     try:
-        return _text(next(as_openai({"role": "system", "content": parts}))["content"])
+        return content_text(next(as_openai({"role": "system", "content": parts}))["content"])
     except ValueError:
         return as_text(value)
 
@@ -98,20 +113,18 @@ class _Turn:
     def add(self, message: Json) -> None:
         role, content = message["role"], message["content"]
         if role == "user":
-            self.request += filter(None, [_text(content)])
+            self.request += filter(None, [content_text(content)])
         elif role == "assistant":
             if self.request:  # else a greeting
                 self._reply(message)
         elif role == "tool":
-            content = "" if content is None else content
-            result = _text(content) if _is_parts(content) else as_text(content)
-            self._result(message["tool_call_id"], message["name"], result)
+            self._result(message["tool_call_id"], message["name"], result_text(content))
 
     def _reply(self, message: Json) -> None:
         calls = message["tool_calls"]
         if not isinstance(calls, list | tuple):
             raise ValueError("`tool_calls` is not a list")
-        text = _text(message["content"])
+        text = content_text(message["content"])
         self.replied = True
         self.answer = None if calls else text or self.answer  # text beside a call is narration
         earlier, self._waiting = self._waiting, []
@@ -138,6 +151,12 @@ class _Turn:
             raise ValueError(f"the result for {one_line(answered, 40)!r} answers no call")
 
 
+def result_text(content: object) -> str:
+    if content is None:
+        return ""
+    return content_text(content) if _is_parts(content) else as_text(content)
+
+
 def _is_parts(content: object) -> bool:
     return (
         isinstance(content, list)
@@ -146,7 +165,7 @@ def _is_parts(content: object) -> bool:
     )
 
 
-def _text(content: object) -> str:
+def content_text(content: object) -> str:
     parts = content if isinstance(content, list | tuple) else [content]
     # Anthropic cuts a reply into blocks at each citation, even within a sentence.
     is_cited = any(isinstance(part, Mapping) and part.get("citations") for part in parts)

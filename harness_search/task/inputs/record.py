@@ -25,6 +25,8 @@ class Record:
     value: Any
     split: Split | None = None
     """The split of the sheet or part that it is in."""
+    is_request: bool = False
+    """It is the log of one request to a model, and ends with the reply."""
 
 
 @lru_cache(maxsize=256)

@@ -1,7 +1,8 @@
 """Turns whatever a task names as its cases or its teacher into records."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -10,6 +11,7 @@ from urllib.parse import parse_qsl
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.common.limits import MAX_CASES, check_count
 from harness_search.task.inputs.files import read_file
+from harness_search.task.inputs.log_forms import as_logs
 from harness_search.task.inputs.messages import is_conversation
 from harness_search.task.inputs.record import FIELDS, Record, listed
 from harness_search.task.task import Task
@@ -23,6 +25,8 @@ class RecordSource:
     """The fields that the user pointed at another column, as in `?input=question`."""
     system: str | None = None
     """What becomes of the system prompts of logs: "input" or "drop"."""
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    """How many records were left out, by the reason."""
 
 
 def read_source(task: Task, attribute: str) -> RecordSource:
@@ -51,7 +55,9 @@ def read_source(task: Task, attribute: str) -> RecordSource:
     if is_conversation(values, options.get("input", "input")):
         records = [Record(name, values)]
     columns = {key: options[key] for key in FIELDS if key in options}
-    return RecordSource(name, records, columns, options.get("system"))
+    dropped: Counter[str] = Counter()
+    records = as_logs(records, options.get("messages"), options.get("keep"), dropped)
+    return RecordSource(name, records, columns, options.get("system"), dropped)
 
 
 def _address(source: str, folder: Path) -> tuple[str, dict[str, str]]:
@@ -61,7 +67,7 @@ def _address(source: str, folder: Path) -> tuple[str, dict[str, str]]:
     if not address.startswith("hf://"):
         address = str(folder / Path(address).expanduser())
     options = dict(parse_qsl(query, keep_blank_values=True))
-    known = (*FIELDS, "system", "config" if _is_data_set(address) else "sheet")
+    known = (*FIELDS, "messages", "keep", "system", "config" if _is_data_set(address) else "sheet")
     if unknown := options.keys() - known:
         raise BadInput(f"{source}: there is no option {min(unknown)!r}; use {listed(known)}")
     if options.get("system", "drop") not in ("input", "drop"):

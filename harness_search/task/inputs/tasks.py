@@ -15,6 +15,8 @@ from typing import Any
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.common.paths import BUNDLED, PACKAGE
+from harness_search.task.inputs.logged_tools import logged_tools
+from harness_search.task.inputs.step_task import as_step_task
 from harness_search.task.task import AGENTS, Task
 
 DEFAULT_INSTRUCTIONS = "Answer the request. Reply with the answer alone."
@@ -41,15 +43,17 @@ def load_task(
     it has a parameter of that name.
     """
     task = source if isinstance(source, Task) else _load(str(source), options, agent)
-    if instructions is not None:
-        task = replace(task, instructions=instructions)
     if agent is not None and isinstance(source, Task):
         task = replace(task, agent=agent)
     if case_seed is not None:
         if not callable(task.cases):
             raise BadInput(f"the cases of {task.name} are not generated; leave out --case-seed")
         task = replace(task, case_seed=case_seed)
-    return task
+    task = as_step_task(task)
+    if instructions is None and task.instructions in ("", DEFAULT_INSTRUCTIONS):
+        logged = logged_tools(task.tools)
+        instructions = logged.system_prompt if logged else None
+    return task if instructions is None else replace(task, instructions=instructions)
 
 
 def _load(source: str, options: dict[str, Any], agent: str | None) -> Task:
