@@ -1,7 +1,6 @@
 """Takes one logged step. No tool runs."""
 
-from harness_search.agents.client_apis.protocol import ClientRequest
-from harness_search.agents.client_step import step_for
+from harness_search.agents.client_step import logged_step
 from harness_search.common.data import Json
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.step.messages import read_call, text_of
@@ -16,11 +15,10 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     logged = logged_tools(task.tools)
     assert logged is not None
     messages = _instructed(list(case.messages), logged.system_prompt, task.instructions)
-    step = step_for(model, ClientRequest(messages, logged.offered(case)))
-    assert step is not None
+    step = logged_step(model, messages, logged.offered(case))
     calls = map(read_call, step.message.get("tool_calls") or ())
     session.calls.extend(Call(call.name, call.arguments) for call in calls)
-    return step.trajectory or model.stop(step)
+    return model.stop(step)
 
 
 def _instructed(messages: list[Json], commonest: str, instructions: str) -> list[Json]:

@@ -39,7 +39,7 @@ class LoggedStep:
             return Score(1, {"speaks": True})
         recent = [m for m in case.messages[-_JUDGED_MESSAGES:] if m["role"] != "system"]
         context = "\n".join(f"{m['role']}: {one_line(m['content'] or '', 2000)}" for m in recent)
-        judge: Any = self.judge
+        judge = self.judge
         # A Judge knows its model by name, and ours may be a Model.
         asking = replace(outcome, ask=lambda _, prompt: outcome.ask(judge, prompt))
         name = judge if isinstance(judge, str) else judge.name

@@ -31,8 +31,9 @@ class LoggedTools(Toolset):
     def connect(self, context: ToolContext) -> AbstractContextManager[Invoke]:
         return nullcontext(_refuse)
 
-    def offered(self, case: Case) -> Sequence[Json]:
-        return self.lists.get(case.data.get(TOOL_LIST, ""), self.tools)
+    def offered(self, case: Case) -> dict[str, ToolSpec]:
+        tools = self.lists.get(case.data.get(TOOL_LIST, ""), self.tools)
+        return {tool["function"]["name"]: ToolSpec(**tool["function"]) for tool in tools}
 
 
 def _refuse(name: str, _arguments: Json) -> None:

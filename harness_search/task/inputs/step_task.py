@@ -16,7 +16,7 @@ from harness_search.task.inputs.messages import SYSTEM_COLUMNS, has_calls, messa
 from harness_search.task.inputs.sources import RecordSource, read_source
 from harness_search.task.inputs.steps import LoggedSteps, as_steps
 from harness_search.task.inputs.threads import Log
-from harness_search.task.task import AGENTS, Task
+from harness_search.task.task import Task
 
 _read: WeakKeyDictionary[LoggedTools, tuple[object, LoggedSteps]] = WeakKeyDictionary()
 """What `as_step_task` read, and from which source, so that large logs are read once."""
@@ -24,7 +24,7 @@ _read: WeakKeyDictionary[LoggedTools, tuple[object, LoggedSteps]] = WeakKeyDicti
 
 def as_step_task(task: Task) -> Task:
     """A task of logs with calls, and nothing of its own to run or grade, replays their steps."""
-    has_own = task.tools or task.grade or task.setup or task.agent not in AGENTS
+    has_own = task.tools or task.grade or task.setup or task.has_program
     if has_own or getattr(task, "user", None) or getattr(task, "output", None):
         return task
     try:
