@@ -7,7 +7,6 @@ from weakref import WeakKeyDictionary
 from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput
 from harness_search.common.limits import check_value
-from harness_search.graders.logged_step import LoggedStep
 from harness_search.task.inputs.cells import as_builtin, is_blank
 from harness_search.task.inputs.conversation import read_conversation, read_tools
 from harness_search.task.inputs.fields import fields_of, label, split_of
@@ -16,6 +15,7 @@ from harness_search.task.inputs.messages import SYSTEM_COLUMNS, has_calls, messa
 from harness_search.task.inputs.sources import RecordSource, read_source
 from harness_search.task.inputs.steps import LoggedSteps, as_steps
 from harness_search.task.inputs.threads import Log
+from harness_search.task.logged_step import LoggedStep
 from harness_search.task.task import Task
 
 _read: WeakKeyDictionary[LoggedTools, tuple[object, LoggedSteps]] = WeakKeyDictionary()
