@@ -11,6 +11,7 @@ from harness_search.cli import (
     experiment,
     export,
     init,
+    proxy,
     registry,
     report,
     run,
@@ -33,6 +34,7 @@ VERBS = {
     "run": run,
     "export": export,
     "serve": serve,
+    "proxy": proxy,
     "registry": registry,
 }
 

@@ -56,15 +56,17 @@ class Guard:
         self._token, self._limits = token, limits
         self._allowance, self._counted_at = float(limits.max_per_minute), time.monotonic()
 
-    def admit(self, request: Request) -> None:
+    def identify(self, request: Request) -> None:
         if self._token is None:
             _check_local(request)
-        else:
-            scheme, _, given = request.headers.get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(given.encode("latin-1"), self._token.encode())
-            if scheme.lower() != "bearer" or not is_right:
-                message = "send the server's token as the API key"
-                raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+            return
+        token = self._token.encode()
+        if not any(hmac.compare_digest(k.encode("latin-1"), token) for k in keys_in(request)):
+            message = "send the server's token as the API key"
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+    def admit(self, request: Request) -> None:
+        self.identify(request)
         self._count()  # last, so that strangers cannot use the allowance up
 
     async def body(self, request: Request) -> bytes:
@@ -87,6 +89,16 @@ class Guard:
             wait = {"Retry-After": str(int((1 - self._allowance) * 60 / most) + 1)}
             raise HTTPException(429, f"the limit is {most} requests a minute", wait)
         self._allowance -= 1
+
+
+def too_busy() -> HTTPException:
+    return HTTPException(429, "too many requests are in flight", {"Retry-After": "1"})
+
+
+def keys_in(request: Request) -> list[str]:
+    """As OpenAI's clients send a key, and as Anthropic's do."""
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    return [key] * (scheme.lower() == "bearer") + request.headers.getlist("x-api-key")
 
 
 def _check_local(request: Request) -> None:

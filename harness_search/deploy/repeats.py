@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 
 from harness_search.common.data import digest
 from harness_search.deploy.chat import Answer
+from harness_search.deploy.failures import Failure
 from harness_search.deploy.supervisors import Live
 from harness_search.task.case import Case
 
@@ -21,12 +22,6 @@ RETRY_LIFE_S = 900.0
 """Longer than the 600 s that OpenAI's clients wait for a reply."""
 MAX_BYTES = 64_000_000
 _ENTRY_BYTES = 1000
-
-
-@dataclass(frozen=True)
-class Failure:
-    status: int
-    message: str
 
 
 type Outcome = Answer | Failure

@@ -1,16 +1,11 @@
 """The workflow as an OpenAI-compatible chat endpoint."""
 
 import asyncio
-import json
 import math
-import socket
 import uuid
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from typing import Any
 
-import uvicorn
-from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -18,19 +13,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from harness_search.common.data import Json
-from harness_search.common.errors import BadInput, describe
-from harness_search.deploy import chat
+from harness_search.common.errors import BadInput
+from harness_search.deploy import chat, web
+from harness_search.deploy.failures import NO_RETRY, Failure
 from harness_search.deploy.guard import Guard, ServerLimits
-from harness_search.deploy.repeats import Failure, RequestKey
+from harness_search.deploy.repeats import RequestKey
 from harness_search.deploy.service import Service
 from harness_search.deploy.source import Feedback, HarnessSource
 from harness_search.runs.solver import Solver
 from harness_search.task.case import Case
 from harness_search.task.task import Task
-
-_NO_RETRY = {"X-Should-Retry": "false"}
-"""OpenAI's clients repeat a failed request unless told not to, and the case may have acted."""
 
 
 def solver_for(task: Task, budget_usd: float | None = None, **models: Any) -> Solver:
@@ -50,28 +42,10 @@ def app_for(
     routes = [
         Route("/v1/chat/completions", api.complete, methods=["POST"]),
         Route("/v1/feedback", api.feedback, methods=["POST"]),
-        Route("/v1/models", api.models),
+        web.models_route(api.guard, solver.task.name),
     ]
-    handled = (HTTPException, BadInput, ValidationError, ClientDisconnect, Exception)
-    handlers = dict.fromkeys(handled, _refusal)
-    return Starlette(routes=routes, exception_handlers=handlers, lifespan=api.lifespan)
-
-
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise BadInput(
-            f"cannot listen on {host}:{port} ({describe(error)}); give another --host or --port"
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def web_server(app: Starlette) -> uvicorn.Server:
-    """Start it with `run([listen(host, port)])`. It finishes the cases in flight as it stops."""
-    return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", server_header=False))
+    service = api.service
+    return web.app_of(routes, api.guard, service.counts, lambda _: chat.error, service.close)
 
 
 class _Routes:
@@ -84,41 +58,34 @@ class _Routes:
         accept_metadata: bool,
     ) -> None:
         self._task, self._source, self._accept_metadata = solver.task, source, accept_metadata
-        self._guard, self._service = Guard(token, limits), Service(solver, source, limits)
-
-    @asynccontextmanager
-    async def lifespan(self, _app: Starlette) -> AsyncIterator[None]:
-        yield
-        self._service.close()
+        self.guard, self.service = Guard(token, limits), Service(solver, source, limits)
 
     async def complete(self, request: Request) -> Response:
-        body = await self._guard.body(request)
+        body = await self.guard.body(request)
         asked = chat.Chat.model_validate_json(body)
         case = self._case(asked)
+        self.service.counts.add("requests")
         key = RequestKey.of(request.headers, body, case)
-        gone = asyncio.create_task(_disconnect(request))
+        gone = asyncio.create_task(web.disconnect(request))
         try:
-            outcome = await self._service.outcome(key, case, gone)
+            outcome = await self.service.outcome(key, case, gone)
         finally:
             gone.cancel()
         if outcome is None:
             raise ClientDisconnect
         if isinstance(outcome, Failure):
-            return _error(outcome.status, outcome.message, _NO_RETRY)
+            return _error(outcome.status, outcome.message, NO_RETRY)
         return _reply(
             asked, outcome, asked.ignored + ["metadata"] * bool(asked.metadata and not case.data)
         )
 
     async def feedback(self, request: Request) -> Response:
-        feedback = Feedback.model_validate_json(await self._guard.body(request))
+        feedback = Feedback.model_validate_json(await self.guard.body(request))
         if not await run_in_threadpool(self._source.feedback, feedback):
             raise HTTPException(404, "this server has no log of a completion with that id")
-        return _json({"id": feedback.id, "object": "feedback", "verdict": feedback.verdict})
-
-    async def models(self, request: Request) -> Response:
-        self._guard.admit(request)
-        model = {"id": self._task.name, "object": "model", "created": 0}
-        return _json({"object": "list", "data": [model | {"owned_by": "harness-search"}]})
+        return web.json_response(
+            {"id": feedback.id, "object": "feedback", "verdict": feedback.verdict}
+        )
 
     def _case(self, asked: chat.Chat) -> Case:
         text = asked.input(self._task.instructions)
@@ -131,11 +98,6 @@ class _Routes:
         return Case(f"chatcmpl-{uuid.uuid4().hex}", text, data=data or {})
 
 
-async def _disconnect(request: Request) -> None:
-    """Once the body has been read, the only message left is that the client has gone."""
-    await request.receive()
-
-
 def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Response:
     notes = {"X-Handover": answer.handover, "X-Ignored-Fields": ", ".join(ignored)}
     headers = {"X-Request-Id": answer.id} | {name: text for name, text in notes.items() if text}
@@ -143,20 +105,8 @@ def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Respons
         return _error(422, answer.failure, headers)
     if asked.stream:
         return Response("".join(chat.events(asked, answer)), 200, headers, "text/event-stream")
-    return _json(chat.completion(asked, answer), 200, headers)
-
-
-async def _refusal(_request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return _error(error.status_code, error.detail, error.headers)
-    if isinstance(error, BadInput | ValidationError | ClientDisconnect):
-        return _error(400, describe(error))
-    return _error(500, "the server failed; see its log", _NO_RETRY)
+    return web.json_response(chat.completion(asked, answer), 200, headers)
 
 
 def _error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    return _json(chat.error(status, message), status, headers)
-
-
-def _json(body: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(body), status, headers, "application/json")
+    return web.json_response(chat.error(status, message), status, headers)

@@ -1,41 +1,28 @@
 """Runs a server's cases on its threads: the live one, then any shadow."""
 
 import asyncio
-import logging
 import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
-from starlette.exceptions import HTTPException
-
-from harness_search.common.errors import BudgetExhausted, Outage, describe
-from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.chat import Answer
-from harness_search.deploy.guard import ServerLimits
-from harness_search.deploy.repeats import Cases, Failure, Outcome, RequestKey, Running
+from harness_search.deploy.counts import Counts
+from harness_search.deploy.failures import failure_of, never_failing
+from harness_search.deploy.guard import ServerLimits, too_busy
+from harness_search.deploy.repeats import Cases, Outcome, RequestKey, Running
 from harness_search.deploy.source import HarnessSource, Served, ServedVersion
-from harness_search.deploy.supervisors import ClientGone, Live, Shadow, TooCostly
+from harness_search.deploy.supervisors import Live, Shadow
 from harness_search.runs.solver import Solver, Supervisor
 from harness_search.task.case import Case
 from harness_search.task.score import Call
 
 MAX_WAITING_SHADOWS = 64
-_FAILURES = (
-    (ClientGone, 409, "the case was stopped when its client left, and may have acted before that"),
-    (TooCostly, 429, "the case has cost all that the server's --max-request-usd allows"),
-    (BudgetExhausted, 429, "the server's budget is spent"),
-    (Outage, 502, "a model or service is down, or refuses this server's key"),
-    (Exception, 500, "the case could not be run"),
-)
-_log = logging.getLogger(__name__)
 
 
 class Service:
     def __init__(self, solver: Solver, source: HarnessSource, limits: ServerLimits) -> None:
         self._solver, self._source, self._limits = solver, source, limits
-        self._cases = Cases()
+        self._cases, self.counts = Cases(), Counts(solver.ledger)
         self._workers = ThreadPoolExecutor(limits.max_concurrent)
         self._shadows = ThreadPoolExecutor(1)
         self._shadow_places = threading.Semaphore(MAX_WAITING_SHADOWS)
@@ -65,7 +52,7 @@ class Service:
         if len(self._cases.running) >= self._limits.max_concurrent:
             for waiting in self._cases.abandoned():  # so that there is room when this one retries
                 waiting.supervisor.stop()
-            raise HTTPException(429, "too many requests are in flight", {"Retry-After": "1"})
+            raise too_busy()
         live = Live(self._solver.task, self._limits.max_request_usd)
         outcome = asyncio.wrap_future(self._workers.submit(self._answer, case, live))
         self._cases.add(running := Running(key, live, outcome))
@@ -76,10 +63,9 @@ class Service:
             versions = self._source.versions()
             served = self._run(versions.live, case, live)
         except Exception as error:
-            _report(case.id, error)  # only to the log, as it may name addresses and files
-            _, status, text = next(one for one in _FAILURES if isinstance(error, one[0]))
-            return Failure(status, f"{text}; see {case.id} in the server's log")
-        with _never_failing(f"the log of {case.id}"):
+            return failure_of(case.id, error)
+        self.counts.add("handovers", bool(served.trajectory.handover))
+        with never_failing(f"the log of {case.id}"):
             self._source.served(served)
             # With no place free, this case goes without a shadow.
             if versions.shadow and self._shadow_places.acquire(blocking=False):
@@ -87,7 +73,7 @@ class Service:
         return Answer.of(served)
 
     def _shadow(self, version: ServedVersion, case: Case, live_calls: list[Call]) -> None:
-        with _never_failing(f"the shadow of {case.id}"):
+        with never_failing(f"the shadow of {case.id}"):
             shadow = Shadow(self._solver.task, self._limits.max_request_usd, live_calls)
             self._source.shadowed(self._run(version, case, shadow))
         self._shadow_places.release()
@@ -98,15 +84,3 @@ class Service:
             version.harness, case, version.threshold, live=live, supervisor=supervisor
         )
         return Served(case.id, case.input, case.data, version.label, done)
-
-
-@contextmanager
-def _never_failing(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        _report(what, error)
-
-
-def _report(what: str, error: Exception) -> None:
-    _log.error("%s failed: %s", what, redact(describe(error), secrets_in_environment()))

@@ -24,10 +24,10 @@ class TooCostly(HarnessSearchError):
     """The case has reached the limit for one request."""
 
 
-class _Capped(Supervisor):
-    def __init__(self, task: Task, max_usd: float) -> None:
+class Capped(Supervisor):
+    def __init__(self, max_usd: float) -> None:
         super().__init__()
-        self._task, self._max_usd, self._spent_usd = task, max_usd, 0.0
+        self._max_usd, self._spent_usd = max_usd, 0.0
 
     def call_model(self, send: Callable[[], Reply]) -> Reply:
         if self._spent_usd >= self._max_usd:
@@ -36,11 +36,17 @@ class _Capped(Supervisor):
         self._spent_usd += reply.usage.cost_usd or 0.0
         return reply
 
+
+class _OfTask(Capped):
+    def __init__(self, task: Task, max_usd: float) -> None:
+        super().__init__(max_usd)
+        self._task = task
+
     def _is_unmarked(self, name: str) -> bool:
         return name in self._task.specs and self._task.specs[name].side_effects is None
 
 
-class Live(_Capped):
+class Live(_OfTask):
     """The case makes calls only while a client is connected."""
 
     def __init__(self, task: Task, max_usd: float) -> None:
@@ -90,7 +96,7 @@ class Live(_Capped):
         return call
 
 
-class Shadow(_Capped):
+class Shadow(_OfTask):
     """A tool that nobody has marked may write, so it gives what it gave in the live case."""
 
     def __init__(self, task: Task, max_usd: float, live_calls: list[Call]) -> None:

@@ -5,6 +5,8 @@ import threading
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from harness_search.agents.loading import Place, load_harness
 from harness_search.agents.rollout import run_agent
@@ -39,27 +41,40 @@ class Supervisor:
         return make(name, arguments)
 
 
-class Solver:
+class LiveModels:
+    """A model and its fallback under one budget, with no cache."""
+
     def __init__(
         self,
-        task: Task,
         *,
         model: str | Model,
         fallback: str | Model | None = None,
         base_url: str | None = None,
         price: Sequence[float] | None = None,
         budget_usd: float | None = None,
+        folder: Path | None = None,
     ) -> None:
         """Without `budget_usd`, the default budget limits the models that have a price."""
-        self.task = task
-        self.model = resolve_model(model, folder=task.folder, base_url=base_url, price=price)
-        self.fallback = resolve_model(fallback, folder=task.folder) if fallback else None
+        self.model = resolve_model(model, folder=folder, base_url=base_url, price=price)
+        self.fallback = resolve_model(fallback, folder=folder) if fallback else None
         limit_usd = DEFAULT_BUDGET_USD if budget_usd is None else budget_usd
         self.ledger = Ledger(_Unrecorded(), limit_usd, allow_unpriced=budget_usd is None)
         # Shadows have their own client, so that their rate limits do not slow the live calls.
         self._clients = {live: ModelClient(self.ledger) for live in (True, False)}
-        for one in filter(None, (self.model, self.fallback)):
-            self._clients[True].admit(one)
+        self.by_role = {MODEL: self.model} | ({FALLBACK: self.fallback} if self.fallback else {})
+        self.endpoints = {role: self._clients[True].admit(m) for role, m in self.by_role.items()}
+
+    def ask(self, role: str, supervisor: Supervisor, request: Request, live: bool = True) -> Reply:
+        client = self._clients[live].halting_alone()
+        client.halt = supervisor.halt
+        model, scope = self.by_role[role], uuid.uuid4().hex
+        return supervisor.call_model(partial(client.ask, model, request, role=role, scope=scope))
+
+
+class Solver(LiveModels):
+    def __init__(self, task: Task, **models: Any) -> None:
+        super().__init__(folder=task.folder, **models)
+        self.task = task
 
     def prepare(self, place: Place, threshold: float | None = None) -> tuple[Harness, float]:
         """The harness, and the threshold that is given or else the one saved beside it."""
@@ -76,19 +91,10 @@ class Solver:
         supervisor: Supervisor | None = None,
     ) -> Trajectory:
         """Unless `live`, side effects are only recorded. Raises Ungraded if `setup` fails."""
-        client, scope = self._clients[live].halting_alone(), uuid.uuid4().hex
         supervisor = supervisor or Supervisor()
-        client.halt = supervisor.halt
-
-        def ask(model: Model, request: Request, *, role: str) -> Reply:
-            return supervisor.call_model(
-                partial(client.ask, model, request, role=role, scope=scope)
-            )
-
-        small = partial(ask, self.model, role=MODEL)
-        large = None
+        small, large = partial(self.ask, MODEL, supervisor, live=live), None
         if self.fallback:
-            large = Fallback(partial(ask, self.fallback, role=FALLBACK), threshold)
+            large = Fallback(partial(self.ask, FALLBACK, supervisor, live=live), threshold)
         with _SupervisedSession(self.task, case, supervisor, live=live) as session:
             return run_agent(harness, session, small, large)
 

@@ -10,14 +10,15 @@ import uvicorn
 
 from harness_search.cli import main
 from harness_search.deploy.guard import ServerLimits
-from harness_search.deploy.server import app_for, listen, solver_for, web_server
+from harness_search.deploy.server import app_for, solver_for
+from harness_search.deploy.web import listen, web_server
 
 
 @contextmanager
-def serving(*arguments):
-    """Gives a client of the server that these arguments of `serve` describe."""
+def serving(*arguments, verb="serve"):
+    """Gives a client of the server that these arguments of the verb describe."""
     with patch.object(uvicorn.Server, "run", autospec=True) as run, patch.object(signal, "signal"):
-        assert main(["serve", *arguments, "--port", "0"]) == 0
+        assert main([verb, *arguments, "--port", "0"]) == 0
     with client_of(run.call_args.args[0]) as client:
         yield client
 

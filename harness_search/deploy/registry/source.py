@@ -59,6 +59,12 @@ class RegistrySource:
                 f"serve {policy.task} on {policy.model.name}, or use `registry set`"
             )
 
+    def gated_task(self, model: Model) -> Task:
+        """The task that the versions were measured on, for a server that has none of its own."""
+        task = Evaluator(self._reader, self._scope).task
+        self.require_same(task, model)
+        return task
+
     def versions(self) -> Versions:
         with self._lock:
             try:

@@ -1,0 +1,62 @@
+"""Stand between your own agent and its model, to record its requests or apply a harness."""
+
+import math
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness_search.cli import flags, serve
+
+if TYPE_CHECKING:
+    from harness_search.cli.output import Output
+    from harness_search.deploy.source import HarnessSource
+    from harness_search.harness.searched_for import SearchedFor
+    from harness_search.runs.solver import LiveModels
+
+
+def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("harness and models").add_argument
+    add("--harness", metavar="PATH", help="a harness folder; default: change nothing")
+    add("--model", required=True, help="as in eval; it answers whichever model a request names")
+    flags.add_server(add)
+    add("--fallback", metavar="MODEL", help="a larger model, for unsure steps and other requests")
+    add("--threshold", type=float, metavar="0..1", help="default: what eval --fallback fitted")
+    add("--budget-usd", type=float, default=math.inf, metavar="USD", help="default: none")
+    add("--record", type=Path, metavar="FILE", help="append requests and replies, for search")
+    serve.add_listener(parser, max_bytes=32_000_000, max_per_minute=60_000, max_concurrent=1024)
+    serve.add_registry(parser)
+    parser.set_defaults(log=False)
+
+
+def run(args: Namespace) -> "Output":
+    from harness_search.cli.output import Output
+    from harness_search.deploy.proxy.server import app_for
+    from harness_search.deploy.proxy.service import Proxy
+    from harness_search.runs.solver import LiveModels
+
+    token, limits = serve.guard_of(args)
+    models = LiveModels(**flags.models_of(args))
+    proxy = Proxy(models, *_source(models, args), args.record)
+    serve.serve(app_for(proxy, token, limits), models.model.name, args)
+    return Output(proxy.counts.as_json(), [])
+
+
+def _source(
+    models: "LiveModels", args: Namespace
+) -> tuple["HarnessSource | None", "SearchedFor | None"]:
+    from harness_search.agents.loading import read_harness
+    from harness_search.deploy.source import Fixed, ServedVersion
+    from harness_search.harness.searched_for import SearchedFor
+    from harness_search.runs.threshold import threshold_for
+
+    place = None if args.registry else args.harness
+    harness = read_harness(place)
+    threshold = threshold_for(place, harness, models.model, models.fallback, args.threshold)
+    if registry := serve.registry_of(args, threshold):
+        task = registry.gated_task(models.model)
+        return registry, SearchedFor(system_prompts=(task.instructions,), tools=tuple(task.specs))
+    if place is None and models.fallback is None:
+        return None, None
+    folder = place and (Path(place).parent if Path(place).is_file() else Path(place))
+    searched_for = SearchedFor.load(folder) if folder else None
+    return Fixed(ServedVersion(harness, harness.hash, threshold)), searched_for

@@ -1,0 +1,19 @@
+"""What a server has done since it started."""
+
+import threading
+
+from harness_search.common.data import Json
+from harness_search.models.ledger import Ledger
+
+
+class Counts:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._lock = ledger, threading.Lock()
+        self._counts = {"requests": 0, "handovers": 0, "unchanged": 0}
+
+    def add(self, name: str, number: int = 1) -> None:
+        with self._lock:
+            self._counts[name] += number
+
+    def as_json(self) -> Json:
+        return self._counts | {"spent_usd": self._ledger.spent_usd}

@@ -1,0 +1,1 @@
+"""`proxy`: a harness between an agent that is not ours and its model."""

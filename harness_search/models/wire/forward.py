@@ -1,0 +1,216 @@
+"""Passes a client's chat request on as it is: no defaults, fixes, cache or retries."""
+
+import json
+import math
+import time
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
+
+from harness_search.common.data import Json
+from harness_search.common.errors import BadInput, one_line
+from harness_search.common.secrets import redact
+from harness_search.models.endpoint import Endpoint
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.failures import ServerError
+from harness_search.models.ledger import Ledger
+from harness_search.models.wire import compatible, connections, hosted
+from harness_search.models.wire.completion import (
+    cache_write_tokens,
+    estimated_usage,
+    read_completion,
+)
+
+MAX_REPLY_BYTES = 64 * 2**20
+_WITH_USAGE = {"include_usage": True}
+_FOR_PROVIDERS = {
+    *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"),
+    *("stream", "stream_options", "temperature", "top_p", "top_k", "n", "stop", "seed", "user"),
+    *("max_tokens", "max_completion_tokens", "frequency_penalty", "presence_penalty", "store"),
+    *("logit_bias", "logprobs", "top_logprobs", "reasoning_effort", "thinking", "verbosity"),
+    *("functions", "function_call", "modalities", "audio", "prediction", "web_search_options"),
+    *("service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
+    "metadata",
+}
+"""litellm would take others for its own options, such as the address to send the key to."""
+
+
+@dataclass
+class _Bill:
+    request: Request
+    cost_usd: float | None
+
+
+class Forwarder:
+    """Calls count against the ledger's budget. They raise ServerError or BudgetExhausted."""
+
+    def __init__(self, endpoint: Endpoint, ledger: Ledger, role: str) -> None:
+        self.model, self.secrets = endpoint.model, endpoint._secrets
+        self._endpoint, self._route = endpoint, endpoint._route
+        self._ledger, self._role = ledger, role
+        self._settings = self.body_of(Request((), (), self.model.settings))
+        """Those of its entry in models.toml. A client's own take precedence."""
+
+    def body_of(self, request: Request) -> Json:
+        """For a request that came in another API."""
+        if self._route.is_compatible:
+            return dict(json.loads(compatible._body(request, "")))
+        tools = {"tools": request.tools} if request.tools else {}
+        return request.settings | tools | {"messages": request.messages}
+
+    def whole(self, body: Json) -> tuple[Json, Reply]:
+        """The completion as the server wrote it, and as we read it."""
+        with self._billing(body) as bill:
+            if self._route.is_compatible:
+                completion = _completion("".join(self._lines(body)))
+            else:
+                request = Request(body["messages"], (), self._for_litellm(body))
+                completion, _ = hosted.complete(request, {})
+            return completion, self._read(completion, bill)
+
+    def stream(self, body: Json) -> Generator[Json, None, Reply]:
+        """Each chunk as it comes, and then the whole reply."""
+        options = body.get("stream_options") or {}
+        if not isinstance(options, dict):
+            raise BadInput("stream_options must be an object")
+        needs_usage = self._ledger.budget_usd < math.inf or not self._route.is_compatible
+        hides_usage = needs_usage and not options.get("include_usage")
+        if hides_usage:
+            body = body | {"stream_options": options | _WITH_USAGE}
+        source = self._server_chunks if self._route.is_compatible else self._hosted_chunks
+        with self._billing(body) as bill, closing(source(body)) as chunks:
+            seen: list[str] = []
+            try:
+                for chunk in chunks:
+                    first = [one for one in chunk.get("choices") or () if not one.get("index")]
+                    seen.append(f"data: {json.dumps(chunk | {'choices': first})}\n")
+                    if not hides_usage:
+                        yield chunk
+                    elif chunk.get("choices"):
+                        yield {name: value for name, value in chunk.items() if name != "usage"}
+            finally:
+                if seen and (price := self._endpoint.price):  # what a broken stream has cost
+                    bill.cost_usd = price.cost(estimated_usage(bill.request, len(seen)))
+            return self._read(_completion("".join(seen)), bill)
+
+    @contextmanager
+    def _billing(self, body: Json) -> Iterator[_Bill]:
+        price, asked = self._endpoint.price, self._settings | body
+        limits = asked.get("max_completion_tokens"), asked.get("max_tokens")
+        limit = _first_count(*limits, self._endpoint.defaults["max_tokens"])
+        request = Request(body["messages"], body.get("tools") or (), {"max_tokens": limit})
+        at_most = 0.0 if price else None
+        if price and self._ledger.budget_usd < math.inf:
+            size = len(json.dumps(body))  # no tokenizer makes more tokens than that
+            at_most = price.at_most(size, limit * _first_count(asked.get("n"), 1))
+        ticket = self._ledger.reserve("", self._role, lambda: at_most)
+        bill = _Bill(request, 0.0)
+        try:
+            yield bill
+        except ServerError as error:
+            if price and not (error.status or error.fault == "unreachable" or bill.cost_usd):
+                bill.cost_usd = at_most  # the server may have done the work
+            raise
+        finally:
+            self._ledger.settle(ticket, bill.cost_usd)
+
+    def _read(self, completion: Json, bill: _Bill) -> Reply:
+        reply, price = read_completion(completion, bill.request), self._endpoint.price
+        bill.cost_usd = price.cost(reply.usage, cache_write_tokens(completion)) if price else None
+        return replace(reply, usage=replace(reply.usage, cost_usd=bill.cost_usd))
+
+    def _server_chunks(self, body: Json) -> Generator[Json]:
+        others = []
+        with closing(self._lines(body)) as lines:
+            for line in lines:
+                if not line.startswith("data:"):
+                    others.append(line)
+                elif (data := line[5:].strip()) not in ("[DONE]", ""):
+                    yield _completion(data)
+        if (text := "".join(others).strip()).startswith("{"):  # the server does not stream
+            yield from _as_chunks(_completion(text))
+
+    def _hosted_chunks(self, body: Json) -> Generator[Json]:
+        arguments = json.loads(json.dumps(self._for_litellm(body), default=str))
+        try:
+            for chunk in hosted.load_litellm().completion(**{"max_retries": 0} | arguments):
+                yield chunk.model_dump(exclude_none=True, warnings=False)
+        except Exception as error:
+            raise hosted._server_error(error) from error
+
+    def _for_litellm(self, body: Json) -> Json:
+        if unknown := sorted(body.keys() - _FOR_PROVIDERS):
+            raise BadInput(
+                f"{one_line(', '.join(unknown))} cannot be passed to a hosted model; leave that "
+                "out, or put it in the model's settings in models.toml"
+            )
+        return {"timeout": self.model.timeout_s} | self._settings | body | self._route.arguments
+
+    def _lines(self, body: Json) -> Generator[str]:
+        local = self._endpoint._local
+        server: AbstractContextManager[Json]
+        server = local.replica(logprobs=bool(body.get("logprobs"))) if local else nullcontext({})
+        with server as address:
+            route = self._route.arguments | address
+            url = compatible.address(route["api_base"], "/chat/completions")
+            headers = compatible.headers_for(self.model.settings, route["api_key"])
+            sent = json.dumps(self._settings | body | {"model": route["model"]}).encode()
+            with closing(_post(url, headers, sent, self.model.timeout_s)) as lines:
+                for line in lines:
+                    yield redact(line.decode(errors="replace"), [route["api_key"]])
+
+
+def _post(url: str, headers: dict[str, str], body: bytes, timeout_s: float) -> Generator[bytes]:
+    """Each line of the reply, as soon as it is whole."""
+    connect_s = min(timeout_s, connections.CONNECT_TIMEOUT_S)
+    timeout, parsed = urllib3.Timeout(connect=connect_s, read=timeout_s), connections._parsed(url)
+    options = {"redirect": False, "assert_same_host": False, "preload_content": False}
+    try:
+        with connections._connection(parsed) as pool:
+            target = url if pool.proxy and url.startswith("http:") else parsed.request_uri
+            with pool.urlopen("POST", target, body, headers, timeout=timeout, **options) as reply:
+                if not 200 <= reply.status < 300:
+                    text = reply.read(2**16).decode(errors="replace")
+                    raise ServerError(text, reply.status, reply.headers)
+                rest, size = b"", 0
+                while chunk := reply.read1(2**16):
+                    if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                        raise ServerError("the reply never ends")
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    yield from (line + b"\n" for line in lines)
+                yield rest
+            reply.release_conn()
+    except (ConnectTimeoutError, ProxyError, SSLError) as error:
+        raise ServerError(str(error.__cause__ or error), fault="unreachable") from error
+    except urllib3.exceptions.TimeoutError as error:
+        raise ServerError("timed out", fault="timeout") from error
+    except HTTPError as error:
+        raise ServerError(str(error)) from error
+
+
+def _completion(text: str) -> Json:
+    try:
+        return compatible._parse(text)
+    except compatible.TooLarge:
+        raise ServerError("its reply is nested too deeply") from None
+
+
+def _as_chunks(completion: Json) -> Iterator[Json]:
+    head = {"created": int(time.time())} | completion | {"object": "chat.completion.chunk"}
+    usage, choices = head.pop("usage", None), []
+    for choice in completion.get("choices") or ():
+        delta = dict(choice.get("message") or {})
+        if calls := delta.get("tool_calls"):
+            delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(calls)]
+        rest = {name: value for name, value in choice.items() if name != "message"}
+        choices.append(
+            rest | {"delta": delta, "finish_reason": rest.get("finish_reason") or "stop"}
+        )
+    yield head | {"choices": choices} | ({"usage": usage} if usage else {})
+
+
+def _first_count(*values: object) -> int:
+    return next(value for value in values if isinstance(value, int) and 0 < value < 10**9)
