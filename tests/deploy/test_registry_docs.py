@@ -39,7 +39,7 @@ def mine(server, in_tmp, monkeypatch):
     (in_tmp / "mine/models.toml").write_text(models)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(
-        "harness_search.deploy.server.web_server",
+        "harness_search.deploy.web.web_server",
         lambda app: SimpleNamespace(run=lambda _: report_vouchers(app)),
     )
 

@@ -1,7 +1,6 @@
 """The proxy's routes. Each request has a thread, which hands its reply to the event loop."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -103,7 +102,7 @@ async def _events(
             yield part
             part = await parts.get()
         if isinstance(part, Failure):
-            yield f"event: error\ndata: {json.dumps(_error(exchange.api, part))}\n\n"
+            yield exchange.api.error_event(part.status, part.message)
     finally:
         exchange.supervisor.halt.set()
 
