@@ -30,7 +30,7 @@ PICTURE = "data:image/png;base64,AAAA"
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        api = next(api for api in APIS if api.path == self.path)
+        api = next(api for api in APIS if self.path.startswith(api.path))
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
             request = self.server.request = api.read(body)
@@ -192,6 +192,18 @@ def test_calls_that_share_an_index_or_have_no_arguments_stay_apart(site):
     site.chunks = [piece(0, "", "a"), piece(0, '{"id": "2"}', "b")]
     blocks = ask_claude(site, stream=True).content
     assert [(block.id, block.input) for block in blocks] == [("a", {}), ("b", {"id": "2"})]
+
+
+def test_anthropics_tool_runner_goes_on_without_a_stored_thread(site):
+    @anthropic.beta_tool
+    def find(id: str) -> str:
+        """Find an order."""
+        return f"{id} is packed"
+
+    asked = {"model": "m", "max_tokens": 9, "messages": ASKED[1:], "max_iterations": 2}
+    site.anthropic.beta.messages.tool_runner(tools=[find], **asked).until_done()
+    said = [message["content"] for message in site.request.messages]
+    assert said == ["Where?", "Looking.", "é1 is packed", "2 is packed"]
 
 
 class Order(BaseModel):

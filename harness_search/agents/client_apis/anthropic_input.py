@@ -26,9 +26,12 @@ _NO_EFFECT = ("metadata", "cache_control", "service_tier", "speed")
 """These change the price or the speed on Anthropic's servers, and not the reply."""
 _KNOWN = {*_SAME, *_READ, *_NO_EFFECT, "thinking", "output_config", "output_format"}
 _THINKING = ("thinking", "redacted_thinking")
+NO_THREADS = "no `thread` is stored here; send the whole conversation in `messages`"
 
 
 def read(body: Json) -> ClientRequest:
+    if body.get("thread"):
+        raise BadInput(NO_THREADS)
     refuse_others(body, _KNOWN, {})
     messages = [message for turn in each(body, "messages", _turn) for message in turn]
     if not messages:

@@ -49,7 +49,10 @@ class AnthropicMessages:
 
     def error(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
-        return {"type": "error", "error": {"type": kind, "message": message}}
+        error: Json = {"type": kind, "message": message}
+        if anthropic_input.NO_THREADS in message:  # the SDK's tool runner then goes on without one
+            error["details"] = {"error_code": "thread_unsupported_request"}
+        return {"type": "error", "error": error}
 
     def error_event(self, status: int, message: str) -> str:
         return named_event(self.error(status, message))

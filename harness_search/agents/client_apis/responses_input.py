@@ -73,10 +73,11 @@ def _merged(items: list[Json | None]) -> list[Json]:
     """One reply's text and calls are separate items, but one chat message."""
     messages: list[Json] = []
     for item in filter(None, items):
-        last = messages[-1] if messages else {"role": None}
+        last: Json = messages[-1] if messages else {"role": None}
         calls = [*last.get("tool_calls", ()), *item.get("tool_calls", ())]
-        if last["role"] == item["role"] == "assistant" and calls:
-            texts = [str(one["content"]) for one in (last, item) if one["content"]]
+        texts = [one["content"] for one in (last, item) if one.get("content")]
+        is_text = all(isinstance(text, str) for text in texts)
+        if last["role"] == item["role"] == "assistant" and calls and is_text:
             last |= {"content": "\n".join(texts) or None, "tool_calls": calls}
         else:
             messages.append(item)

@@ -35,7 +35,7 @@ def chat_usage(usage: Usage) -> Json:
 
 
 def chunks_of(reply: ClientReply) -> list[Json]:
-    delta = reply.message | {"role": "assistant"}
+    delta: Json = reply.message | {"role": "assistant"}
     if calls := delta.pop("tool_calls", None):
         delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
     chunks: list[Json] = [
