@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from harness_search.task.inputs.tasks import load_task as load_task
     from harness_search.task.score import Outcome as Outcome
     from harness_search.task.score import Score as Score
+    from harness_search.task.simulated_user import SimulatedUser as SimulatedUser
     from harness_search.task.task import CallTool as CallTool
     from harness_search.task.task import Task as Task
     from harness_search.task.template_cases import template_cases as template_cases
@@ -62,6 +63,7 @@ _MODULES = {
     "Result": "search.strategies.protocol",
     "Score": "task.score",
     "SearchState": "search.strategies.protocol",
+    "SimulatedUser": "task.simulated_user",
     "Strategy": "search.strategies.protocol",
     "Task": "task.task",
     "ToolError": "common.errors",

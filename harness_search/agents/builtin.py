@@ -1,6 +1,6 @@
 """The default agent: a plain loop over steps."""
 
-from harness_search.common.data import Json
+from harness_search.agents.conversation import first_messages, hold_conversation
 from harness_search.harness.step.agent_tools import ToolCall, ToolResult
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.step.messages import read_call, result_message
@@ -9,15 +9,19 @@ from harness_search.task.session import Session
 
 
 def run(model: HarnessedModel, session: Session) -> Trajectory:
-    messages: list[Json] = [
-        {"role": "system", "content": session.task.instructions},
-        {"role": "user", "content": session.case.input},
-    ]
-    while (step := model.step(messages, session.task.specs)).trajectory is None:
+    messages = first_messages(session)
+
+    def take_turn(said: str | None) -> Trajectory:
+        if said is not None:
+            messages.append({"role": "user", "content": said})
+        while (step := model.step(messages, session.task.specs)).trajectory is None:
+            messages.append(step.message)
+            for call in step.message["tool_calls"]:
+                messages.append(result_message(call["id"], run_tool(session, read_call(call))))
         messages.append(step.message)
-        for call in step.message["tool_calls"]:
-            messages.append(result_message(call["id"], run_tool(session, read_call(call))))
-    return step.trajectory
+        return step.trajectory
+
+    return hold_conversation(session, take_turn)
 
 
 def run_tool(session: Session, call: ToolCall) -> ToolResult:

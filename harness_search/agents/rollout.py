@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
+from harness_search.agents.conversation import exchanges_in
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Ask, Fallback
@@ -31,6 +32,7 @@ class Rollout:
     trajectory: Trajectory
     score: Score
     judge_usd: float = 0.0
+    """Of the judges and the simulated user: within the budget, but no part of a case's cost."""
 
     @property
     def passed(self) -> bool:
@@ -85,7 +87,7 @@ def run_agent(
     use_decoding: bool = True,
 ) -> Trajectory:
     model = HarnessedModel(
-        harness,
+        _with_output(harness, session),
         ask,
         max_steps=session.task.max_steps,
         fallback=fallback,
@@ -95,6 +97,15 @@ def run_agent(
     session.ran_small_model = use_decoding
     with closing(model):
         return _agent(session)(model, session)
+
+
+def _with_output(harness: Harness, session: Session) -> Harness:
+    """The task's `output` binds every harness. A program and a log ask for their own forms."""
+    task = session.task
+    if task.output is None or task.has_program or session.case.step_kind:
+        return harness
+    form = {"answer_schema": task.output_schema, "answer_choices": ()}
+    return harness.model_copy(update={"decoding": harness.decoding.model_copy(update=form)})
 
 
 def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:
@@ -122,7 +133,7 @@ def make_ask(
 def graded(
     session: Session, done: Trajectory, trial: int, client: ModelClient, tested: Model
 ) -> Rollout:
-    case, costs = session.case.id, list[float]()
+    case, costs = session.case.id, [session.user_usd]
 
     def ask_judge(named: str | Model, prompt: str) -> str:
         judge, request = _judge(session, named, tested), [{"role": "user", "content": prompt}]
@@ -134,7 +145,7 @@ def graded(
             )
         return verdict.text
 
-    score = _as_deployed(session.grade(done.answer, ask_judge), done.ending)
+    score = _as_deployed(session.grade(done.answer, ask_judge, exchanges_in(done)), done.ending)
     return Rollout(case, trial, done, score, sum(costs))
 
 

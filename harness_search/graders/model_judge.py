@@ -9,6 +9,7 @@ from string import Template
 from harness_search.common.data import as_text, digest, plain
 from harness_search.common.errors import BadInput, one_line
 from harness_search.task.case import Case
+from harness_search.task.messages import spoken
 from harness_search.task.score import Outcome, Score
 
 _PROMPT = Template(Path(__file__).with_name("judge_prompt.txt").read_text(encoding="utf-8"))
@@ -54,6 +55,8 @@ class Judge:
             for call in outcome.calls
         ]
         material = {"request": case.input, "tool_calls": calls, "answer": outcome.answer}
+        if len(said := spoken(outcome.messages)) > 2:
+            material["conversation"] = said
         if case.expected is not None:
             material["reference_answer"] = case.expected
         text = json.dumps(plain(material), ensure_ascii=False, indent=1)

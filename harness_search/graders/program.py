@@ -41,6 +41,7 @@ class Command:
             "case": {key: getattr(case, key) for key in ("id", "input", "expected", "data")},
             "answer": outcome.answer,
             "calls": [{key: getattr(call, key) for key in _CALL_KEYS} for call in outcome.calls],
+            "messages": outcome.messages,
             "workspace": str(outcome.workspace),
         }
         # Files and not pipes: a child left running would hold a pipe open.

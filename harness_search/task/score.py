@@ -43,6 +43,10 @@ class Outcome:
     """`ask(model, prompt)` puts a question to a judge, within the run's budget."""
     tools: Mapping[str, Json] | None = None
     """The JSON schema of the parameters of each of the task's tools."""
+    messages: Sequence[Json] = ()
+    """The whole conversation in OpenAI's chat format, without the task's instructions."""
+    output: Any = None
+    """The answer as an instance of the task's `output`, if it has one."""
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,15 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
+
+from pydantic import ValidationError
 
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import (
@@ -28,18 +31,21 @@ from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.task.case import Case
 from harness_search.task.exact import exact
+from harness_search.task.messages import Exchange, whole_conversation
+from harness_search.task.output import read_output, same_output
 from harness_search.task.score import AskJudge, Call, Outcome, Score, as_score
 from harness_search.task.setup import set_up
+from harness_search.task.simulated_user import SimulatedUser, UserFailed
 from harness_search.task.task import Solution, Task
 from harness_search.tools.outages import ErrorResponse, is_doubtful, is_outage, is_success
 from harness_search.tools.results import read_result
+from harness_search.tools.toolset import RECORDED as RECORDED
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset
 from harness_search.tools.write_guard import without_writes
 
-RECORDED = "Done."
-"""What the model is told of a call with side effects that was recorded and not made."""
 GRACE_S = 0.5
 """After Ctrl-C, how long a running tool gets to end, so that the task's teardown can follow."""
+USER_ROLE = "user"
 MAY_BE_DOWN = "its service may be down"
 _OR_TOOL_ERROR = "or raise hs.ToolError if the call is at fault"
 _BLOCKING_ASK = (
@@ -49,7 +55,7 @@ _BLOCKING_ASK = (
 
 
 class Ungraded(Exception):
-    """The task's own `setup` or grader failed, so the rollout has no score."""
+    """The task's own `setup`, user or grader failed, so the rollout has no score."""
 
 
 class JudgeNeeded(HarnessSearchError):
@@ -78,6 +84,9 @@ class Session:
         self, task: Task, case: Case, *, live: bool = False, ask_role: AskRole = _no_role
     ) -> None:
         self.task, self.case, self.ask_role = task, case, ask_role
+        self.has_user = task.user is not None and ask_role is not _no_role
+        """The task's user takes part. Outside a run the user is real, and gets one answer."""
+        self.user_usd = 0.0
         self.ran_small_model = False
         """The agent ran in this session, on the model that the harness is searched for."""
         self.calls: list[Call] = []
@@ -91,6 +100,8 @@ class Session:
         """Why the rollout cannot be scored: a call failed, and it is not known by whose fault."""
 
     def __enter__(self) -> Self:
+        if self.has_user and isinstance(self.task.user, SimulatedUser):
+            self.task.user.scenario(self.case)  # before the agent's first turn is paid for
         if not self._live:
             for toolset in self.task.toolsets:
                 toolset.require_declared()
@@ -127,7 +138,26 @@ class Session:
         self.calls.append(call)
         return call
 
-    def grade(self, answer: str, ask: AskJudge = no_judge) -> Score:
+    def ask_user(self, messages: Sequence[Json]) -> str | None:
+        """The user's next message, or None if they end the conversation. Raises Ungraded."""
+        user = self.task.user
+        assert user is not None
+        if not isinstance(user, SimulatedUser):
+            return self._guarded("the user", lambda: _as_message(user(self.case, messages)))
+
+        def ask(request: Request) -> Reply:
+            reply = self.ask_role(user.model, USER_ROLE, request)
+            self.user_usd += reply.usage.cost_usd or 0.0
+            return reply
+
+        try:
+            return user.reply(self.case, messages, ask)
+        except UserFailed as error:
+            raise Ungraded(f"the simulated user failed on case {self.case.id}: {error}") from error
+
+    def grade(
+        self, answer: str, ask: AskJudge = no_judge, exchanges: Sequence[Exchange] = ()
+    ) -> Score:
         if self._doubt:
             raise Ungraded(self._doubt)
         stops: list[HarnessSearchError] = []
@@ -142,12 +172,20 @@ class Session:
                 raise
 
         tools = {name: spec.parameters for name, spec in self.task.specs.items()}
-        outcome = Outcome(answer, tuple(self.calls), self.workspace, self._state, ask_judge, tools)
-        grader = self.task.grade or exact
+        calls, form = tuple(self.calls), None if self.case.step_kind else self.task.output
+        messages = whole_conversation(self.case, calls, exchanges, answer)
+        outcome = Outcome(answer, calls, self.workspace, self._state, ask_judge, tools, messages)
+        grader = self.task.grade or (same_output if form else exact)
+
+        def job() -> Score:
+            try:
+                output = read_output(form, answer) if form else None
+            except ValidationError as error:
+                return Score(0, {"valid output": False}, f"invalid answer: {describe(error)}")
+            return as_score(resolve(grader(self.case, replace(outcome, output=output))))
+
         try:
-            return self._guarded(
-                "the grader", lambda: as_score(resolve(grader(self.case, outcome)))
-            )
+            return self._guarded("the grader", job)
         finally:
             if stops:  # a grader that catches the judge's outage must not turn it into a score
                 raise stops[0]
@@ -199,10 +237,10 @@ class Session:
         toolset, invoke = self._tools[name]
         if spec.side_effects:  # recorded or made, the call must pass the same test
             self._run(lambda: toolset.validate(spec, copy.deepcopy(arguments)))
-            if not self._live:
-                return RECORDED
 
         def job() -> Any:
+            if spec.side_effects and not self._live:
+                return read_result(toolset.recorded_result(self._context, copy.deepcopy(arguments)))
             return read_result(invoke(name, copy.deepcopy(arguments)))
 
         return self._run(job if self._live else partial(without_writes, f"the tool {name}", job))
@@ -210,9 +248,9 @@ class Session:
     def _open(self) -> Any:
         setup = self.task.setup
         state = set_up(setup, self.case, self.workspace, self._opened) if setup else None
-        context = ToolContext(state, self.workspace, self._live)
+        self._context = ToolContext(state, self.workspace, self._live)
         for toolset in self.task.toolsets:
-            invoke = self._opened.enter_context(toolset.connect(context))
+            invoke = self._opened.enter_context(toolset.connect(self._context))
             self._tools.update((spec.name, (toolset, invoke)) for spec in toolset.specs())
         return state
 
@@ -261,6 +299,13 @@ def _work(jobs: "queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
             future.set_exception(error)
         except BaseException as error:  # such as `exit()`, which must not end the run
             future.set_exception(RuntimeError(f"raised {error!r}"))
+
+
+def _as_message(returned: object) -> str | None:
+    said = resolve(returned)
+    if said is not None and not (isinstance(said, str) and said.strip()):
+        raise ValueError(f"return the user's message as text, or None to end; not {said!r:.60}")
+    return said
 
 
 def _place(error: Exception) -> str:

@@ -15,7 +15,9 @@ from harness_search.common.errors import BadInput
 from harness_search.common.tool_names import NAME_PATTERN, RESERVED_TOOLS
 from harness_search.harness.schema import PARTS
 from harness_search.task.case import Case
+from harness_search.task.output import schema_of
 from harness_search.task.score import Grader
+from harness_search.task.simulated_user import SimulatedUser
 from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import Toolset, ToolSpec
 
@@ -63,11 +65,14 @@ class Task:
     """Parts of the harness that no edit may touch."""
     agent: str | Program = "built-in"
     """Who owns the loop and runs the tools: one of `AGENTS`, or the user's own program."""
-    user: User | None = None
+    user: SimulatedUser | User | None = None
     """The other side of a conversation."""
     output: type[BaseModel] | None = None
     """The form of the answer."""
     max_steps: int = 100
+    """Replies of the model in one turn."""
+    max_turns: int = 30
+    """Answers of the agent in a conversation with `user`."""
     timeout_s: float = 300.0
     """For one call of a tool, `setup` or the grader."""
     name: str = "task"
@@ -80,14 +85,35 @@ class Task:
             raise BadInput("a task's instructions must be text")
         if not isinstance(self.tools, list | tuple):
             raise BadInput("a task's tools must be a list, as in tools=[find_order]")
-        for name in ("grade", "setup", "reference", "user"):
+        for name in ("grade", "setup", "reference"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise BadInput(f"a task's {name} must be a function")
         if unknown := set(self.locked) - set(PARTS):
             raise BadInput(f"cannot lock {sorted(unknown)}; the parts are {', '.join(PARTS)}")
         self._check_agent()
-        if self.max_steps < 1 or self.timeout_s <= 0:
-            raise BadInput("a task's max_steps and timeout_s must be positive")
+        self._check_user()
+        if self.output is not None:
+            schema_of(self.output)
+        if self.max_steps < 1 or self.max_turns < 1 or self.timeout_s <= 0:
+            raise BadInput("a task's max_steps, max_turns and timeout_s must be positive")
+
+    def _check_user(self) -> None:
+        if self.user is None:
+            return
+        if not (callable(self.user) or isinstance(self.user, SimulatedUser)):
+            raise BadInput(
+                "a task's user is hs.SimulatedUser(model), or a function user(case, messages)"
+            )
+        if self.has_program:
+            raise BadInput(
+                "a program gets one request, so it cannot talk to a task's user; "
+                "drop `user`, or give the task its tools and leave out `agent`"
+            )
+        if self.output is not None:
+            raise BadInput(
+                "`output` would force its form on every message to the user; "
+                "drop it, and have a tool take the result"
+            )
 
     def _check_agent(self) -> None:
         agent = self.agent
@@ -110,6 +136,10 @@ class Task:
     def has_program(self) -> bool:
         """The agent is the user's own, so its tools are unknown until it runs."""
         return not isinstance(self.agent, str)
+
+    @cached_property
+    def output_schema(self) -> Json | None:
+        return None if self.output is None else schema_of(self.output)
 
     @cached_property
     def toolsets(self) -> tuple[Toolset, ...]:

@@ -65,6 +65,21 @@ def open_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     ]
 
 
+def bound_names(function: Callable[..., Any]) -> set[str]:
+    """The keywords and parameters that a `partial` or a method has filled in."""
+    *outer, inner = layers(function)
+    keywords = {name for layer in outer if isinstance(layer, partial) for name in layer.keywords}
+    named = {
+        p.name for p in inspect.signature(inner).parameters.values() if p.kind not in _VARIADIC
+    }
+    return keywords | named - {parameter.name for parameter in open_parameters(function)}
+
+
+def takes_any_keyword(function: Callable[..., Any]) -> bool:
+    *_, inner = layers(function)
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(inner).parameters.values())
+
+
 def type_of(parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
     """One at a time, as a hidden parameter's type may exist only for the type checker."""
     if parameter.annotation is parameter.empty:

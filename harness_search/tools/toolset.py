@@ -13,6 +13,9 @@ from harness_search.common.data import Json
 from harness_search.common.errors import InvalidArguments
 from harness_search.common.json_schema import violation
 
+RECORDED = "Done."
+"""What the model is told of a call with side effects that was recorded and not made."""
+
 
 @dataclass(frozen=True)
 class ToolSpec:
@@ -83,6 +86,10 @@ class Toolset(ABC):
     def validate(self, spec: ToolSpec, arguments: Json) -> None:
         """Raise InvalidArguments if the tool would refuse them. The tool does not run."""
         spec.check(arguments)
+
+    def recorded_result(self, context: ToolContext, arguments: Json) -> Any:
+        """What a call with side effects returns in a measurement, which does not make it."""
+        return RECORDED
 
     def require_declared(self) -> None:  # noqa: B027
         """Raise BadInput if a measurement cannot tell which of these tools it may run."""

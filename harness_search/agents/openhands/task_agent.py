@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from openhands.sdk.plugin import PluginSource, load_available_plugins
 from openhands.sdk.tool import ToolExecutor
 
 from harness_search.agents.builtin import run_tool
+from harness_search.agents.conversation import first_messages, hold_conversation
 from harness_search.agents.openhands.llm import HarnessedLLM, SdkTools, chat_message, texts
 from harness_search.common.data import Json
 from harness_search.harness.step.agent_tools import ToolCall, ToolResult
@@ -87,10 +88,16 @@ class TaskAgent:
             conversation.send_message(json.dumps(self._session.case.input))
             for name in self._session.task.specs:  # on the agent, not in the shared registry
                 conversation.agent.add_runtime_tools(HarnessSearchTool.create(name, self._run_tool))
-            try:
-                conversation.run()
-            except ConversationRunError as error:
-                self._failure = error.original_exception
+            return hold_conversation(self._session, partial(self._take_turn, conversation))
+
+    def _take_turn(self, conversation: Any, said: str | None) -> Trajectory:
+        self._trajectory = None
+        if said is not None:
+            conversation.send_message(json.dumps(said))
+        try:
+            conversation.run()
+        except ConversationRunError as error:
+            self._failure = error.original_exception
         if self._failure:
             raise self._failure
         assert self._trajectory is not None
@@ -100,7 +107,8 @@ class TaskAgent:
         if self._failure:
             raise self._failure
         task = self._session.task
-        chat = [{"role": "system", "content": task.instructions}, *map(_from_sdk, messages[1:])]
+        # The SDK's first two messages stand for the instructions and the case's opening.
+        chat = [*first_messages(self._session), *map(_from_sdk, messages[2:])]
         while (step := self._model.step(chat, task.specs)).trajectory is None:
             calls = {call["id"]: read_call(call) for call in step.message["tool_calls"]}
             if not any(call.is_internal for call in calls.values()):
@@ -161,8 +169,8 @@ def _to_sdk(call_id: str, call: ToolCall) -> Json:
 
 
 def _from_sdk(message: Message) -> Json:
-    if message.role == "user":
-        return {"role": "user", "content": json.loads(texts(message)[0])}
+    if message.role != "tool" and not message.tool_calls:
+        return {"role": message.role, "content": json.loads(texts(message)[0])}
     if message.tool_call_id:
         return result_message(message.tool_call_id, ToolResult(**json.loads(texts(message)[0])))
     chat = chat_message(message)
