@@ -19,6 +19,7 @@ from harness_search.runs.preflight import Findings, Preflight
 from harness_search.runs.results import Evaluation
 from harness_search.runs.roles import BASELINE, FALLBACK, META, MODEL
 from harness_search.runs.run import Run, Subject
+from harness_search.runs.teacher import teach
 from harness_search.runs.threshold import Fitted
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.task import Task
@@ -52,6 +53,8 @@ def evaluate(options: EvalOptions) -> Evaluation:
     if run_dir and outputs.holds_search(Path(run_dir)):
         run_dir = Path(run_dir, "eval")  # the search keeps its result and its report
     with options.open(models, {}, run_dir) as run:
+        taught = teach(run, Harness(), chosen + val)
+        chosen, val = taught.labelled(chosen), taught.labelled(val)
         subjects, routing = {"harness": subject}, None
         if fallback:
             cascade = Cascade(run, subject.harness, trials)
@@ -60,9 +63,8 @@ def evaluate(options: EvalOptions) -> Evaluation:
             fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
             run.report(fitted.save_beside(harness))
         result = partial(Evaluation, split=options.split, fallback=routing)
-        return measure_and_save(
-            run, result, subjects | baseline_subject(run, Harness()), chosen, trials
-        )
+        subjects |= baseline_subject(run, Harness())
+        return measure_and_save(run, result, subjects, chosen, trials, caveats=taught.warnings)
 
 
 def check_model(

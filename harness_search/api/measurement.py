@@ -6,7 +6,7 @@ from dataclasses import replace
 from os import PathLike
 
 from harness_search.harness.schema import Harness
-from harness_search.runs import outputs
+from harness_search.runs import agreement, outputs
 from harness_search.runs.entries import Plan
 from harness_search.runs.results import (
     Evaluation,
@@ -38,7 +38,7 @@ def measure_and_save[R: Evaluation | SearchResult](
     """`caveats` are the warnings that a report repeats."""
     measured = measure_all(run, subjects, cases, trials)
     (plan,) = run.journal.entries(Plan)
-    caveats = [*caveats, *run.tool_crashes.warnings().values()]
+    caveats = [*caveats, *agreement.caveats(run, cases), *run.tool_crashes.warnings().values()]
     caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
     run.journal.record(replace(plan, warnings=tuple(caveats)))
     spent = run.ledger.spent_usd, run.journal.spending()
@@ -46,6 +46,7 @@ def measure_and_save[R: Evaluation | SearchResult](
         *(run.task.name, run.folder, run.rollouts, *spent, measured),
         warnings=(*warnings, *caveats),
         test_uses=plan.test_uses,
+        is_agreement=plan.is_agreement,
     )
     outputs.write(run.folder / outputs.RESULT, json.dumps(result.as_json(), indent=2) + "\n")
     if causes := [cause for one in measured.values() for cause in one.ungraded]:

@@ -9,13 +9,17 @@ from typing import Any
 
 from harness_search.api.measurement import Location
 from harness_search.common.errors import BadInput
+from harness_search.graders.same_answer import SameAnswer
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.progress import Watcher
-from harness_search.runs.roles import JUDGE, MODEL
+from harness_search.runs.roles import JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Limits, Run, open_run
+from harness_search.runs.teacher import teachers_task
 from harness_search.task.case import SPLITS, Case
+from harness_search.task.exact import exact
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import load_task
+from harness_search.task.logged_step import LoggedStep
 from harness_search.task.task import Task
 
 
@@ -25,7 +29,8 @@ class RunOptions:
 
     model: the small model. `base_url` is its server, `price` its dollars per million tokens.
     baseline: a frontier model to compare with.
-    judge: a model that judges whether a text says the same as the logged one.
+    judge: a model that judges whether a text says the same as the logged or expected one.
+    teacher: a model that answers the cases that have no `expected`.
     agent: who runs the loop, in place of the task's own `agent`.
     limit: use at most this many cases of each split.
     trials: rollouts of each measured case.
@@ -40,6 +45,7 @@ class RunOptions:
     model: str | Model
     baseline: str | Model | None = None
     judge: str | Model | None = None
+    teacher: str | Model | None = None
     agent: Any = None
     limit: int | None = None
     trials: int = 1
@@ -61,8 +67,16 @@ class RunOptions:
         return _with_judge(task, self.judge) if self.judge else task
 
     @cached_property
+    def task_to_read(self) -> Task:
+        """The loader asks for `expected` where the grader is the default one."""
+        task = self.loaded_task
+        if self.teacher:
+            return teachers_task(task)
+        return replace(task, grade=None) if isinstance(task.grade, SameAnswer) else task
+
+    @cached_property
     def cases(self) -> Sequence[Case]:
-        return load_cases(self.loaded_task)
+        return load_cases(self.task_to_read)
 
     def select(self, split: str) -> list[Case]:
         if split not in (*SPLITS, "all"):
@@ -79,7 +93,7 @@ class RunOptions:
         """By role: the small model, and those of `others` that were given."""
         resolve = partial(resolve_model, folder=self.loaded_task.folder)
         small = resolve(self.model, base_url=self.base_url, price=self.price)
-        others = {**others, JUDGE: self.judge}
+        others = {**others, JUDGE: self.judge, TEACHER: self.teacher}
         return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
 
     @contextmanager
@@ -101,8 +115,8 @@ class RunOptions:
 
 
 def _with_judge(task: Task, judge: str | Model) -> Task:
-    from harness_search.graders.logged_step import LoggedStep
-
+    if task.grade in (None, exact):
+        return replace(task, grade=SameAnswer(judge))
     if not isinstance(task.grade, LoggedStep):
         raise BadInput(
             f"{task.name} has a grader of its own, so --judge would go unused; leave it out, or "

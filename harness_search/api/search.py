@@ -10,6 +10,7 @@ from harness_search.agents.rollout import Rollout
 from harness_search.api.measurement import Location, baseline_subject, measure_and_save
 from harness_search.api.options import RunOptions, takes
 from harness_search.api.task_check import SAMPLE, check_task
+from harness_search.api.tool_check import what_runs
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
@@ -20,6 +21,7 @@ from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
+from harness_search.runs.teacher import Taught, teach
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
 from harness_search.search.proposers.brief import Brief, Proposer
@@ -105,15 +107,16 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     start = load_harness(options.harness, task)
     train, val, test = map(options.select, ("train", "val", options.final_split))
     proposer, strategy, keep_ties = options.proposer_name, options.strategy, options.keep_ties
+    if options.teacher and proposer == "external":
+        raise BadInput("--proposer external cannot read a teacher's answers; use another proposer")
     meta_model = options.meta_model if proposer == "meta" else None
     models = options.models(
         {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: options.diagnosis_model}
     )
     greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
-    searcher = make_strategy(
-        strategy, train=_ids(train), val=_ids(val), seed=seed, keep_ties=keep_ties, greedy=greedy
-    )
-    teacher = load_teacher_traces(task, train)
+    searcher = partial(make_strategy, strategy, seed=seed, keep_ties=keep_ties, greedy=greedy)
+    searcher(train=_ids(train), val=_ids(val))  # refuses a bad one before anything is paid for
+    teacher = load_teacher_traces(options.task_to_read, train)
     name = strategy if isinstance(strategy, str) else "custom"
     settings = {
         "starting harness": start.hash,
@@ -121,20 +124,30 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "diagnosis": options.diagnosis_model is not None,
         "teacher traces": teacher,
     }
-    notes = [*_checked(replace(task, cases=options.cases))]
-    if options.meta_model and not meta_model:
-        notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
+    cases = options.cases
+    notes = [] if options.teacher else _checked(replace(task, cases=cases))
     with options.open(models, settings, options.run_dir) as run:
+        taught = Taught()
+        if options.teacher:  # the grader can be checked only once the cases have answers
+            for text in (told := list(what_runs(list(task.specs.values())))):
+                run.report(text)
+            taught = teach(run, start, train + val + test)
+            train, val, test = map(taught.labelled, (train, val, test))
+            cases, teacher = train + val + test, {**taught.traces, **teacher}
+            checked = _checked(replace(task, cases=cases, teacher=None))
+            notes = [text for text in checked if text not in told]
+        if options.meta_model and not meta_model:
+            notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
         driver = Driver(
             run,
             train + val,
             start,
-            searcher,
+            searcher(train=_ids(train), val=_ids(val)),
             _proposer(options, run, start),
             test=[] if shared_test else test,
             trials=trials,
             diagnostician=_diagnostician(run),
-            labels=labels_of(options.cases),
+            labels=labels_of(cases),
             teacher=teacher,
         )
         choice = driver.search(notes)
@@ -147,7 +160,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         if best_dir.name != outputs.BEST:
             kept = run.folder / outputs.BEST
             warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")
-        cut = [cut_test_warning(run, len(tested), len(test))] * (len(tested) < len(test))
+        caveats = [cut_test_warning(run, len(tested), len(test))] * (len(tested) < len(test))
+        caveats += taught.warnings
         subjects = {"start": Subject(start), "best": Subject(best)} | baseline_subject(run, start)
         if shared_test:
             for subject in subjects.values():
@@ -160,7 +174,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             edits=choice.edits,
             stop_reason=choice.stop_reason,
         )
-        return measure_and_save(run, result, subjects, tested, trials, warnings, cut)
+        return measure_and_save(run, result, subjects, tested, trials, warnings, caveats)
 
 
 def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
@@ -178,20 +192,22 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
 
 
 def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor:
-    prompts = {_system_prompt(case) or task.instructions for case in cases}
+    prompts = {_system_prompt(task, case) for case in cases}
     return SearchedFor(system_prompts=tuple(sorted(prompts)), tools=tuple(task.specs))
 
 
-def _system_prompt(case: Case) -> str:
-    return "\n\n".join(text_of(m) for m in case.messages if m["role"] in ("system", "developer"))
+def _system_prompt(task: Task, case: Case) -> str:
+    """A logged agent's is the one in its log, even where that is none."""
+    own = "\n\n".join(text_of(m) for m in case.messages if m["role"] in ("system", "developer"))
+    return own if own or case.step_kind else task.instructions
 
 
-def _checked(task: Task) -> Sequence[str]:
+def _checked(task: Task) -> list[str]:
     """Refuse what `check` rejects, before anything is paid for. Returns its notes."""
     found = check_task(task, limit=SAMPLE)
     if found.problems:
         raise BadInput(found.problems[0])
-    return found.notes
+    return list(found.notes)
 
 
 def _diagnostician(run: Run) -> "Diagnostician | None":

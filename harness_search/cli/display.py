@@ -74,6 +74,10 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     split = result.split if isinstance(result, Evaluation) else "test"
     yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
     yield _table(result)
+    for name, one in result.measurements.items():
+        if one.by_kind:
+            kinds = (f"{kind} steps {_percent(share)}" for kind, share in one.by_kind.items())
+            yield line(f"Agreement, {LABELS.get(name, name)}: {', '.join(kinds)}")
     if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
         yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
     repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
@@ -83,7 +87,7 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     elif first.failures:
         yield line(f"Failures: {_counts(Counter(first.failures))}.")
     if isinstance(result, Evaluation) and result.fallback:
-        yield from _fallback_summary(result.fallback)
+        yield from _fallback_summary(result.fallback, _measure(result))
     for text in result.warnings:
         yield line(f"warning: {text}", "yellow")
     unknown = " (give --price)" if result.spent_usd is None else ""
@@ -96,10 +100,10 @@ def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
         yield line(f"Server fault, {name} ({count}): {SERVER_HINTS[name]}.", "yellow")
 
 
-def _fallback_summary(fallback: FallbackCurve) -> Iterator[RenderableType]:
+def _fallback_summary(fallback: FallbackCurve, measure: str) -> Iterator[RenderableType]:
     yield line(f"\nFalling back to {fallback.model}", "bold")
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for title in ("threshold", "sent on", "accuracy", "at random", "cost/case"):
+    for title in ("threshold", "sent on", measure, "at random", "cost/case"):
         table.add_column(title, justify="right")
     for point in fallback.curve:
         table.add_row(
@@ -146,7 +150,7 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
 def _table(result: Evaluation | SearchResult) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     paired = len(result.measurements) > 1
-    titles = ["accuracy\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
+    titles = [f"{_measure(result)}\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
     for title in [*titles, "cost\n/case", "tokens\n/case", "latency"]:
         table.add_column(title, justify="right", no_wrap=True)
     for name, one in result.measurements.items():
@@ -160,6 +164,14 @@ def _table(result: Evaluation | SearchResult) -> Table:
             f"{one.seconds_per_case:.2f} s",
         )
     return table
+
+
+def _measure(result: Evaluation | SearchResult) -> str:
+    return "agreement" if result.is_agreement else "accuracy"
+
+
+def _percent(share: float | None) -> str:
+    return "not measured" if share is None else f"{share:.1%}"
 
 
 def _gain(one: Measurement) -> str:

@@ -50,7 +50,8 @@ def add_run(parser: ArgumentParser, *, model: str | None = None) -> None:
     )
     add_server(add)
     add("--baseline", metavar="MODEL", help="a frontier model to compare with")
-    add("--judge", metavar="MODEL", help="judges whether a text says the same as the logged one")
+    add("--judge", metavar="MODEL", help="judges whether a text says the same as the expected one")
+    add("--teacher", metavar="MODEL", help="answers the cases that have no `expected`")
     add = parser.add_argument_group("run").add_argument
     add("--harness", metavar="PATH", help="a harness folder; default: instructions and all tools")
     add("--trials", type=int, metavar="N", help="rollouts of each measured case; default 1")

@@ -14,6 +14,7 @@ from harness_search.reports.lineage import EditRecord, lineage
 from harness_search.reports.runs import FallbackFigures, RunRecord, Sample
 from harness_search.reports.sources import Pair, Sources
 from harness_search.reports.table import Table
+from harness_search.runs.agreement import by_kind
 from harness_search.runs.entries import BestSoFar
 
 VERSION = 1
@@ -38,6 +39,9 @@ class MeasurementFigures:
     cost: costs.Cost
     failures: Mapping[str, float]
     """By mode, the share of rollouts."""
+    by_kind: Mapping[str, float | None]
+    """For logged steps, the mean score of "call" and of "text" steps."""
+    is_agreement: bool
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Decision:
     test_uses: int
     """How many choices of harness have met the test split in the run's folder."""
     warnings: Sequence[str]
+    is_agreement: bool
+    """Its scores are against a log or a teacher."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +177,8 @@ def _measure(sample: Sample) -> MeasurementFigures:
         ),
         cost=costs.cost_of(sample),
         failures={mode: times / count for mode, times in failures.most_common()},
+        by_kind=by_kind(sample.scores, plan.cases),
+        is_agreement=plan.is_agreement,
     )
 
 
@@ -191,7 +199,8 @@ def _decide(
     list_ratio = ratio = repay = None
     if gap and small and baseline:
         ours, theirs = small.cost, baseline.cost
-        verdict = verdicts.verdict_of(gap, ours.per_case, theirs.per_case)
+        is_judged = not (run.plan and run.plan.unjudged_steps)
+        verdict = verdicts.verdict_of(gap, ours.per_case, theirs.per_case, is_judged=is_judged)
         list_ratio = costs.ratio(ours.list_per_case, theirs.list_per_case)
         ratio = costs.ratio(ours.per_case, theirs.per_case)
         repay = costs.cases_to_repay(spent_usd, ours, theirs) if searches else None
@@ -217,6 +226,7 @@ def _decide(
         fallback=run.fallback,
         test_uses=run.plan.test_uses if run.plan else 0,
         warnings=run.plan.warnings if run.plan else (),
+        is_agreement=bool(run.plan and run.plan.is_agreement),
     )
 
 

@@ -80,6 +80,8 @@ def _markdown_text(value: object) -> str:
 def _measured_cells(one: MeasurementFigures) -> Json:
     cells = asdict(one)
     accuracy, cost = cells.pop("accuracy"), cells.pop("cost")
+    cells |= {f"{kind}_steps": share for kind, share in cells.pop("by_kind").items()}
+    del cells["is_agreement"]
     cells["splits"] = "+".join(one.splits)
     cells["failures"] = "; ".join(f"{mode} ({share:.1%})" for mode, share in one.failures.items())
     units = {name: "" if name.startswith(("tokens", "seconds")) else "usd_" for name in cost}

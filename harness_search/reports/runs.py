@@ -21,7 +21,7 @@ from harness_search.runs.records import Graded
 from harness_search.runs.roles import MODEL
 from harness_search.task.task import AGENTS, Task
 
-TASK_PARTS = ("instructions", "cases", "tools", "grader")
+TASK_PARTS = ("instructions", "cases", "tools", "grader", "teacher settings")
 MAX_JSON_MB = 32
 _AGENT_BY_HASH = {digest(name): name for name in AGENTS}
 

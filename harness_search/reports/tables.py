@@ -68,12 +68,16 @@ def accuracy_and_cost(decision: Decision) -> Table:
     measured = named(decision).values()
     hosted = any(one.cost.hosted_per_case is not None for one in measured)
     repeated = any(one.trials > 1 for one in measured)
-    columns = ["", "Accuracy (95% CI)", *["pass^k"] * repeated, "List price", "As billed"]
+    measure = words.measure(decision).capitalize()
+    kinds = dict.fromkeys(kind for one in measured for kind in one.by_kind)
+    columns = ["", f"{measure} (95% CI)", *(f"{kind.capitalize()} steps" for kind in kinds)]
+    columns += [*["pass^k"] * repeated, "List price", "As billed"]
     columns += [*["By the hour"] * hosted, "Per success", "Tokens", "Latency"]
     rows = [
         [
             f"{words.label(name)}: {one.model}" if name == "baseline" else words.label(name),
             words.accuracy(one.accuracy),
+            *(percent(one.by_kind.get(kind)) for kind in kinds),
             *[f"{percent(one.pass_k)} (k={one.trials})"] * repeated,
             dollars(one.cost.list_per_case),
             dollars(one.cost.billed_per_case),
@@ -85,7 +89,7 @@ def accuracy_and_cost(decision: Decision) -> Table:
         for name, one in named(decision).items()
     ]
     note = "For one case. The list price ignores the server's caching; the bill does not."
-    return Table("Accuracy and cost", columns, rows, note)
+    return Table(f"{measure} and cost", columns, rows, note)
 
 
 def searches(decision: Decision) -> Table:
@@ -158,7 +162,8 @@ def fallback(decision: Decision) -> Table:
         [percent(p.share), percent(p.accuracy), percent(p.random_accuracy), dollars(p.usd_per_case)]
         for p in curve
     ]
-    return Table("Fallback", ["Handed over", "Accuracy", "If at random", "Cost per case"], rows)
+    measure = words.measure(decision).capitalize()
+    return Table("Fallback", ["Handed over", measure, "If at random", "Cost per case"], rows)
 
 
 def measurements(report: Report) -> Table:
@@ -174,7 +179,8 @@ def measurements(report: Report) -> Table:
         ]
         for one in report.measurements
     ]
-    columns = ["Run", "Measured", "Model", "Cases", "Trials", "Accuracy (95% CI)", "Per case"]
+    measure = words.measure(*report.measurements).capitalize()
+    columns = ["Run", "Measured", "Model", "Cases", "Trials", f"{measure} (95% CI)", "Per case"]
     return Table("All measurements", columns, rows)
 
 

@@ -7,7 +7,9 @@ from typing import Literal
 from harness_search.common import statistics
 from harness_search.common.statistics import ALPHA, Comparison, Estimate
 
-type Verdict = Literal["switch", "stay", "not enough cases", "no baseline", "unfinished"]
+type Verdict = Literal[
+    "switch", "stay", "needs a judge", "not enough cases", "no baseline", "unfinished"
+]
 
 DEFAULT_MARGIN = 0.05
 
@@ -73,11 +75,15 @@ def gaps(pairs: Sequence[Comparison], margin: float) -> list[Gap | None]:
     return [judged(pair) if pair else None for pair in pairs]
 
 
-def verdict_of(gap: Gap | None, small_usd: float | None, baseline_usd: float | None) -> Verdict:
+def verdict_of(
+    gap: Gap | None, small_usd: float | None, baseline_usd: float | None, *, is_judged: bool = True
+) -> Verdict:
     if gap is None:
         return "no baseline"
     if gap.wider or saves_nothing(small_usd, baseline_usd):
         return "stay"
+    if not is_judged:
+        return "needs a judge"
     return "switch" if gap.closed else "not enough cases"
 
 

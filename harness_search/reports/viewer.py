@@ -15,6 +15,7 @@ from harness_search.common.errors import one_line
 from harness_search.reports import words
 from harness_search.reports.runs import RunRecord, Sample
 from harness_search.reports.sources import Sources
+from harness_search.runs.conversations import read_conversation
 from harness_search.runs.entries import CaseText
 from harness_search.runs.journal import Journal
 from harness_search.runs.roles import MODEL
@@ -111,7 +112,14 @@ def _case(panel: _Panel, case: CaseText, journals: Mapping[Path, Journal]) -> Js
         keys = ((one.role, one.harness, case.id, n) for n in one.trials.get(case.id, ()))
         rollouts = map(journals[one.run.folder].rollout, keys)
         columns.append([_rollout(rollout) for rollout in rollouts if rollout])
-    return {"input": _cut(case.input), "expected": _cut(case.expected or ""), "columns": columns}
+    ran = next(one for one in panel.columns.values() if case.id in one.trials)
+    messages = read_conversation(journals[ran.run.folder], case.id)
+    return {
+        "input": _cut(case.input),
+        "messages": [(role, _cut(text)) for role, text in messages],
+        "expected": _cut(case.expected or ""),
+        "columns": columns,
+    }
 
 
 def _rollout(rollout: Rollout) -> Json:

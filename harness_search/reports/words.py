@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from typing import get_args
 
 from harness_search.common.statistics import MOST_CASES, Estimate
-from harness_search.reports.figures import Decision, Report
-from harness_search.reports.verdicts import saves_nothing
+from harness_search.reports.figures import Decision, MeasurementFigures, Report
+from harness_search.reports.verdicts import Verdict, saves_nothing
 from harness_search.task.task import Task
 
 NONE = "\N{EN DASH}"
@@ -21,6 +22,12 @@ WEAK_BASELINE = 0.5
 
 def label(name: str) -> str:
     return LABELS.get(name, name.capitalize())
+
+
+def measure(*measured: Decision | MeasurementFigures) -> str:
+    """What their scores are called."""
+    names = {"agreement" if one.is_agreement else "accuracy" for one in measured}
+    return " or ".join(sorted(names)) or "accuracy"
 
 
 def short(model: str) -> str:
@@ -69,7 +76,7 @@ def verdict(decision: Decision) -> str:
 def headline(report: Report) -> str:
     if len(report.decisions) > 1:
         counts = Counter[str](decision.verdict for decision in report.decisions)
-        order = ("switch", "stay", "not enough cases", "no baseline", "unfinished")
+        order = get_args(Verdict.__value__)
         return "; ".join(f"{name} on {counts[name]}" for name in order if counts[name]).capitalize()
     (only,) = report.decisions
     match only.verdict:
@@ -80,6 +87,8 @@ def headline(report: Report) -> str:
         case "no baseline" if only.gain:
             shown = "Improved" if only.gain.improved else "No gain shown"
             return f"{shown}, with no baseline to compare"
+        case "needs a judge":
+            return "No verdict yet: nobody judged the text"
         case "unfinished":
             return "No verdict yet: the run has not finished"
     return verdict(only)
@@ -90,8 +99,8 @@ def lead(report: Report) -> str:
         return reason(report.decisions[0], report.margin)
     return (
         f"Verdicts for {len(report.decisions)} pairs of a task and a model. A switch needs "
-        f"accuracy shown to be within {100 * report.margin:g} points of the baseline, after "
-        "correcting for the number of pairs."
+        f"{measure(*report.decisions)} shown to be within {100 * report.margin:g} points of the "
+        "baseline, after correcting for the number of pairs."
     )
 
 
@@ -104,6 +113,12 @@ def _on_gap(decision: Decision, margin: float) -> str:
     if decision.verdict == "unfinished" or not small:
         return "The run is in progress, or was stopped. Its figures so far are below."
     scores = f"{short(decision.model)} scores {percent(small.accuracy.value)}"
+    if decision.is_agreement:
+        scores = f"{short(decision.model)} has an agreement of {percent(small.accuracy.value)}"
+    if kinds := [
+        f"{kind} steps {percent(x)}" for kind, x in small.by_kind.items() if x is not None
+    ]:
+        scores += f" ({', '.join(kinds)})"
     if not (baseline and gap):
         return (
             f"{scores} on {count(small.cases, 'case')}. To learn whether to switch, repeat the "
@@ -115,6 +130,11 @@ def _on_gap(decision: Decision, margin: float) -> str:
         return f"{scores} On {cases}, the gap is shown to be wider than {allowed}."
     if saves_nothing(small.cost.per_case, baseline.cost.per_case):
         return f"{scores} It costs no less per case, so a switch would save nothing."
+    if decision.verdict == "needs a judge":
+        return (
+            f"{scores} A text step passed whenever the model spoke. To learn whether to switch, "
+            "repeat the command with --judge and a model that compares the texts."
+        )
     if gap.closed:
         return f"{scores} On {cases}, any loss is shown to be within {allowed}."
     if gap.needs_grades:
@@ -146,7 +166,7 @@ def _on_gain(decision: Decision) -> str:
         return "No edit held up, so the best harness is the starting one."
     shown = "a gain that the paired test confirms" if gain.improved else "which is no proven gain"
     moved = points(gain.difference.value)
-    return f"The search moved accuracy by {moved} points, {shown}."
+    return f"The search moved {measure(decision)} by {moved} points, {shown}."
 
 
 def caveats(decision: Decision) -> Iterator[str]:
@@ -169,13 +189,13 @@ def caveats(decision: Decision) -> Iterator[str]:
         yield f"Left out for want of a grade: {count(missing, 'rollout')}."
     if baseline and (gap := decision.gap) and gap.cases < max(small.cases, baseline.cases):
         yield (
-            f"The gap counts only the {count(gap.cases, 'case')} that both ran. Each accuracy and "
-            "cost is over that model's own cases."
+            f"The gap counts only the {count(gap.cases, 'case')} that both ran. Each "
+            f"{measure(decision)} and cost is over that model's own cases."
         )
     if baseline and baseline.accuracy.value < WEAK_BASELINE:
         yield "The baseline itself fails most of this task, so matching it says little."
     if baseline and not (small.cost.per_case and baseline.cost.per_case):
         yield (
-            "A model here has no bill or no known price, so this rests on accuracy alone. "
-            "A price or usd_per_hour in models.toml adds the cost."
+            f"A model here has no bill or no known price, so this rests on {measure(decision)} "
+            "alone. A price or usd_per_hour in models.toml adds the cost."
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from harness_search.common.data import as_text
+from harness_search.common.data import Json, as_text
 from harness_search.harness.edit import Candidate, Edit
 from harness_search.task.case import Case
 
@@ -41,13 +41,21 @@ class CaseText:
     id: str
     input: str
     expected: str | None
+    step_kind: str | None = None
 
     @classmethod
     def of(cls, cases: Iterable[Case]) -> tuple[Self, ...]:
-        return tuple(
-            cls(case.id, case.input, None if case.expected is None else as_text(case.expected))
-            for case in cases
-        )
+        return tuple(cls(case.id, case.input, _expected(case), case.step_kind) for case in cases)
+
+
+def call_text(call: Json) -> str:
+    return f"{call['name']}({as_text(call.get('arguments', ''))})"
+
+
+def _expected(case: Case) -> str | None:
+    if case.step_kind == "call":
+        return "\n".join(map(call_text, case.data["calls"]))
+    return None if case.expected is None else as_text(case.expected)
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,10 @@ class Plan(Entry):
     """How many choices of harness have met the test split in this folder, this one included."""
     warnings: tuple[str, ...] = ()
     """What its figures must be read with."""
+    is_agreement: bool = False
+    """The scores are against a log or a teacher, either of which may be wrong."""
+    unjudged_steps: int = 0
+    """Logged text steps that any text passes."""
 
 
 @dataclass(frozen=True)

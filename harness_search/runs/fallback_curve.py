@@ -11,7 +11,14 @@ from functools import partial
 from itertools import accumulate, pairwise
 from statistics import fmean
 
-from harness_search.agents.rollout import Rollout, graded, make_ask, run_agent, run_rollout
+from harness_search.agents.rollout import (
+    Rollout,
+    graded,
+    make_ask,
+    open_session,
+    run_agent,
+    run_rollout,
+)
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Fallback
@@ -23,7 +30,6 @@ from harness_search.runs.results import FallbackCurve, Point
 from harness_search.runs.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FALLBACK
 from harness_search.runs.run import Job, Run, Subject
 from harness_search.task.case import Case
-from harness_search.task.session import Session
 
 GAP_TO_CLOSE = 0.75
 """Without a target: this much of the way from the small model's accuracy to the large one's."""
@@ -120,7 +126,7 @@ class Cascade:
         ask = partial(make_ask, client, harness=harness, case=case, trial=trial)
         small = ask(model, MODEL)
         large = None if threshold is None else ask(self._models[FALLBACK], FALLBACK)
-        with Session(task, case) as session:
+        with open_session(task, case, trial, client) as session:
             trajectory = run_agent(harness, session, small, Fallback(large, threshold or 0.0))
             return graded(session, trajectory, trial, client, model)
 

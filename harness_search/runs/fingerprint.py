@@ -7,12 +7,14 @@ import inspect
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import CodeType
 
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from harness_search.common.data import digest, plain
@@ -20,6 +22,7 @@ from harness_search.common.errors import BadInput
 from harness_search.models.model import MODELS_FILE, resolve_model
 from harness_search.runs import task_files
 from harness_search.task.case import Case
+from harness_search.task.inputs.prefix import Prefix
 from harness_search.task.task import Task
 
 CODE = ("tools", "grader")
@@ -29,22 +32,40 @@ _SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
 
 
 def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
-    tools, grader = _Code(task, [*task.tools, task.setup]), _Code(task, [task.grade])
+    added = [part for part in (task.user, task.output, task.has_program and task.agent) if part]
+    tools, grader = _Code(task, [*task.tools, task.setup, *added]), _Code(task, [task.grade])
+    users = [_named_models(task, tools.texts)] if task.user else []
+    shared = _SharedHashes()
     specs = [(spec.as_function(), spec.side_effects) for spec in task.specs.values()]
     return {
         "instructions": digest(task.instructions, task.max_steps),
-        "agent": task.agent,
-        "cases": digest([_case_hash(case) for case in cases]),
+        "agent": "program" if task.has_program else str(task.agent),  # its code counts as tools
+        "cases": digest([_case_hash(case, shared) for case in cases]),
         # `digest` reads an array or a table as it prints, and that leaves out its middle.
-        "columns": digest([digest(_whole(case.data)) for case in cases if case.data]),
-        "tools": digest(specs, tools.hash),
-        "grader": digest(grader.hash, grader.grades, _judges(task, grader.texts)),
+        "columns": digest([digest(_whole(c.data)) for c in cases if c.data and not c.messages]),
+        "tools": digest(specs, tools.hash, *users),
+        "grader": digest(grader.hash, grader.grades, _named_models(task, grader.texts)),
     }
 
 
-def _case_hash(case: Case) -> str:
-    """Stored runs hold the hash of a single request, which has no conversation's fields."""
-    unused = set() if case.messages else {"messages", "step_kind"}
+class _SharedHashes:
+    """The steps of a conversation share its messages and columns, so each is hashed once."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[object, str]] = {}  # kept alive, so that no id is used twice
+
+    def of(self, value: object) -> str:
+        if id(value) not in self._known:
+            self._known[id(value)] = value, digest(_whole({"": value}))
+        return self._known[id(value)][1]
+
+
+def _case_hash(case: Case, shared: _SharedHashes) -> str:
+    if messages := case.messages:
+        history = messages.digest if isinstance(messages, Prefix) else [*map(shared.of, messages)]
+        data = {str(name): shared.of(value) for name, value in case.data.items()}
+        return digest(case.id, case.expected, data, case.split, case.group, history, case.step_kind)
+    unused = {"messages", "step_kind"}  # the hashes in stored runs are without them
     return digest(to_jsonable_python(case, exclude=unused, fallback=str, bytes_mode="base64"))
 
 
@@ -68,11 +89,15 @@ class _Code:
     def __init__(self, task: Task, callables: Sequence[object]) -> None:
         self._seen: dict[int, object] = {}
         self._files: set[Path] = set()
+        self._output = task.output
         # A key that was read from the environment may be rotated.
         self._secrets = {value for name, value in os.environ.items() if _SECRET.search(name)}
         if any(one is not None for one in callables):
             self._files.add(task.folder / "task.py")  # it may name an MCP server's script
         arguments = [part for one in callables for part in self._arguments(one)]
+        for command in (one for one in callables if isinstance(one, list)):
+            arguments += command
+            self._files.update(task_files.program_files(task.folder, command))
         sources = task_files.sources(self._files)
         given = {part for part in arguments if isinstance(part, str)}
         self.texts = given.union(*(source.texts for source in sources.values()))
@@ -114,10 +139,18 @@ class _Code:
             return [value.__func__]
         if inspect.isfunction(value):
             return self._function_parts(value)
+        if value is self._output and self._output:
+            return self._output_parts(self._output)
         if type(value).__module__.startswith("harness_search."):  # ready graders and toolsets
             settings = getattr(value, "__dict__", {}).items()
             return [type(value).__name__, *(_frozen(v) for k, v in settings if k[0] != "_")]
         return [type(value).__call__] if callable(value) else []
+
+    def _output_parts(self, output: type[BaseModel]) -> Sequence[object]:
+        """Its validators are in its file."""
+        if file := getattr(sys.modules.get(output.__module__), "__file__", None):
+            self._files.add(Path(file))
+        return [digest(output.model_json_schema())]
 
     def _function_parts(self, function: object) -> Sequence[object]:
         assert inspect.isfunction(function)
@@ -140,8 +173,8 @@ def _frozen(setting: object) -> object:
     return tuple(map(_frozen, setting)) if isinstance(setting, list | tuple) else setting
 
 
-def _judges(task: Task, texts: set[str]) -> list[object]:
-    """The entries of `models.toml` that the grader's code or arguments name."""
+def _named_models(task: Task, texts: set[str]) -> list[object]:
+    """The entries of `models.toml` that these texts name, such as a judge's."""
     files = [
         file for folder in (Path.cwd(), task.folder) if (file := folder / MODELS_FILE).is_file()
     ]

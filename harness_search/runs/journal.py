@@ -15,6 +15,7 @@ from harness_search.harness.trajectory import Trajectory
 from harness_search.models.exchange import Reply
 from harness_search.runs.entries import Entry
 from harness_search.runs.records import Graded, from_json, to_json
+from harness_search.runs.roles import TEACHER
 from harness_search.task.score import Score
 
 FILE = "journal.sqlite"
@@ -52,6 +53,7 @@ CREATE TABLE IF NOT EXISTS stale (
 ) WITHOUT ROWID
 """
 """The rollouts that ran before the task's files last changed."""
+_MARK_STALE = "INSERT OR REPLACE INTO stale SELECT role, harness, case_id, trial FROM rollouts"
 _IS_ONE = "role = ? AND harness = ? AND case_id = ? AND trial = ?"
 _ONE_ROLLOUT = f"FROM rollouts WHERE {_IS_ONE}"
 
@@ -123,12 +125,12 @@ class Journal:
         rows = self._sql("SELECT value FROM notes WHERE key = ?", key)
         return from_json(Any, rows[0][0]) if rows else None
 
-    def set_note(self, key: str, value: object) -> None:
-        self._sql("INSERT OR REPLACE INTO notes VALUES (?, ?)", key, to_json(value))
+    def set_note(self, key: str, value: object, *, replace: bool = True) -> None:
+        insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO notes VALUES (?, ?)"
+        self._sql(insert, key, to_json(value))
 
     def record(self, entry: Entry, *, replace: bool = True) -> None:
-        insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO notes VALUES (?, ?)"
-        self._sql(insert, f"{_ENTRIES}/{entry.kind}/{entry.key}", to_json(entry))
+        self.set_note(f"{_ENTRIES}/{entry.kind}/{entry.key}", entry, replace=replace)
 
     def entries[E: Entry](self, kind: type[E]) -> list[E]:
         """In the order of their keys."""
@@ -193,7 +195,12 @@ class Journal:
         self._sql(f"DELETE {_ONE_ROLLOUT}", *key)
 
     def mark_all_stale(self) -> None:
-        self._sql("INSERT OR REPLACE INTO stale SELECT role, harness, case_id, trial FROM rollouts")
+        self._sql(_MARK_STALE)
+
+    def mark_stale(self, cases: Sequence[str]) -> None:
+        """For cases whose expected answers have changed."""
+        where = "role != ? AND case_id IN (SELECT value FROM json_each(?))"
+        self._sql(f"{_MARK_STALE} WHERE {where}", TEACHER, to_json(cases))
 
     def is_stale(self, key: RolloutKey) -> bool:
         return bool(self._sql(f"SELECT 1 FROM stale WHERE {_IS_ONE}", *key))
@@ -237,7 +244,8 @@ class Journal:
         return Rollout(key[2], key[3], from_json(Trajectory, trajectory), from_json(Score, score))
 
     def has_results(self) -> bool:
-        return bool(self._sql("SELECT 1 FROM rollouts LIMIT 1"))
+        """A teacher's answers are none."""
+        return bool(self._sql("SELECT 1 FROM rollouts WHERE role != ? LIMIT 1", TEACHER))
 
     def count_rollouts(self) -> int:
         """Without the repeats, which cost nothing."""

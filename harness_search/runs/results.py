@@ -12,6 +12,7 @@ from harness_search.common.statistics import Estimate, Scores
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Harness
 from harness_search.models.usage import Usage
+from harness_search.runs import agreement
 from harness_search.runs.entries import CaseText, Plan
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import WITH_FALLBACK
@@ -43,9 +44,12 @@ class Measurement:
     """For each rollout that has no score, why."""
     scores: Mapping[str, float] = field(repr=False)
     """By case, the mean over trials."""
+    by_kind: Mapping[str, float | None] = field(default_factory=dict)
+    """For logged steps, the mean score of "call" and of "text" steps; None if there is none."""
 
     def as_json(self) -> Json:
-        return {name: value for name, value in asdict(self).items() if name != "scores"}
+        left_out = ["scores", *["by_kind"] * (not self.by_kind)]
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,22 @@ class _RunResult:
     """Doubts about the server, the tools, the limits or the test split."""
     test_uses: int = 1
     """How many choices of harness have met the test split in this folder, this one included."""
+    is_agreement: bool = False
+    """The scores are against a log or a teacher, so people are shown "agreement"."""
 
     @property
     def baseline(self) -> Measurement | None:
         return self.measurements.get("baseline")
 
+    @property
+    def by_kind(self) -> Mapping[str, float | None]:
+        """Of the evaluated harness, or of a search's best one."""
+        name = next(n for n in ("best", WITH_FALLBACK, "harness") if n in self.measurements)
+        return self.measurements[name].by_kind
+
     def as_json(self) -> Json:
         return {
+            **({"by_kind": self.by_kind} if self.by_kind else {}),
             "version": VERSION,
             "task": self.task,
             "run_dir": str(self.run_dir),
@@ -184,6 +197,8 @@ def measure_all(
         units=tuple(map(tuple, units)),
         splits=tuple(sorted({str(case.split) for case in cases})),
         trials=trials,
+        is_agreement=agreement.is_agreement(run, cases),
+        unjudged_steps=agreement.unjudged_steps(run, cases),
     )
     plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
@@ -195,7 +210,7 @@ def measure_all(
         graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
         scores = _scores(graded, trials)
         model = run.models[subject.role].name
-        measured[name] = _summary(model, subject, graded, scores, first, units)
+        measured[name] = _summary(model, subject, graded, scores, first, plan)
         first = first or scores
     run.journal.record(replace(plan, finished=True))
     return measured
@@ -215,7 +230,7 @@ def _summary(
     graded: Sequence[Graded],
     scores: Scores,
     first: Scores | None,
-    units: Sequence[Sequence[str]],
+    plan: Plan,
 ) -> Measurement:
     usage, failures, repairs = Usage(), Counter[str](), Counter[str]()
     for one in graded:
@@ -226,12 +241,12 @@ def _summary(
     ungraded = [str(one.mode) for one in graded if one.score is None]
     if not scores.graded:
         raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
-    gains = scores.minus(first, units) if first else None
+    gains = scores.minus(first, plan.units) if first else None
     count = len(graded) - len(ungraded)
     return Measurement(
         model=model,
         harness_hash=subject.hash,
-        accuracy=statistics.accuracy(statistics.by_unit(scores.graded, units)),
+        accuracy=statistics.accuracy(statistics.by_unit(scores.graded, plan.units)),
         gain=gains.gain if gains else None,
         p_value=statistics.p_of_gain(gains.worst) if gains else None,
         cases=len(scores.graded),
@@ -242,4 +257,5 @@ def _summary(
         repairs=dict(repairs),
         ungraded=ungraded,
         scores=scores.graded,
+        by_kind=agreement.by_kind(scores.graded, plan.cases),
     )

@@ -25,9 +25,12 @@ def require_same(journal: Journal, folder: Path, settings: Mapping[str, object])
     now = {name: digest(value) for name, value in settings.items()}
     # Runs that noted no agent ran on the built-in one.
     before = {"agent": digest("built-in")} | (journal.note("fingerprint") or {})
-    if not journal.has_results():
-        before = {}  # a run that failed at once may be changed in any way
-    if changed := [name for name in now if before.get(name, now[name]) != now[name]]:
+    changed = [name for name in now if before.get(name, now[name]) != now[name]]
+    if not journal.has_results():  # a run that has measured nothing may be changed in any way
+        before = {}
+        if changed:
+            journal.mark_all_stale()  # a teacher's rollouts
+    elif changed:
         raise BadInput(
             f"{folder} holds a run with other {' and '.join(changed)}; "
             "undo the change, or use a new --run-dir"
@@ -38,7 +41,7 @@ def require_same(journal: Journal, folder: Path, settings: Mapping[str, object])
 def note_code(journal: Journal, hashes: Mapping[str, str]) -> bool:
     """Store the hashes of the tools and the grader. True if rollouts ran under other ones."""
     before = journal.note("code")  # older runs noted none
-    differs = before not in (None, hashes) and journal.has_results()
+    differs = before not in (None, hashes) and journal.count_rollouts() > 0
     if differs:
         journal.mark_all_stale()
     journal.set_note("code", hashes)

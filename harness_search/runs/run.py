@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harness_search.agents.rollout import Rollout
+from harness_search.agents.rollout import Rollout, run_rollout
 from harness_search.common.data import digest
 from harness_search.common.errors import (
     BadInput,
@@ -23,12 +23,14 @@ from harness_search.common.errors import (
 )
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
+from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
 from harness_search.models.local.server import REPLICAS
 from harness_search.models.model import Model
 from harness_search.models.prices import price_of
 from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs import outputs
+from harness_search.runs.conversations import store_conversation
 from harness_search.runs.entries import About, Plan, Rates, Search
 from harness_search.runs.executors import Executor, executor_named
 from harness_search.runs.fingerprint import CODE, fingerprint
@@ -94,6 +96,19 @@ class Job:
         return self.subject.role, self.subject.hash, self.case.id, self.trial
 
 
+class _Client(ModelClient):
+    """Notes which models the grader asks."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger)
+        self.judges: set[str] = set()
+
+    def ask(self, model: Model, request: Request, **options: Any) -> Reply:
+        if options["role"] == JUDGE:
+            self.judges.add(model.name)
+        return super().ask(model, request, **options)
+
+
 class Run:
     def __init__(
         self,
@@ -114,11 +129,12 @@ class Run:
             None if is_default and not any(map(_is_billed, models.values())) else cap_usd
         )
         """As a user is shown it: None where the default can only concern a judge."""
-        self.client = ModelClient(self.ledger)
+        self.client = _Client(self.ledger)
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
         self._repairs_seen: set[str] = set()
         self.ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
+        self.taught_cases: set[str] = set()  # their `expected` is the teacher's
         self.tool_crashes = ToolCrashes(task)
         self._named_tools: set[str] = set()
         self._current: set[RolloutKey] = set()  # run or checked by this command
@@ -156,6 +172,17 @@ class Run:
             self.rollouts -= repeats
             self.report()
         return [graded for job in jobs if (graded := results[job.key])]
+
+    @contextmanager
+    def using(self, task: Task) -> Iterator[None]:
+        """Measure a variant of the task for a while, on this machine."""
+        own = self.executor, self.stored, self.ungraded
+        self.executor, self.ungraded = partial(run_rollout, task), {}
+        self.stored = StoredRollouts(self.journal, Recheck(task, self.client), spot_check=False)
+        try:
+            yield
+        finally:
+            self.executor, self.stored, self.ungraded = own
 
     def adopt(self, subject: Subject, rollouts: Iterable[Rollout]) -> None:
         """Take in rollouts that another run has just measured."""
@@ -221,6 +248,7 @@ class Run:
             self.journal.set_note(RESCORED, True)
             self.stored.check_all()
         if rollout:
+            store_conversation(self.journal, job.case)
             self.journal.add_rollout(job.key, rollout, requests)
         else:
             self.journal.remove_rollout(job.key)

@@ -4,12 +4,12 @@ import ast
 import hashlib
 import re
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 from harness_search.common.data import digest
@@ -22,6 +22,7 @@ MAX_HASHED_BYTES = 50_000_000
 
 _STDLIB = Path(sysconfig.get_path("stdlib")).resolve()
 _WRITERS = {"write_text", "write_bytes", "touch", "mkdir", "makedirs", "connect", "FileHandler"}
+_SCRIPTS = {".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".php", ".go", ".java", ".sh"}
 _WRITE_MODE = re.compile(r"[wax][bt]?\+?")
 _RUN_CALL = re.compile(r"(hs|harness_search)\.(evaluate|optimize|experiment|report)")
 
@@ -62,6 +63,19 @@ def sources(files: Iterable[Path]) -> dict[Path, PythonFile]:
     return found
 
 
+def program_files(folder: Path, command: Sequence[str]) -> Iterator[Path]:
+    """The source files that a command starts from. Only Python's imports can be followed, so a
+    script in another language stands for all files of its kind in and below its folder."""
+    for before, word in pairwise(["", *command]):
+        if before == "-m":
+            yield from _imported(folder / "task.py", 0, f"{word}.__main__")
+        elif _is_file(file := folder / word) and file.suffix == ".py":
+            yield file
+        elif _is_file(file) and file.suffix in _SCRIPTS:
+            alike = (one for one in _below(file.parent) if one.suffix in _SCRIPTS)
+            yield from islice(alike, MAX_FILES)
+
+
 def data_files(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
     """What these texts, or their words, name: files, folders below `folder`, and patterns."""
     for name in {word for text in texts for word in (text, *text.split()[:20])}:
@@ -90,7 +104,9 @@ def _below(folder: Path) -> Iterator[Path]:
         if {"journal.sqlite", "lock"} & set(files):
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
+        folders[:] = sorted(
+            name for name in folders if not name.startswith((".", "__", "node_modules"))
+        )
         yield from filter(Path.is_file, (parent / name for name in sorted(files)))
 
 

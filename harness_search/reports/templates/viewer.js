@@ -2,6 +2,7 @@
 // Text from cases and models reaches the page only as text nodes.
 
 const ROWS_AT_ONCE = 100;
+const LATEST_MESSAGES = 4;
 const byId = (id) => document.getElementById(id);
 const percent = (score) => (score === null ? "–" : `${Math.floor(100 * score + 1e-6)}%`);
 const tone = (score) => (score === null ? "" : score >= 1 ? "pass" : score > 0 ? "part" : "fail");
@@ -48,6 +49,15 @@ function rolloutView(rollout, trial, trials) {
   return view;
 }
 
+function requestView(id, { input, messages }) {
+  if (!messages.length) return labelled(`Case ${id}`, input);
+  const views = messages.map(([role, text]) => labelled(role, text));
+  const earlier = views.splice(0, views.length - LATEST_MESSAGES);
+  const title = make("summary", "", `Earlier messages (${earlier.length})`);
+  const folded = earlier.length && make("details", "", title, ...earlier);
+  return make("div", "", make("h3", "", `Case ${id}`), folded, ...views);
+}
+
 async function showCase(panel, row, button) {
   shownCase = row;
   byId("cases").querySelector("[aria-current]")?.removeAttribute("aria-current");
@@ -66,7 +76,7 @@ async function showCase(panel, row, button) {
       ...(trials.length ? trials.map(rolloutView) : [make("p", "note", "Not run.")]),
     ),
   );
-  const request = [labelled(`Case ${row.id}`, found.input), labelled("Expected", found.expected)];
+  const request = [requestView(row.id, found), labelled("Expected", found.expected)];
   byId("case").replaceChildren(make("div", "request", ...request), make("div", "sides", ...sides));
 }
 

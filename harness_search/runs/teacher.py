@@ -1,0 +1,153 @@
+"""A teacher model answers the cases that have no `expected`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from harness_search.agents.rollout import Rollout
+from harness_search.common.data import Json, digest
+from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
+from harness_search.common.event_loop import resolve
+from harness_search.graders.same_answer import SameAnswer
+from harness_search.harness.schema import Example, ExampleCall, Harness
+from harness_search.runs.roles import TEACHER
+from harness_search.runs.run import RESCORED, Job, Run, Subject
+from harness_search.task.case import Case
+from harness_search.task.exact import exact
+from harness_search.task.inputs.cells import is_blank
+from harness_search.task.score import Grade, Outcome
+from harness_search.task.session import JudgeNeeded, no_judge
+from harness_search.task.task import Task
+
+_NOTE = "teacher's answers"
+
+
+@dataclass(frozen=True)
+class Taught:
+    answered: Mapping[str, Case] = field(default_factory=dict)
+    """By id, each case with the teacher's answer as its `expected`."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """By id, why the teacher gave no answer."""
+    traces: Mapping[str, Example] = field(default_factory=dict)
+    """Of train cases only."""
+
+    def labelled(self, cases: Sequence[Case]) -> list[Case]:
+        kept = [self.answered.get(c.id, c) for c in cases if c.id not in self.left_out]
+        if cases and not kept:
+            raise BadInput(
+                f"the teacher answered none of {len(cases)} cases ({self.left_out[cases[0].id]}); "
+                "name another teacher, or fix the task"
+            )
+        return kept
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.left_out:
+            return []
+        asked, cause = len(self.answered) + len(self.left_out), next(iter(self.left_out.values()))
+        return [
+            f"the teacher failed to answer {len(self.left_out)} of {asked} cases, which are left "
+            f"out (the first: {cause})"
+        ]
+
+
+def needs_answer(case: Case) -> bool:
+    return case.step_kind is None and is_blank(case.expected)
+
+
+def teachers_task(task: Task) -> Task:
+    """The task as the teacher runs it, whose cases need no `expected`."""
+    return replace(task, grade=partial(_grade_against_itself, task))
+
+
+def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
+    """The teacher's rollouts are journalled, limited and rechecked like any others."""
+    if TEACHER not in run.models:
+        return Taught()
+    subject = Subject(harness, TEACHER)
+    jobs = list({case.id: Job(subject, case) for case in cases if needs_answer(case)}.values())
+    if not jobs:
+        run.report("warning: the teacher is not used, as every case has an expected answer")
+    run.report(activity=f"the teacher is answering {len(jobs)} cases")
+    with run.using(teachers_task(run.task)):
+        try:
+            results = run.measure(jobs)
+        except OutOfRollouts:
+            raise
+        except BudgetExhausted as error:
+            done = sum(run.journal.graded(job.key) is not None for job in jobs)
+            raise BudgetExhausted(
+                f"the budget ran out when the teacher had answered {done} of {len(jobs)} cases; "
+                "resume with a higher --budget-usd, or take fewer cases with --limit"
+            ) from error
+    answered, left_out, traces = {}, {}, {}
+    for job, result in zip(jobs, results, strict=True):
+        case, rollout = job.case, run.rollout(job)
+        if rollout is None or rollout.trajectory.ending != "answered":
+            left_out[case.id] = str(result.mode)
+            continue
+        trace = _trace(run.task, case, rollout)
+        if not trace.answer and not (trace.calls and _has_own_grader(run.task)):
+            left_out[case.id] = "its answer is empty"
+            continue
+        calls = [call.model_dump() for call in trace.calls]
+        answered[case.id] = _labelled(run.task, case, rollout.trajectory.answer, calls)
+        if case.split == "train" and rollout.passed:
+            traces[case.id] = trace
+    _note_answers(run, [job.case.id for job in jobs], answered)
+    run.taught_cases.update(answered)
+    return Taught(answered, left_out, traces)
+
+
+def _note_answers(run: Run, asked: Sequence[str], answered: Mapping[str, Case]) -> None:
+    """An answer changes with what the tools return, and scores against the old one must go."""
+    before = run.journal.note(_NOTE) or {}
+    now = {key: digest(answered[key].expected) if key in answered else None for key in asked}
+    if changed := [key for key in now if before.get(key, now[key]) != now[key]]:
+        run.journal.mark_stale(changed)
+        run.journal.set_note(RESCORED, True)
+    run.journal.set_note(_NOTE, before | now)
+
+
+def _has_own_grader(task: Task) -> bool:
+    return task.grade not in (None, exact) and not isinstance(task.grade, SameAnswer)
+
+
+def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Json]) -> Case:
+    expected: Any = answer.strip()
+    if expected.startswith(("{", "[")):  # then the order of keys does not count
+        with suppress(ValueError, RecursionError):
+            expected = json.loads(expected)
+    if task.tools and is_blank(case.data.get("calls")):  # as a log has them, for a grader of calls
+        return replace(case, expected=expected, data={**case.data, "calls": list(calls)})
+    return replace(case, expected=expected)
+
+
+def _grade_against_itself(task: Task, case: Case, outcome: Outcome) -> Grade:
+    """A trace does not teach if the task's own checks fail it. No judge is paid for this."""
+    if not task.grade or not _has_own_grader(task):
+        return True
+    calls = [
+        {"name": call.name, "arguments": call.arguments, "result": call.text}
+        for call in outcome.calls
+        if call.error is None
+    ]
+    labelled = _labelled(task, case, outcome.answer, calls)
+    try:
+        grade: Grade = resolve(task.grade(labelled, replace(outcome, ask=no_judge)))
+    except JudgeNeeded:
+        return True
+    return grade
+
+
+def _trace(task: Task, case: Case, rollout: Rollout) -> Example:
+    calls = tuple(
+        ExampleCall(name=call.name, arguments=call.arguments, result=call.text)
+        for call in rollout.trajectory.calls
+        if call.status == "ok" and call.name in task.specs and isinstance(call.arguments, dict)
+    )
+    answer = rollout.trajectory.answer.strip() or None
+    return Example(input=case.input, calls=calls, answer=answer, case=case.id)
