@@ -9,7 +9,7 @@ from pathlib import Path
 from harness_search.common.data import Json
 
 _FILE = "model_prices_and_context_window_backup.json"
-EXPORTED_CATALOG = Path(__file__).with_name(_FILE)
+EXPORTED_CATALOG = Path(__file__).resolve().with_name(_FILE)
 """An exported project has a copy here, as it may not have litellm."""
 _API = re.compile(r"/(converse|converse_like|invoke|responses)(?=/)")
 """Chooses among a provider's APIs, which cost the same."""
