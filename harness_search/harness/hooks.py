@@ -112,7 +112,17 @@ class StopAfter(Tagged):
     tools: tuple[str, ...] = Field(min_length=1)
 
 
+class Confirm(Tagged):
+    """Refuse `tools` until the assistant has asked, and the user's latest message agrees."""
+
+    kind: Literal["confirm"] = "confirm"
+    tools: tuple[str, ...] = Field(min_length=1)
+    pattern: Pattern | None = None
+    """A regular expression for the whole of a message that agrees; by default, an English yes."""
+    message: str = ""
+
+
 type Hook = Annotated[
-    NoRepeat | CallOrder | CheckArgument | TrimResult | Reminder | StopCheck | StopAfter,
+    NoRepeat | CallOrder | CheckArgument | TrimResult | Reminder | StopCheck | StopAfter | Confirm,
     Field(discriminator="kind"),
 ]

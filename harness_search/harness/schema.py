@@ -48,6 +48,34 @@ class Example(Data):
     case: str | None = None
     """The id of the train case that it comes from."""
 
+    @field_validator("history")
+    @classmethod
+    def _well_formed(cls, history: tuple[Json, ...]) -> tuple[Json, ...]:
+        for number, message in enumerate(history, 1):
+            if not _is_message(message):
+                raise ValueError(f"write message {number} in OpenAI's chat format")
+        return history
+
+
+def _is_message(message: Json) -> bool:
+    content, calls = message.get("content") or "", message.get("tool_calls") or []
+    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    return (
+        message.get("role") in ("system", "developer", "user", "assistant", "tool")
+        and (message["role"] != "tool" or isinstance(message.get("tool_call_id"), str))
+        and all(isinstance(part, dict) for part in parts)
+        and all(part.get("type") != "text" or isinstance(part.get("text"), str) for part in parts)
+        and isinstance(calls, list)
+        and all(map(_is_call, calls))
+    )
+
+
+def _is_call(call: object) -> bool:
+    match call:
+        case {"id": str(), "function": {"name": str(), "arguments": str()}}:
+            return True
+    return False
+
 
 class Skill(Data):
     """Knowledge that the model is given always, on a keyword, or when it asks."""

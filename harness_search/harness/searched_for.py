@@ -1,6 +1,8 @@
 """What a harness was searched for. It is kept beside the harness, and tells a proxy which
 requests the harness suits."""
 
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -10,6 +12,8 @@ from harness_search.common.data import Data
 from harness_search.common.errors import BadInput, describe
 
 FILE = "searched_for.json"
+SHARED_WORDS = 0.6
+"""Two prompts are one agent's if each has this share of its words in the other."""
 
 
 class SearchedFor(Data):
@@ -18,6 +22,27 @@ class SearchedFor(Data):
     """The agent's own, which the harness's prompt replaces."""
     tools: tuple[str, ...]
     """The names of the agent's tools."""
+
+    def suits(self, prompts: Sequence[str], tools: Collection[str]) -> bool:
+        """Whether a request is this agent's: it has the same tools, or some and a like prompt."""
+        if tools and set(tools) == set(self.tools):
+            return True
+        if not set(tools) <= set(self.tools) or (self.tools and not tools):
+            return False
+        texts = {" ".join(prompts), *prompts}
+        return any(_is_alike(one, text) for one in self.system_prompts or [""] for text in texts)
+
+    def replaced(self, prompts: Sequence[str]) -> tuple[str, ...]:
+        """Those of a client's system messages that the harness's prompt stands in for.
+
+        Where the search saw several prompts, they hold facts such as a user's name, and all stay.
+        """
+        if len(self.system_prompts) != 1:
+            return ()
+        words = self.system_prompts[0].split()
+        if " ".join(prompts).split() == words:
+            return tuple(prompts)
+        return tuple(prompt for prompt in prompts if prompt.split() == words)
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -30,3 +55,10 @@ class SearchedFor(Data):
             return cls.model_validate_json(file.read_bytes())
         except (ValidationError, OSError) as error:
             raise BadInput(f"cannot read {file} ({describe(error)}); delete it") from error
+
+
+def _is_alike(one: str, other: str) -> bool:
+    """Or the other is the one with something added, such as the date."""
+    first, second = (set(re.findall(r"[^\W\d]+", text.casefold())) for text in (one, other))
+    is_extended = bool(first) and one.strip() in other
+    return is_extended or len(first & second) >= SHARED_WORDS * max(len(first), len(second))

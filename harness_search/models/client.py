@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, Outage
+from harness_search.models.content import IMAGE_TOKENS, image_urls
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused
 from harness_search.models.ledger import Ledger
@@ -26,7 +27,7 @@ class _Call:
     endpoint: Endpoint
     request: Request
     size: int
-    """The request's bytes. No tokenizer makes more tokens than that."""
+    """The most tokens that the request can make: one for each byte, but for images."""
     key: str
     role: str
     refusal_stands: bool = False
@@ -115,7 +116,8 @@ class ModelClient:
             self._recall_excess(endpoint, role)
             is_capped = self.ledger.budget_usd < math.inf and endpoint.price is not None
             with endpoint.first_call_alone(is_capped=is_capped):
-                reply = self._send_and_verify(_Call(endpoint, request, len(body), key, role))
+                size = len(body) + sum(IMAGE_TOKENS - len(u) for u in image_urls(request.messages))
+                reply = self._send_and_verify(_Call(endpoint, request, size, key, role))
             if shared:
                 store.set_note(f"asked/{shared[0]}", True)
             return reply

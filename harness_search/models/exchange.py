@@ -29,6 +29,8 @@ class Request:
     settings: Json = field(default_factory=dict)
     chosen: tuple[str, ...] = ()
     """The settings that a harness chose, as against the model's own. The client fills it in."""
+    calls_only: bool = False
+    """A reply in text will be refused, whatever the settings allow."""
 
     @cached_property
     def as_json(self) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, Self
 
 from harness_search.common.data import Json
@@ -36,6 +37,8 @@ class ToolResult:
     is_error: bool = False
     is_json: bool = False
     """The tool returned data, of which `text` is the JSON."""
+    media: Sequence[Json] = ()
+    """Its parts other than text, such as images."""
 
     @classmethod
     def error(cls, reason: object) -> Self:
@@ -70,6 +73,8 @@ class AgentTools:
         self.made: list[Made] = []
         self.seconds = 0.0
         """Spent waiting for the agent."""
+        self.caller = ""
+        """The generated tool or sub-agent that is running, if any."""
         self._ready: list[Made] = []
         self._is_handed_over = False
         self._before_handover: list[Made] = []
@@ -79,9 +84,8 @@ class AgentTools:
             return ToolResult.error(f"There is no tool called {call.name}.")
         if earlier := self._repeat_after_handover(call):
             return earlier
-        if ready := next((one for one in self._ready if _is_same(one[0], call)), None):
-            self._ready.remove(ready)
-            result = ready[1]
+        if (at := self._ready_at(call)) is not None:
+            _, result = self._ready.pop(at)
         else:
             (result,) = yield from self._ask_agent([call])
         self.made.append((call, result))
@@ -89,16 +93,22 @@ class AgentTools:
 
     def call_ahead(self, calls: Sequence[ToolCall]) -> Calling[None]:
         """Hand the agent several calls at once. `call` then finds each result ready."""
-        if not self._ready and not self._is_handed_over:
-            self._ready = list(zip(calls, (yield from self._ask_agent(calls)), strict=True))
+        new = list(takewhile(self.is_new, calls))
+        if len(new) > 1:
+            self._ready += zip(new, (yield from self._ask_agent(new)), strict=True)
+
+    def is_new(self, call: ToolCall) -> bool:
+        """Whether the agent would be asked to make it."""
+        earlier = (*self._ready, *self._before_handover)
+        return not any(self._is_same(made, call) for made, _ in earlier)
 
     def recall(self, made: Iterable[Made]) -> None:
         """These calls have been made. Whoever next asks for one is given its result.
 
         Look-ups that were recalled before are dropped, as their results may be out of date.
         """
-        harmless = {name for name, spec in self.specs.items() if spec.is_harmless}
-        self._ready = [*(one for one in self._ready if one[0].name not in harmless), *made]
+        self._ready = [one for one in self._ready if not self._is_harmless(one[0])]
+        self._ready += made
 
     def forget(self) -> None:
         """A new turn begins, in which the same call is a new one."""
@@ -115,14 +125,21 @@ class AgentTools:
         self.seconds += time.monotonic() - started
         return results
 
-    def _repeat_after_handover(self, call: ToolCall) -> ToolResult | None:
+    def _is_harmless(self, call: ToolCall) -> bool:
+        return call.name in self.specs and self.specs[call.name].is_harmless
+
+    def _ready_at(self, call: ToolCall) -> int | None:
+        ready = enumerate(self._ready)
+        return next((at for at, (made, _) in ready if self._is_same(made, call)), None)
+
+    def _is_same(self, one: ToolCall, call: ToolCall) -> bool:
+        if one.name != call.name:
+            return False
         defaults = self.specs[call.name].defaults
-        same = [
-            (earlier, result)
-            for earlier, result in self._before_handover
-            if earlier.name == call.name
-            and _is_same_value(defaults | earlier.arguments, defaults | call.arguments)
-        ]
+        return one == call or _is_same_value(defaults | one.arguments, defaults | call.arguments)
+
+    def _repeat_after_handover(self, call: ToolCall) -> ToolResult | None:
+        same = [made for made in self._before_handover if self._is_same(made[0], call)]
         if not same:
             return None
         _, result = same[-1]
@@ -131,10 +148,6 @@ class AgentTools:
         # It may be a look-up whose result has changed, so the model can insist.
         self._before_handover = [made for made in self._before_handover if made not in same]
         return ToolResult.error(f"{_ALREADY_MADE}{result.reason}")
-
-
-def _is_same(one: ToolCall, other: ToolCall) -> bool:
-    return (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def _is_same_value(one: Any, other: Any) -> bool:

@@ -1,9 +1,10 @@
 """What a turn shares with its sub-agents and its generated code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_search.harness.step.agent_tools import AgentTools
+from harness_search.harness.step.conversation import Conversation
 from harness_search.harness.step.current_model import CurrentModel
 from harness_search.harness.step.transcript import Transcript
 
@@ -17,3 +18,4 @@ class TurnContext:
     transcript: Transcript
     workspace: Path | None
     """The folder that generated code may use."""
+    conversation: Conversation = field(default_factory=Conversation)

@@ -2,9 +2,11 @@
 result."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from harness_search.common.data import Json, as_text
 from harness_search.common.tool_names import FINISH, READ_SKILL
+from harness_search.harness.agreement import asks_user
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
 from harness_search.harness.step.answers import AnswerFormat
@@ -33,14 +35,37 @@ class Dispatcher:
         """How many of the calls belong to earlier turns."""
         self.answer: str | None = None
         """Set once the hooks have let the turn end."""
-        self.tools = offered_tools(harness, context.agent_tools.specs)
-        by_tool = bool(self.tools) or harness.decoding.require_tool_call
-        self.answer_format = AnswerFormat(harness.decoding.answer_constraint, by_tool)
-        if by_tool:
-            self.tools[FINISH] = self.answer_format.finish_tool
+        self.media: Sequence[Json] = ()
+        """The images in the last call's result."""
         self._harness, self._run_subagent, self._subagent = harness, run_subagent, subagent
         self._agent_tools, self._transcript = context.agent_tools, context.transcript
-        self._generated = Generated(harness.code, context)
+        self._conversation = context.conversation
+        self._generated = Generated(harness.code, context, self._unconfirmed)
+        self.read_tools()
+
+    def read_tools(self) -> None:
+        """Work out the tools and the form of the answer, which a client may change at any step."""
+        harness, specs = self._harness, self._agent_tools.specs
+        self.client = client = None if self._subagent else self._conversation.client
+        self.tools = offered_tools(harness, specs, client.chosen_tools if client else ())
+        constraint = harness.decoding.answer_constraint
+        self._finish_is_agents = client is not None and FINISH in specs
+        if not self._finish_is_agents:
+            self.tools.pop(FINISH, None)  # it would bypass the stop checks
+        if client is None:
+            by_tool = bool(self.tools) or harness.decoding.require_tool_call
+        elif client.fixes_reply:
+            by_tool, constraint = False, None
+        else:  # a client's model answers in text, unless the harness needs `finish`
+            is_staged = any(FINISH in stage.tools for stage in harness.tools.stages)
+            is_needed = bool(self.tools) and (constraint is not None or is_staged)
+            by_tool = (is_needed or harness.decoding.require_tool_call) and FINISH not in specs
+        self.answer_format = AnswerFormat(constraint, by_tool)
+        if by_tool:
+            self.tools[FINISH] = self.answer_format.finish_tool
+
+    def is_finish(self, name: str) -> bool:
+        return name == FINISH and not self._finish_is_agents
 
     def begin_turn(self, request: str) -> list[str]:
         """Note a message of the user's, and return the skills to add to it."""
@@ -50,27 +75,48 @@ class Dispatcher:
     def offered(self) -> list[str]:
         """The tools of the present stage."""
         stage = self.hooks.stage
-        staged = [name for name in self.tools if stage is None or name in stage.tools]
-        return staged or list(self.tools)  # a filter may have taken all of a stage's tools
+        if stage is None or self.tools.keys().isdisjoint(stage.tools):  # a filter may take them all
+            return list(self.tools)
+        names = [*stage.tools, *(self.client.chosen_tools if self.client else ())]
+        if self._conversation.needs_agreement:
+            names.append(FINISH)
+        return [name for name in self.tools if name in names]
 
-    def start_together(self, calls: Sequence[tuple[str, str]]) -> Calling[None]:
-        """Parallel calls go to the agent at once, unless a result could bear on the next call."""
-        harness = self._harness
-        if len(calls) < 2 or self.hooks.decides_by_results or harness.code.hooks:
+    @property
+    def must_call(self) -> bool:
+        """Whether the stage lets the model make calls only."""
+        stage, client = self.hooks.stage, self.client
+        if self._conversation.needs_agreement or (client and client.tool_choice == "none"):
+            return False
+        if stage is None or self.tools.keys().isdisjoint(stage.tools):
+            return False
+        return FINISH not in stage.tools
+
+    def start_together(self, calls: Sequence[tuple[str, Json | None]]) -> Calling[None]:
+        """The first of these calls go to the agent at once, up to one that a result could stop."""
+        client, generated = self._conversation.client, self._generated
+        if len(calls) < 2 or (client and client.settings.get("parallel_tool_calls") is False):
             return
-        together = []
-        for name, raw in calls:
-            arguments = parse_arguments(raw)
-            if arguments is None or name == FINISH or name not in self.tools:
+        # For our agents, calls that a hook makes come between the model's.
+        if generated.hooks_with("before_call") or (
+            generated.hooks_with("after_call") and not client
+        ):
+            return
+        together, offered = list[tuple[str, Json]](), self.offered()
+        for name, arguments in calls:
+            if arguments is None or self.is_finish(name) or name not in self._agent_tools.specs:
                 break
-            if name not in self._agent_tools.specs or self.hooks.refusal(name, arguments):
+            if name not in offered or self.hooks.bears_on(together, (name, arguments)):
                 break
-            together.append(ToolCall(name, arguments, is_internal=bool(self._subagent)))
-        if len(together) > 1:
-            yield from self._agent_tools.call_ahead(together)
+            if self.hooks.refusal(name, arguments) or self._unconfirmed(name):
+                break
+            together.append((name, arguments))
+        is_internal = bool(self._subagent)
+        yield from self._agent_tools.call_ahead([ToolCall(*one, is_internal) for one in together])
 
     def call(self, name: str, raw_arguments: str) -> Calling[Event]:
         """The event's text is what the model is to be told. Raises HookCrash."""
+        self.media = ()
         if (arguments := parse_arguments(raw_arguments)) is None:
             text = "The arguments are not a JSON object. Send the call again."
             return self.record(name, raw_arguments, "invalid", text)
@@ -84,10 +130,15 @@ class Dispatcher:
 
     def finish(self, answer: str) -> Calling[str | None]:
         """Take the answer, or return the objection to it. Raises HookCrash."""
-        if self.tools and FINISH not in (offered := self.offered()):
-            return f"You are not done: call {' or '.join(offered)}."
-        objection = self.hooks.objection(answer) or self.answer_format.objection(answer)
-        if objection is None and not self._subagent:
+        if self.must_call:
+            return f"You are not done: call {' or '.join(self.offered())}."
+        # A question to the user does not claim that the work is done.
+        conversation = self._conversation
+        may_ask = conversation.needs_agreement or (conversation.has_user and not self._subagent)
+        is_question = may_ask and asks_user(answer)
+        objection = None if is_question else self.hooks.objection(answer)
+        objection = objection or self.answer_format.objection(answer)
+        if objection is None and not self._subagent and not is_question:
             said = yield from self._generated.before_finish(answer, self.calls)
             objection = said and self._for_model(said)
         if objection is None:
@@ -98,17 +149,25 @@ class Dispatcher:
         self, name: str, arguments: Json, result: ToolResult
     ) -> Calling[tuple[Status, str]]:
         """Run the hooks on a result, which may end the turn. Gives what the model is to see."""
-        without_keys, ok = self._transcript.without_keys, not result.is_error
-        text = without_keys(result.text)
-        text = yield from self._generated.after_call(name, arguments, text, self.calls)
-        text = without_keys(text)
-        if ok and self.hooks.stops_after(name):
-            self.answer = text
-        shown = self.hooks.observe(name, arguments, trim(text, MAX_RESULT_CHARS), ok=ok)
-        return "ok" if ok else "error", shown or "(no output)"
+        text = self._transcript.without_keys(result.text)
+        edited = yield from self._generated.after_call(name, arguments, text, self.calls)
+        is_final = self.hooks.stops_after(name) and not (self.client and self.client.fixes_reply)
+        if is_final and not result.is_error:
+            self.answer = self._transcript.without_keys(edited)
+        self.media = result.media
+        shown = self.observe(name, arguments, replace(result, text=edited))
+        return "error" if result.is_error else "ok", shown
+
+    def observe(self, name: str, arguments: Json, result: ToolResult) -> str:
+        text = self._for_model(result.text)
+        shown = self.hooks.observe(name, arguments, text, ok=not result.is_error)
+        return shown or ("" if result.media else "(no output)")
+
+    def _unconfirmed(self, name: str) -> str | None:
+        return self.hooks.unconfirmed(name, self._conversation)
 
     def _check_and_run(self, name: str, arguments: Json) -> Calling[tuple[Status, str]]:
-        if name == FINISH:
+        if self.is_finish(name):
             if arguments and "message" not in arguments:
                 return "invalid", f"{FINISH} takes one argument: message."
             objection = yield from self.finish(as_text(arguments.get("message", "")).strip())
@@ -120,22 +179,31 @@ class Dispatcher:
         rewritten = yield from self._generated.before_call(name, arguments, self.calls)
         if isinstance(rewritten, str):
             return "refused", self._for_model(rewritten)
-        if refusal := self.hooks.refusal(name, rewritten):
+        if refusal := self.hooks.refusal(name, rewritten) or self._unconfirmed(name):
             return "refused", refusal
         return (
             yield from self.after_call(name, rewritten, (yield from self._run(name, rewritten)))
         )
 
     def _run(self, name: str, arguments: Json) -> Calling[ToolResult]:
+        if name in self._agent_tools.specs:
+            call = ToolCall(name, arguments, is_internal=bool(self._subagent))
+            return (yield from self._agent_tools.call(call))
         if name == READ_SKILL:
             skill = self._harness.skills.get(as_text(arguments.get("name")))
             return ToolResult(skill.text if skill else "There is no such skill.", skill is None)
+        outer = self._agent_tools.caller
+        self._agent_tools.caller = outer or name
+        try:
+            return (yield from self._run_own(name, arguments))
+        finally:
+            self._agent_tools.caller = outer
+
+    def _run_own(self, name: str, arguments: Json) -> Calling[ToolResult]:
+        """A sub-agent or a generated tool."""
         if name in self._harness.subagents:
             request = as_text(arguments.get("request", arguments))
             return (yield from self._run_subagent(name, request))
-        if name not in self._harness.code.tools:
-            call = ToolCall(name, arguments, is_internal=bool(self._subagent))
-            return (yield from self._agent_tools.call(call))
         before = len(self._agent_tools.made)
         result = yield from self._generated.call(name, arguments)
         if made := self._agent_tools.made[before:]:  # for a proposer; the model is not told

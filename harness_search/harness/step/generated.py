@@ -1,7 +1,7 @@
 """A harness's generated tools and hooks, in one turn."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,8 +32,14 @@ def check_code(generated: Code) -> None:
 
 
 class Generated:
-    def __init__(self, generated: Code, context: TurnContext) -> None:
-        self._code = generated
+    def __init__(
+        self,
+        generated: Code,
+        context: TurnContext,
+        refusal: Callable[[str], str | None] = lambda _: None,
+    ) -> None:
+        """`refusal` says why the code may not call the named tool."""
+        self._code, self._refusal = generated, refusal
         self._agent_tools, self._transcript = context.agent_tools, context.transcript
         self._around = Surroundings(
             context.request, context.workspace, self._call_tool, context.transcript.on_print
@@ -57,7 +63,7 @@ class Generated:
         self, name: str, arguments: Json, calls: Sequence[Event]
     ) -> Calling[Json | str]:
         """The arguments to use, or why the call is refused."""
-        for hook in self._hooks("before_call"):
+        for hook in self.hooks_with("before_call"):
             said = yield from self._run(hook, "before_call", [name, arguments], calls, str, dict)
             if isinstance(said, dict):
                 arguments = said
@@ -68,19 +74,19 @@ class Generated:
     def after_call(
         self, name: str, arguments: Json, result: str, calls: Sequence[Event]
     ) -> Calling[str]:
-        for hook in self._hooks("after_call"):
+        for hook in self.hooks_with("after_call"):
             said = yield from self._run(hook, "after_call", [name, arguments, result], calls, str)
             result = result if said is None else said
         return result
 
     def before_finish(self, answer: str, calls: Sequence[Event]) -> Calling[str | None]:
         """Why the turn may not end with this answer."""
-        for hook in self._hooks("before_finish"):
+        for hook in self.hooks_with("before_finish"):
             if said := (yield from self._run(hook, "before_finish", [answer], calls, str)):
                 return str(said)
         return None
 
-    def _hooks(self, function: str) -> list[str]:
+    def hooks_with(self, function: str) -> list[str]:
         """The names of the files that define it."""
         files = sorted(self._code.hooks.items())
         return [name for name, source in files if function in code.hook_functions(source)]
@@ -100,6 +106,8 @@ class Generated:
         return said
 
     def _call_tool(self, name: str, arguments: Json) -> Calling[str]:
+        if refusal := self._refusal(name):
+            raise ToolError(refusal)
         result = yield from self._agent_tools.call(ToolCall(name, arguments, is_internal=True))
         # Keys go before the code sees them: afterwards it could have disguised them.
         without_keys = self._transcript.without_keys

@@ -11,9 +11,10 @@ from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolResult
 from harness_search.harness.step.context import TurnContext
+from harness_search.harness.step.conversation import Client, Conversation
 from harness_search.harness.step.current_model import Ask, CurrentModel, Fallback
 from harness_search.harness.step.messages import (
-    calls_message,
+    SYSTEM_ROLES,
     calls_with_results,
     read_call,
     text_of,
@@ -27,7 +28,6 @@ from harness_search.tools.toolset import ToolSpec
 
 MAX_WAITING_TURNS = 1024
 MAX_WAIT_S = 3600.0
-_SYSTEM_ROLES = ("system", "developer")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,8 @@ class Step:
     """Set at a turn's last step: all that happened in it, and how it ended."""
     usage: Usage = field(default_factory=Usage)
     """Of the model's replies within this step."""
+    cut_off: bool = False
+    """The answer ends at the client's own limit of tokens."""
 
 
 @dataclass(frozen=True)
@@ -69,22 +71,29 @@ class HarnessedModel:
         searched_for: SearchedFor | None = None,
     ) -> None:
         """`max_steps` limits the model's replies in one turn."""
-        self._harness, self._ask, self._fallback = harness, ask, fallback
+        self.harness, self._ask, self._fallback = harness, ask, fallback
         self._max_steps, self._use_decoding, self._workspace = max_steps, use_decoding, workspace
         self.searched_for = searched_for
+        self.has_user = False
+        """Set by an agent of ours whose user may answer a question. A client's always may."""
         self._waiting: dict[str, _Waiting] = {}
         self._lock = threading.Lock()
 
-    def step(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Step:
+    def step(
+        self, messages: Sequence[Json], tools: Mapping[str, ToolSpec], client: Client | None = None
+    ) -> Step:
+        """A `client` holds its opening system messages, which are then not among `messages`."""
         waiting, results = self._resume(messages)
-        turn = waiting.turn if waiting else self._start(messages, tools)
+        if waiting and client:
+            waiting.turn.follow(messages, tools, client)
+        turn = waiting.turn if waiting else self._start(messages, tools, client)
         work = waiting.work if waiting else turn.run()
         try:
             calls = work.send(results) if waiting else next(work)
         except StopIteration:
             answer = {"role": "assistant", "content": turn.answer}
-            return Step(answer, turn.trajectory(), turn.take_usage())
-        step = Step(calls_message(calls), usage=turn.take_usage())
+            return Step(answer, turn.trajectory(), turn.take_usage(), turn.is_cut_off)
+        step = Step(turn.message_for(calls), usage=turn.take_usage())
         self._keep(_Waiting(turn, work, [call["id"] for call in step.message["tool_calls"]]))
         return step
 
@@ -106,19 +115,28 @@ class HarnessedModel:
         """Drop the turns that wait. Generated code that is paused in one holds a process."""
         self._drop(list(self._waiting))
 
-    def _start(self, messages: Sequence[Json], tools: Mapping[str, ToolSpec]) -> Turn:
-        instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in _SYSTEM_ROLES)
-        conversation = [m for m in messages if m["role"] not in _SYSTEM_ROLES]
-        request = next((text_of(m) for m in reversed(conversation) if m["role"] == "user"), "")
+    def _start(
+        self, messages: Sequence[Json], tools: Mapping[str, ToolSpec], client: Client | None
+    ) -> Turn:
+        instructions = "\n\n".join(text_of(m) for m in messages if m["role"] in SYSTEM_ROLES)
+        if client is None:
+            messages = [m for m in messages if m["role"] not in SYSTEM_ROLES]
+        requests = [m for m in messages if m["role"] == "user"]
+        request = text_of(requests[-1]) if requests else ""
+        conversation = Conversation(client, self.has_user or bool(client) or len(requests) > 1)
         transcript, agent_tools = Transcript(), AgentTools(tools)
         model = CurrentModel(self._ask, self._fallback, transcript, use_decoding=self._use_decoding)
-        context = TurnContext(request, model, agent_tools, transcript, self._workspace)
-        turn = Turn(self._harness, context, self._max_steps)
-        turn.start(instructions, request, conversation)
+        context = TurnContext(
+            request, model, agent_tools, transcript, self._workspace, conversation
+        )
+        turn = Turn(self.harness, context, self._max_steps)
+        turn.start(instructions, request, messages)
         return turn
 
     def _resume(self, messages: Sequence[Json]) -> tuple[_Waiting | None, list[ToolResult]]:
         """The turn that waits for the results with which the messages end, and those results."""
+        if not messages:
+            return None, []
         at = len(messages) - 1
         while at > 0 and messages[at]["role"] == "tool":
             at -= 1

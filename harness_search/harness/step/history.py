@@ -7,7 +7,8 @@ from harness_search.harness.schema import Condenser
 from harness_search.harness.step.current_model import Ask
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.messages import parse_arguments, text_of, with_text
-from harness_search.models.exchange import Reply, Request, tool_call
+from harness_search.models.content import content_of
+from harness_search.models.exchange import REASONING_FIELDS, Reply, Request, tool_call
 
 SUMMARY_PROMPT = (
     "Below is the work so far on a task. Summarise it for whoever goes on with the task: what "
@@ -15,13 +16,13 @@ SUMMARY_PROMPT = (
 )
 SUMMARY_INPUT_CHARS = 16_000
 CUT_OFF_CHARS = 500
+_SIGNED = set(REASONING_FIELDS) - {"reasoning_content", "reasoning"}
 
 
 class History:
-    def __init__(self, opening: Sequence[Json]) -> None:
-        """`opening` is the system prompt and the worked examples."""
-        self.messages = list(opening)
-        self._request: Json = {}
+    def __init__(self) -> None:
+        self.messages: list[Json] = []
+        self._request: Json = {"role": "user"}
         self._request_at = 0
         self._steps: list[int] = []
         """Where each of the model's replies to the request begins."""
@@ -49,8 +50,9 @@ class History:
         self._steps.append(len(self.messages))
         self.messages.append(message)
 
-    def add_result(self, call_id: str, text: str) -> None:
-        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
+    def add_result(self, call_id: str, text: str, media: Sequence[Json] = ()) -> None:
+        content = content_of(text, media)
+        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
 
     def add_note(self, text: str) -> None:
         self.messages.append({"role": "user", "content": text})
@@ -65,6 +67,13 @@ class History:
         self._steps = [at - removed for at in self._steps if at >= end]
         self.drop_signed_reasoning()
         return summary
+
+    @property
+    def has_signatures(self) -> bool:
+        """Whether it holds reasoning that the provider wants back, and that an agent never sees."""
+        replies = [self.messages[at] for at in self._steps]
+        calls = [call for reply in replies for call in reply.get("tool_calls", ())]
+        return any(not _SIGNED.isdisjoint(one) for one in replies + calls)
 
     def drop_signed_reasoning(self) -> None:
         """Claude refuses its earlier reasoning once anything before it has changed."""

@@ -1,11 +1,13 @@
 """Enforces a harness's hooks and stages on one agent."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness_search.common.data import Json, as_text, digest
 from harness_search.harness import hooks as kinds
+from harness_search.harness.agreement import agrees, asks_agreement
 from harness_search.harness.schema import Harness, Stage
+from harness_search.harness.step.conversation import Conversation
 
 
 def trim(text: str, max_chars: int) -> str:
@@ -32,16 +34,35 @@ class Hooks:
     def stage(self) -> Stage | None:
         return self._stages[0] if self._stages else None
 
-    @property
-    def decides_by_results(self) -> bool:
-        """Whether one call's result can decide if the next may run."""
-        deciding = kinds.NoRepeat | kinds.CallOrder | kinds.StopAfter
-        return bool(self._stages) or any(isinstance(hook, deciding) for hook in self._hooks)
+    def bears_on(self, earlier: Sequence[tuple[str, Json]], call: tuple[str, Json]) -> bool:
+        """Whether the results of the earlier calls could stop this one from running."""
+        until = self.stage.until if self.stage else ()
+        if any(name in until or self.stops_after(name) for name, _ in earlier):
+            return True
+        return self._counts_repeats and call in earlier
+
+    def read_prompt(self, text: str) -> None:
+        """Note a client's system message, which may be where it gives the user's id."""
+        self._seen.append(text)
 
     def read_request(self, text: str) -> list[str]:
         """Note a message of the user's, and return the skills to add to it."""
         self._seen.append(text)
+        self._made.clear()  # the user may ask for the same again
         return self._triggered_skills(text)
+
+    def unconfirmed(self, name: str, conversation: Conversation) -> str | None:
+        """Why the call has to wait for the user."""
+        for hook in self._hooks:
+            if not isinstance(hook, kinds.Confirm) or name not in hook.tools:
+                continue
+            if not _has_agreed(hook, conversation):
+                conversation.needs_agreement = True
+                return hook.message or (
+                    f"{name} was not called. Tell the user what it will do, and ask whether to go "
+                    "ahead. Call it once they answer with a plain yes."
+                )
+        return None
 
     def refusal(self, name: str, arguments: Json) -> str | None:
         """Why the call may not run."""
@@ -64,9 +85,7 @@ class Hooks:
             self._made[digest(name, arguments)] += 1
         if ok:  # an error may echo a made-up argument, which must not ground it
             self._seen.append(result)
-            self._succeeded.add(name)
-            if self.stage and name in self.stage.until:
-                del self._stages[0]
+            self.note_success(name)
         shown, added = result, []
         for position, hook in enumerate(self._hooks):
             match hook:
@@ -77,6 +96,11 @@ class Hooks:
                     if self._results[position] % hook.every == 0:
                         added.append(hook.text)
         return "\n\n".join([shown, *added, *self._triggered_skills(result)])
+
+    def note_success(self, name: str) -> None:
+        self._succeeded.add(name)
+        if self.stage and name in self.stage.until:
+            del self._stages[0]
 
     def _triggered_skills(self, text: str) -> list[str]:
         """The skills whose keyword is in the text. Each is given once."""
@@ -109,6 +133,12 @@ class Hooks:
         if hook.grounded and not (value and any(value in text for text in self._seen)):
             return f"Copy {hook.argument} exactly from the request or from a result."
         return None
+
+
+def _has_agreed(hook: kinds.Confirm, conversation: Conversation) -> bool:
+    reply = conversation.reply.strip()
+    said_yes = kinds.matches(hook.pattern, reply) if hook.pattern else agrees(reply)
+    return said_yes and asks_agreement(conversation.question)
 
 
 def _watches(tools: tuple[str, ...], name: str) -> bool:

@@ -4,22 +4,21 @@ A tool's message may also have `is_error` and `is_json`, where the agent knows t
 """
 
 import json
+import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
-from harness_search.common.data import Json, as_text
+from harness_search.common.data import Json, as_text, digest
 from harness_search.harness.step.agent_tools import Made, ToolCall, ToolResult
+from harness_search.models.content import media_of as media_of
+from harness_search.models.content import text_of as text_of
 from harness_search.models.exchange import tool_call
 
+SYSTEM_ROLES = ("system", "developer")
 _INTERNAL = "call_hs_"
 """Begins the id of a call that the model did not make itself."""
-
-
-def text_of(message: Json) -> str:
-    content = message.get("content") or ""
-    if isinstance(content, str):
-        return content
-    return "\n".join(part["text"] for part in content if part.get("type") == "text")
+_OURS = re.compile(r"call_(hs_(\w{7}_)?)?[0-9a-f]{24}")
 
 
 def with_text(message: Json, added: Sequence[str]) -> Json:
@@ -39,13 +38,32 @@ def parse_arguments(raw: str) -> Json | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def calls_message(calls: Sequence[ToolCall]) -> Json:
+def calls_message(calls: Sequence[ToolCall], text: str, caller: str) -> Json:
     """The ids are new, so that they tell conversations apart whatever ids the model wrote."""
     written = []
     for call in calls:
-        call_id = f"{_INTERNAL if call.is_internal else 'call_'}{secrets.token_hex(12)}"
-        written.append(tool_call(call_id, call.name, as_text(call.arguments)))
-    return {"role": "assistant", "content": None, "tool_calls": written}
+        prefix = _prefix(caller) if call.is_internal else "call_"
+        written.append(
+            tool_call(prefix + secrets.token_hex(12), call.name, as_text(call.arguments))
+        )
+    return {"role": "assistant", "content": text or None, "tool_calls": written}
+
+
+def caller_of(written: Json, names: Iterable[str]) -> str:
+    """Which of these generated tools and sub-agents made the call, if any."""
+    return next((name for name in names if written["id"].startswith(_prefix(name))), "")
+
+
+@lru_cache(maxsize=1024)
+def _prefix(caller: str) -> str:
+    return f"{_INTERNAL}{digest(caller)[:7]}_"  # OpenAI takes ids of up to 40 characters
+
+
+def with_stable_id(written: Json, *place: int) -> Json:
+    """A call as the model is shown it. Our random ids would defeat every cache."""
+    if not _OURS.fullmatch(written["id"]):
+        return written
+    return written | {"id": digest("call", *place)[:9]}  # Mistral wants nine letters or digits
 
 
 def read_call(written: Json) -> ToolCall:
@@ -73,4 +91,4 @@ def calls_with_results(messages: Sequence[Json], at: int) -> Iterator[tuple[Json
 def _read_result(message: Json) -> ToolResult:
     text = text_of(message)
     is_error = message.get("is_error", text[:5].lower() == "error")
-    return ToolResult(text, is_error, message.get("is_json", False))
+    return ToolResult(text, is_error, message.get("is_json", False), media_of(message))

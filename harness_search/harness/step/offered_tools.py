@@ -1,19 +1,21 @@
 """The tools that a harness shows to the model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from harness_search.common.json_schema import object_with
-from harness_search.common.tool_names import FINISH, READ_SKILL
+from harness_search.common.tool_names import READ_SKILL
 from harness_search.harness.schema import Harness
 from harness_search.tools.toolset import ToolSpec
 
 
-def offered_tools(harness: Harness, agent_tools: Mapping[str, ToolSpec]) -> dict[str, ToolSpec]:
-    """Those of all stages, without `finish`: an agent's own would bypass the stop checks."""
+def offered_tools(
+    harness: Harness, agent_tools: Mapping[str, ToolSpec], chosen: Collection[str] = ()
+) -> dict[str, ToolSpec]:
+    """Those of all stages. The agent has insisted on the `chosen` ones, so no filter hides them."""
     allow, descriptions = harness.tools.allow, harness.tools.descriptions
     specs = {**agent_tools, **harness.code.specs}
-    tools = [spec for name, spec in specs.items() if allow is None or name in allow]
+    tools = [t for name, t in specs.items() if allow is None or name in allow or name in chosen]
     request = object_with("request", {"type": "string"})
     tools += [
         ToolSpec(name, subagent.description, request)
@@ -23,7 +25,6 @@ def offered_tools(harness: Harness, agent_tools: Mapping[str, ToolSpec]) -> dict
         choice = object_with("name", {"type": "string", "enum": names})
         tools.append(ToolSpec(READ_SKILL, "Read a skill before you use it.", choice))
     return {
-        tool.name: replace(tool, description=descriptions.get(tool.name, tool.description))
-        for tool in tools
-        if tool.name != FINISH
+        t.name: replace(t, description=descriptions[t.name]) if t.name in descriptions else t
+        for t in tools
     }

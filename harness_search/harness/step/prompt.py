@@ -8,18 +8,32 @@ from harness_search.common.data import Json, digest
 from harness_search.common.tool_names import FINISH, READ_SKILL
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.answers import AnswerFormat
+from harness_search.harness.step.conversation import Client
 from harness_search.harness.step.hooks import Hooks
+from harness_search.harness.step.messages import SYSTEM_ROLES, calls_with_results
 from harness_search.harness.step.similarity import SimilarityIndex
 from harness_search.models.exchange import tool_call
 
 _index = lru_cache(maxsize=16)(SimilarityIndex)
 
 
-def system_prompt(instructions: str, harness: Harness) -> str:
+def system_messages(instructions: str, harness: Harness, client: Client | None) -> list[Json]:
+    if client is None:
+        texts = [_system_prompt([harness.prompt or instructions], harness)]
+    elif _system_prompt([harness.prompt or ""], harness):
+        # What a client says besides, such as today's date, comes later and so has the last word.
+        kept = [one for one in client.prompts if not (harness.prompt and one in client.replaced)]
+        texts = [_system_prompt([harness.prompt or "", *kept], harness)]
+    else:
+        texts = list(client.prompts)
+    return [{"role": "system", "content": text} for text in texts]
+
+
+def _system_prompt(prompts: Sequence[str], harness: Harness) -> str:
     skills = sorted(harness.skills.items())
     on_demand = [f"- {name}: {s.description}" for name, s in skills if s.when == "on_demand"]
     sections = [
-        harness.prompt or instructions,
+        *prompts,
         "\n".join(f"- {rule}" for rule in harness.rules),
         _titled("Plan:", [f"{number}. {step}" for number, step in enumerate(harness.plan, 1)]),
         *(skill.text for _, skill in skills if skill.when == "always"),
@@ -30,6 +44,7 @@ def system_prompt(instructions: str, harness: Harness) -> str:
 
 def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iterator[Json]:
     for number, example in enumerate(_chosen(harness, request)):
+        yield from _history(example, number)
         skills = Hooks(harness).read_request(example.input)
         yield {"role": "user", "content": "\n\n".join([example.input, *skills])}
         calls = [(call.name, call.arguments, call.result) for call in example.calls]
@@ -42,6 +57,24 @@ def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iter
             yield {"role": "tool", "tool_call_id": call_id, "content": result or "Done."}
         if example.answer is not None and not answers.by_tool:
             yield {"role": "assistant", "content": answers.as_reply(example.answer)}
+
+
+def _history(example: Example, number: int) -> Iterator[Json]:
+    """With ids of its own, as the same ones may be in another example or in the conversation."""
+    for at, message in enumerate(example.history):
+        if message["role"] in (*SYSTEM_ROLES, "tool"):
+            continue
+        made = list(calls_with_results(example.history, at))
+        ids = [digest("history", number, at, place)[:9] for place in range(len(made))]
+        calls = [
+            tool_call(call_id, call.name, written["function"]["arguments"])
+            for call_id, (written, (call, _)) in zip(ids, made, strict=True)
+        ]
+        shown = {"role": message["role"], "content": message.get("content"), "tool_calls": calls}
+        if shown["content"] or calls:
+            yield {key: value for key, value in shown.items() if value}
+        for call_id, (_, (_, result)) in zip(ids, made, strict=True):
+            yield {"role": "tool", "tool_call_id": call_id, "content": result.text or "Done."}
 
 
 def _chosen(harness: Harness, request: str) -> Sequence[Example]:

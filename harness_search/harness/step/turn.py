@@ -1,24 +1,28 @@
 """The model's work on one request of the user: ask it, act on its reply, and stop in time."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from harness_search.common.data import Json
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.hooks import StopAfter, StopCheck
 from harness_search.harness.schema import Harness, Tools
-from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
+from harness_search.harness.step.agent_tools import AgentTools, Calling, ToolCall, ToolResult
 from harness_search.harness.step.context import TurnContext
+from harness_search.harness.step.conversation import Client, Conversation
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.harness.step.generated import HookCrash
 from harness_search.harness.step.history import History
-from harness_search.harness.step.messages import parse_arguments
-from harness_search.harness.step.prompt import example_turns, system_prompt
+from harness_search.harness.step.messages import calls_message, parse_arguments
+from harness_search.harness.step.prompt import example_turns, system_messages
+from harness_search.harness.step.request import build_request
 from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event, Trajectory
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.usage import Usage
+from harness_search.tools.toolset import ToolSpec
 
 ASK_AGAIN = 2
 """How often a reply that is cut off, empty or refused by a stop check is asked for again."""
@@ -37,6 +41,11 @@ class Turn:
         self._asked_again: Counter[Ending] = Counter()
         self._calls_at_handover: int | None = None
         self._last_offered: list[str] | None = None
+        self._latest: Sequence[Json] | None = None
+        """A client's messages, if it has sent new ones since the model was last asked."""
+        self._said = ""
+        self.is_cut_off = False
+        """The answer ends at the client's own limit of tokens."""
 
     @property
     def answer(self) -> str:
@@ -44,21 +53,34 @@ class Turn:
 
     def start(self, instructions: str, request: str, messages: Sequence[Json]) -> None:
         """Take up the agent's messages, of which `request` is the user's last."""
-        system = {"role": "system", "content": system_prompt(instructions, self._harness)}
-        examples = example_turns(self._harness, request, self._dispatcher.answer_format)
-        self._history = History([system, *examples])
-        with self._ending_on_crash():
-            agent_tools = self._context.agent_tools
-            self._last_results = restore(messages, self._history, self._dispatcher, agent_tools)
+        self._instructions, self._input = instructions, request
+        self._write_opening()
+        self._restore(messages)
+
+    def follow(
+        self, messages: Sequence[Json], tools: Mapping[str, ToolSpec], client: Client
+    ) -> None:
+        """Take note of a client's next request, in which anything may have changed."""
+        self._context.conversation.client, self._context.agent_tools.specs = client, tools
+        self._dispatcher.read_tools()
+        opening, self._latest = self._opening, messages
+        self._write_opening()
+        if self._opening != opening:
+            self._history.drop_signed_reasoning()
 
     def run(self) -> Calling[None]:
-        if self.ending is None:
-            with self._ending_on_crash():
-                yield from self._last_results
+        yield from self._add_last_results()
         self._end_step()
         while self.ending is None:
-            yield from self._act_on(self._ask())
-            self._end_step()
+            yield from self._catch_up()
+            if self.ending is None:
+                yield from self._act_on(self._ask())
+                self._end_step()
+
+    def message_for(self, calls: Sequence[ToolCall]) -> Json:
+        """The calls, with the text that the model wrote beside them."""
+        said, self._said = self._said, ""
+        return calls_message(calls, said, self._context.agent_tools.caller)
 
     def stop(self, calls: Sequence[ToolCall]) -> Trajectory:
         """End with these calls, which the agent will not make."""
@@ -92,11 +114,48 @@ class Turn:
             event = self._dispatcher.record(name, arguments, "error", self._crashed(crash))
         if event.status == "ok":  # progress: only failures in a row end a turn
             self._asked_again.clear()
-        elif name == FINISH and event.status == "refused":
+        elif self._dispatcher.is_finish(name) and event.status == "refused":
             self._count_against("stop_refused")
         if self._dispatcher.answer is not None:
             self.ending = self.ending or "answered"
         return event.text
+
+    def _write_opening(self) -> None:
+        harness, dispatcher = self._harness, self._dispatcher
+        self._opening = system_messages(self._instructions, harness, dispatcher.client)
+        self._opening += example_turns(harness, self._input, dispatcher.answer_format)
+
+    def _restore(self, messages: Sequence[Json]) -> None:
+        self._history, dispatcher = History(), self._dispatcher
+        for prompt in dispatcher.client.prompts if dispatcher.client else ():
+            dispatcher.hooks.read_prompt(prompt)
+        context = self._context
+        if self._subagent:  # its request is not the user's, and begins no new turn
+            context = replace(context, agent_tools=AgentTools({}), conversation=Conversation())
+        with self._ending_on_crash():
+            self._last_results = restore(messages, self._history, dispatcher, context)
+
+    def _add_last_results(self) -> Calling[None]:
+        if self.ending is None:
+            with self._ending_on_crash():
+                yield from self._last_results
+
+    def _catch_up(self) -> Calling[None]:
+        """Start again from a client's messages, so that its step is the one that its log gives.
+
+        A turn that holds work which those messages lack goes on with its own history.
+        """
+        messages, self._latest = self._latest, None
+        if messages is None or self._model.handover or self._history.has_signatures:
+            return
+        agent_tools = self._context.agent_tools
+        ran = [call for call in self._own_calls() if call.status in ("ok", "error")]
+        if all(call.name in agent_tools.specs for call in ran) and not any(
+            call.is_internal for call, _ in agent_tools.made
+        ):
+            self._dispatcher = Dispatcher(self._harness, self._context, self._run_subagent)
+            self._restore(messages)
+            yield from self._add_last_results()
 
     def _ask(self) -> Reply:
         condenser = self._harness.condenser
@@ -108,25 +167,18 @@ class Turn:
             self._take_over()
             reply = self._model.ask(self._request())
         self._steps_left -= 1
-        if reply.text:
-            said = self._transcript.without_keys(reply.text)
-            self._transcript.events.append(Event("say", said, agent=self._subagent))
+        self._said = self._transcript.without_keys(reply.text)
+        if self._said:
+            self._transcript.events.append(Event("say", self._said, agent=self._subagent))
         return reply
 
     def _request(self) -> Request:
-        decoding, offered = self._harness.decoding, self._dispatcher.offered()
+        offered = self._dispatcher.offered()
         if self._last_offered not in (None, offered):
             self._history.drop_signed_reasoning()
-        self._last_offered, settings = offered, {}
-        if self._model.use_decoding:
-            sampling = {"temperature", "top_p", "max_tokens"}
-            settings = decoding.model_dump(include=sampling, exclude_none=True)
-            if offered and (decoding.require_tool_call or FINISH not in offered):
-                settings["tool_choice"] = "required"
-        specs = (self._dispatcher.tools[name] for name in offered)
-        tools = [{"type": "function", "function": spec.as_function()} for spec in specs]
-        settings |= self._dispatcher.answer_format.settings
-        return Request(self._history.messages[:], tools, settings)
+        self._last_offered = offered
+        decoding = self._harness.decoding if self._model.use_decoding else None
+        return build_request(self._opening + self._history.messages, self._dispatcher, decoding)
 
     def _act_on(self, reply: Reply) -> Calling[None]:
         if reply.overflow:
@@ -137,29 +189,36 @@ class Turn:
         elif reply.tool_calls and not reply.cut_off:
             yield from self._make_calls(reply)
         else:
+            self._said = ""
             self._history.add_reply(reply, ())
             if objection := (yield from self._take_as_answer(reply)):
                 self._count_against(objection[0])
                 self._history.add_note(self._note(objection[1]))
 
     def _make_calls(self, reply: Reply) -> Calling[None]:
-        written = reply.tool_calls
-        calls = [(call["function"]["name"], call["function"]["arguments"]) for call in written]
-        if FINISH in (names := [name for name, _ in calls]):  # nothing runs after it
-            written = written[: names.index(FINISH) + 1]
+        dispatcher, written = self._dispatcher, reply.tool_calls
+        functions = [call["function"] for call in written]
+        calls = [(one["name"], parse_arguments(one["arguments"])) for one in functions]
+        if ends := [at for at, (name, _) in enumerate(calls) if dispatcher.is_finish(name)]:
+            written = written[: ends[0] + 1]  # nothing runs after it
         self._history.add_reply(reply, written)
-        yield from self._dispatcher.start_together(calls)
-        for call, (name, raw_arguments) in zip(written, calls, strict=False):
-            text = "" if self.ending else (yield from self.call(name, raw_arguments))
-            self._history.add_result(call["id"], text)
+        for at, (call, function) in enumerate(zip(written, functions, strict=False)):
+            if self.ending:
+                self._history.add_result(call["id"], "")
+                continue
+            yield from dispatcher.start_together(calls[at:])
+            text = yield from self.call(function["name"], function["arguments"])
+            self._history.add_result(call["id"], text, dispatcher.media)
 
     def _take_as_answer(self, reply: Reply) -> Calling[tuple[Ending, str] | None]:
         """If it is no answer: how the turn may end for that, and what the model is told."""
-        if reply.cut_off:
+        self.is_cut_off = reply.cut_off and self._is_clients_limit(reply)
+        if reply.cut_off and not self.is_cut_off:
             return "cut_off", "Your reply was cut off. Give a shorter one."
         if not reply.text.strip():
             return "no_reply", "Your reply was empty. Go on with the task."
-        if self._harness.decoding.require_tool_call and self._model.use_decoding:
+        is_required = self._harness.decoding.require_tool_call and self._model.use_decoding
+        if is_required and self._dispatcher.answer_format.by_tool:
             return "stop_refused", f"Reply with a tool call. To end, call {FINISH}."
         answer = self._dispatcher.answer_format.from_reply(reply.text)
         with self._ending_on_crash():
@@ -167,22 +226,38 @@ class Turn:
                 return "stop_refused", objection
         return None
 
+    def _is_clients_limit(self, reply: Reply) -> bool:
+        """Whether a text was cut off where the client asked for that."""
+        client = self._dispatcher.client
+        limit = client.settings.get("max_tokens") if client else None
+        if not limit or reply.tool_calls or not reply.text.strip():
+            return False
+        return bool(self._request().settings["max_tokens"] == limit)
+
     def _own_calls(self) -> list[Event]:
         """Those that the present model has made in this turn."""
         return self._dispatcher.calls[self._calls_at_handover or self._dispatcher.earlier_calls :]
 
     def _end_step(self) -> None:
         if self.ending is None:
+            is_stuck = _is_stuck(calls := self._own_calls())
             if self._dispatcher.answer is not None:
                 self.ending = "answered"
-            elif _is_stuck(self._own_calls()):
+            elif is_stuck and not self._is_clients_loop(calls[-1]):
                 self.ending = "stuck"
             elif self._steps_left <= 0:
                 self.ending = "step_limit"
+            elif is_stuck:
+                self._model.doubt("stuck")
         if self.ending in ("stuck", "step_limit"):
             self._model.doubt(self.ending)
         if self._model.handover and self._calls_at_handover is None:
             self._take_over()
+
+    def _is_clients_loop(self, call: Event) -> bool:
+        """A client sees its own calls come back, and may be waiting for a result to change."""
+        is_made = call.name in self._context.agent_tools.specs and call.status in ("ok", "error")
+        return is_made and self._dispatcher.client is not None
 
     def _take_over(self) -> None:
         """The fallback model gets the history, and steps and chances of its own."""

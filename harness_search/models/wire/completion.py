@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness_search.common.data import Json
+from harness_search.models.content import image_urls
 from harness_search.models.exchange import REASONING_FIELDS, Reply, Request, tool_call
 from harness_search.models.failures import ServerError
 from harness_search.models.usage import Usage
@@ -14,6 +15,7 @@ from harness_search.models.wire.reply_fixes import whole_characters
 from harness_search.models.wire.server_hints import Repair
 
 CHARS_PER_TOKEN = 4
+USUAL_IMAGE_TOKENS = 1000
 _BROKEN_OFF = re.compile("error|abort|timeout|cancel|insufficient_system_resource", re.I)
 MAX_COUNT = 10**8
 LEAST_LOGPROB = -100
@@ -56,7 +58,9 @@ def read_completion(body: Json, request: Request) -> Reply:
 
 def estimated_usage(request: Request, output_tokens: int) -> Usage:
     asked = json.dumps([request.messages, request.tools])
-    return Usage(1, len(asked) // CHARS_PER_TOKEN, 0, output_tokens)
+    images = image_urls(request.messages)
+    text_tokens = (len(asked) - sum(map(len, images))) // CHARS_PER_TOKEN
+    return Usage(1, text_tokens + USUAL_IMAGE_TOKENS * len(images), 0, output_tokens)
 
 
 def cache_write_tokens(body: Json) -> int:

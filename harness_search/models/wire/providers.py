@@ -64,7 +64,7 @@ def _cache_points(request: Request) -> list[Json]:
 
 
 def _for_gemini(tool: Json) -> Json:
-    function, schema = tool["function"], tool["function"]["parameters"]
+    function, schema = tool["function"], tool["function"].get("parameters") or {}
     return tool | {
         "function": function | {"parameters": _portable(schema, schema.get("$defs", {}))}
     }

@@ -173,4 +173,5 @@ def _new_id(request: Request, index: int) -> str:
 
 
 def _schemas(request: Request) -> Schemas:
-    return {tool["function"]["name"]: tool["function"]["parameters"] for tool in request.tools}
+    functions = (tool["function"] for tool in request.tools)
+    return {function["name"]: function.get("parameters") or {} for function in functions}

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from harness_search.common.data import Json, digest
+from harness_search.models.content import content_of, joined, media_of, text_of
 from harness_search.models.exchange import REASONING_FIELDS, Request
 from harness_search.models.wire.server_hints import Repair
 from harness_search.models.wire.text_tools import calls_as_text
@@ -63,9 +65,29 @@ def _system_as_user(messages: _Messages) -> Iterable[Json]:
     turns: list[Json] = []
     for message in (m | {"role": "user"} if m["role"] == "system" else m for m in messages):
         if turns and turns[-1]["role"] == message["role"] == "user":
-            message = message | {"content": f"{turns.pop()['content']}\n\n{message['content']}"}
+            contents = [turns.pop()["content"], message["content"]]
+            message = message | {"content": joined(contents, "\n\n")}
         turns.append(message)
     return turns
+
+
+def _one_system_message(messages: _Messages) -> list[Json]:
+    prompts = [text_of(message) for message in messages if message["role"] == "system"]
+    opening = [{"role": "system", "content": "\n\n".join(prompts)}] if prompts else []
+    return opening + [message for message in messages if message["role"] != "system"]
+
+
+def _images_from_user(messages: _Messages) -> Iterator[Json]:
+    """The images in a reply's results follow them, in a message of the user's."""
+    for is_result, group in groupby(messages, lambda message: message["role"] == "tool"):
+        media: list[Json] = []
+        for message in group:
+            if is_result and (own := media_of(message)):
+                media += own
+                message = message | {"content": text_of(message) or "The image follows."}
+            yield message
+        if media:
+            yield {"role": "user", "content": content_of("From the results above:", media)}
 
 
 def _without(message: Json, *fields: str) -> Json:
@@ -111,6 +133,11 @@ _FIXES = {
     Repair.ONE_CALL_A_TURN: _Fix("single tool.calls?", _of_messages(_one_call_a_turn)),
     Repair.TEXT_BESIDE_CALLS: _Fix("either content or tool_calls", _of_messages(_calls_alone)),
     Repair.REASONING_IN_HISTORY: _Fix(_ABOUT_REASONING, _of_messages(_no_reasoning)),
+    Repair.IMAGE_IN_RESULT: _Fix(r"image|\btool\b.*\bcontent", _of_messages(_images_from_user)),
+    Repair.LATE_SYSTEM_MESSAGE: _Fix(
+        r"system message.* (beginning|first)|role \W*system\W* after",
+        _of_messages(_one_system_message),
+    ),
     Repair.TURN_ORDER: _Fix(
         rf"role \W*user\W* after role \W*tool|{_ALTERNATE}", _of_messages(_assistant_after_results)
     ),

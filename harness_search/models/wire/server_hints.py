@@ -22,6 +22,8 @@ class Repair(StrEnum):
     TURN_ORDER = "turn order"
     TOOL_ROLE = "tool role"
     SYSTEM_ROLE = "system role"
+    LATE_SYSTEM_MESSAGE = "late system message"
+    IMAGE_IN_RESULT = "image in result"
     ONE_CALL_A_TURN = "one call a turn"
     TEXT_BESIDE_CALLS = "text beside calls"
     REASONING_IN_HISTORY = "reasoning in history"
@@ -70,6 +72,8 @@ SERVER_HINTS: dict[str, str] = {
     Repair.TURN_ORDER: "the model's own template requires it, so nothing need change",
     Repair.TOOL_ROLE: TEMPLATE,
     Repair.SYSTEM_ROLE: TEMPLATE,
+    Repair.LATE_SYSTEM_MESSAGE: "the model's own template takes one, so nothing need change",
+    Repair.IMAGE_IN_RESULT: "the server takes images from the user only, so nothing need change",
     Repair.ONE_CALL_A_TURN: "set parallel_tool_calls = false in the model's settings",
     Repair.TEXT_BESIDE_CALLS: _UPGRADE,
     Repair.REASONING_IN_HISTORY: "the server takes no reasoning back, so nothing need change",

@@ -13,9 +13,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from harness_search.common.data import Json, digest
-from harness_search.common.json_schema import hoist_definitions
+from harness_search.common.data import Json, as_text, digest
+from harness_search.common.json_schema import hoist_definitions, object_with
 from harness_search.common.tool_names import FINISH
+from harness_search.models.content import joined, text_of
 from harness_search.models.exchange import TOOL_SETTINGS, Reply, Request, tool_call
 from harness_search.models.wire.call_grammar import (
     PLAIN_NAME,
@@ -25,6 +26,7 @@ from harness_search.models.wire.call_grammar import (
     write_value,
 )
 
+REPLY = "reply_to_user"
 HEADING = "Reply with one call of one of these tools:"
 SHOWN_HEADING = 'Reply with one call, such as find_book(isbn="X1972"), of one of these tools:'
 JSON_HEADING = 'To call one of these tools, reply with only {"name": ..., "arguments": {...}}:'
@@ -42,7 +44,7 @@ def json_call(message: Json) -> str:
 def tagged_call(message: Json) -> str:
     """What the assistant said, and then its calls in the tags that most models know."""
     calls = (json_call({"tool_calls": [call]}) for call in message["tool_calls"])
-    parts = [message.get("content"), *(f"<tool_call>\n{call}\n</tool_call>" for call in calls)]
+    parts = [text_of(message), *(f"<tool_call>\n{call}\n</tool_call>" for call in calls)]
     return "\n".join(filter(None, parts))
 
 
@@ -53,18 +55,19 @@ def calls_as_text(
     turns: list[Json] = []
     for message in messages:
         if message["role"] == "tool":
-            message = {"role": "user", "content": f"Result: {message['content']}"}
+            message = {"role": "user", "content": joined(["Result: ", message["content"]], "")}
         elif message.get("tool_calls"):
             message = {"role": "assistant", "content": write(message)}
         if turns and turns[-1]["role"] == message["role"]:
-            texts = (turn.get("content") or "" for turn in (turns.pop(), message))
-            message = message | {"content": separator.join(texts)}
+            contents = [turn.get("content") for turn in (turns.pop(), message)]
+            message = message | {"content": joined(contents, separator)}
         turns.append(message)
     return turns
 
 
 def encode_as_json(request: Request) -> Request:
     """For any server. A schema holds the reply to one call, unless the model needs to say text."""
+    request = _with_chosen_tools(request)
     messages = calls_as_text(request.messages)
     if not request.tools:
         return replace(request, messages=messages)
@@ -80,6 +83,7 @@ def encode_as_json(request: Request) -> Request:
 
 def encode(request: Request) -> Request:
     """For a local model."""
+    request = _with_reply_tool(_with_chosen_tools(request))
     given, schemas = request.messages, _schemas(request)
     named = not _has_worked_calls(given)
     # Where a worked example ends on a call, its result would blur the next input.
@@ -104,7 +108,8 @@ def decode(reply: Reply, request: Request) -> Reply:
     """Reads the call in a local model's reply. A template may have opened it as thinking."""
     said = reply.text or reply.message.get("reasoning_content", "")
     name, _, text = said.strip().removesuffix(")").partition("(")
-    schema = _schemas(request).get(name)
+    request = _with_chosen_tools(request)
+    schema = _schemas(_with_reply_tool(request)).get(name)
     if schema is None or reply.cut_off:
         return reply
     arguments, at = {}, 0
@@ -117,14 +122,53 @@ def decode(reply: Reply, request: Request) -> Reply:
             arguments[key] = value
     except (ValueError, RecursionError):
         return reply
+    if name not in _schemas(request):
+        text = as_text(arguments.get("message", ""))
+        return replace(reply, message={"role": "assistant", "content": text})
     call = tool_call(digest(len(request.messages))[:9], name, json.dumps(arguments))
     return replace(reply, message={"role": "assistant", "tool_calls": [call]})
+
+
+def _with_chosen_tools(request: Request) -> Request:
+    """Without the tools that `tool_choice` rules out, as the server will not see that setting."""
+    match request.settings.get("tool_choice"):
+        case "none":
+            return replace(request, tools=(), settings=_without_tool_settings(request))
+        case {"function": {"name": name}}:
+            tools = [tool for tool in request.tools if tool["function"]["name"] == name]
+            settings = request.settings | {"tool_choice": "required"}
+            return replace(request, tools=tools, settings=settings)
+    return request
+
+
+def _with_reply_tool(request: Request) -> Request:
+    """The grammar allows nothing but a call, so a model that may speak needs a tool for that."""
+    names = {tool["function"]["name"] for tool in request.tools}
+    must_call = request.calls_only or request.settings.get("tool_choice") == "required"
+    if not names or must_call or not names.isdisjoint([FINISH, REPLY]):
+        return request
+    settings = dict(request.settings)
+    form = settings.pop("response_format", None) or {}  # a server takes this or a grammar
+    kind = {"type": "object" if form.get("type") == "json_object" else "string"}
+    schema = object_with("message", form.get("json_schema", {}).get("schema") or kind)
+    function = {"name": REPLY, "description": "Say something to the user.", "parameters": schema}
+    tools = [*request.tools, {"type": "function", "function": function}]
+    return replace(
+        request, messages=list(map(_as_reply, request.messages)), tools=tools, settings=settings
+    )
+
+
+def _as_reply(message: Json) -> Json:
+    if message["role"] != "assistant" or message.get("tool_calls"):
+        return message
+    call = tool_call("", REPLY, json.dumps({"message": text_of(message)}))
+    return {"role": "assistant", "tool_calls": [call]}
 
 
 def _has_worked_calls(messages: Sequence[Json]) -> bool:
     """Without examples to copy the form from, a model leaves an unnamed or unquoted value empty."""
     last_request = max((at for at, m in enumerate(messages) if m["role"] == "user"), default=0)
-    return any(message.get("tool_calls") for message in messages[:last_request])
+    return any(function["name"] != REPLY for function in _calls(messages[:last_request]))
 
 
 def _schemas(request: Request) -> dict[str, Json]:
@@ -186,7 +230,7 @@ def _with_listing(messages: list[Json], heading: str, functions: list[Json]) -> 
     listing = "\n".join([heading, *map(_signature, functions)])
     if messages[0]["role"] != "system":
         return [{"role": "system", "content": listing}, *messages]
-    return [{"role": "system", "content": f"{messages[0]['content']}\n\n{listing}"}, *messages[1:]]
+    return [{"role": "system", "content": f"{text_of(messages[0])}\n\n{listing}"}, *messages[1:]]
 
 
 def _signature(function: Json) -> str:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness_search.common.data import Json
+from harness_search.models.content import media_of, text_of
 from harness_search.models.exchange import Request
 
 SMALLEST_CONTEXT = 2048
@@ -50,6 +51,8 @@ class TruncationWatch:
 
     def is_cut(self, request: Request, tokens: int) -> bool:
         """Reads the newest messages only, but for a conversation's first call or a suspect one."""
+        if any(map(media_of, request.messages)):  # the count then says nothing of the text
+            return False
         with self._lock:
             self._largest = max(self._largest, tokens)
             self._counts_vary |= self._first_count not in (None, tokens)
@@ -81,7 +84,7 @@ class TruncationWatch:
         chars = before.chars + added
         fewest = before.fewest_tokens + added / (LOOSE_CHARS_PER_TOKEN + 1)
         if not continues:
-            most_in_last = len((messages[-1].get("content") or "").encode(errors="replace"))
+            most_in_last = len(text_of(messages[-1]).encode(errors="replace"))
             shared = max(before.fewest_tokens, tokens - most_in_last)
             self._keep(earlier, _Prefix(before.chars, shared))
         self._keep(hash((frame, True, texts)), _Prefix(chars, max(tokens, fewest)))
@@ -140,7 +143,7 @@ def _slack(messages: Sequence[Json], tokens: int) -> float:
 
 def _texts(message: Json) -> tuple[str | None, ...]:
     calls = (call["function"]["arguments"] for call in message.get("tool_calls") or ())
-    return message.get("content"), message.get("reasoning_content"), *calls
+    return text_of(message), message.get("reasoning_content"), *calls
 
 
 def _last_turn(messages: Sequence[Json]) -> int:
@@ -150,7 +153,7 @@ def _last_turn(messages: Sequence[Json]) -> int:
 
 def _chars(messages: Sequence[Json]) -> int:
     """The length of the text, as if it were English."""
-    texts = (_RUN.sub(r"\1", message.get("content") or "") for message in messages)
+    texts = (_RUN.sub(r"\1", text_of(message)) for message in messages)
     return sum(len(text if text.isascii() else _DENSE.sub("...", text)) for text in texts)
 
 
