@@ -94,9 +94,11 @@ class Skill(Data):
         return self
 
     def fires_on(self, text: str) -> bool:
-        patterns = (
-            rf"(?<!\w){re.escape(k)}" if k[0].isascii() else re.escape(k) for k in self.keywords
-        )
+        keywords = self.keywords
+        if text.isascii():  # a plain search is far quicker, and rules out most
+            lower = text.lower()
+            keywords = tuple(k for k in keywords if k.lower() in lower or not k.isascii())
+        patterns = (rf"(?<!\w){re.escape(k)}" if k[0].isascii() else re.escape(k) for k in keywords)
         return any(re.search(pattern, text, re.IGNORECASE) for pattern in patterns)
 
 

@@ -13,6 +13,7 @@ from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
+from harness_search.models.ledger import Ledger
 from harness_search.models.usage import Usage
 from harness_search.models.wire import text_tools
 from harness_search.runs.journal import Journal

@@ -11,7 +11,7 @@ from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.conversation import Client
 from harness_search.harness.step.hooks import Hooks
 from harness_search.harness.step.messages import SYSTEM_ROLES, calls_with_results
-from harness_search.harness.step.similarity import SimilarityIndex
+from harness_search.harness.step.similarity import READ_CHARS, SimilarityIndex
 from harness_search.models.exchange import tool_call
 
 _index = lru_cache(maxsize=16)(SimilarityIndex)
@@ -80,9 +80,14 @@ def _history(example: Example, number: int) -> Iterator[Json]:
 def _chosen(harness: Harness, request: str) -> Sequence[Example]:
     if harness.nearest_examples is None:
         return harness.examples
-    ranked = _index(tuple(example.input for example in harness.examples)).ranked(request)
+    ranked = _ranked(tuple(example.input for example in harness.examples), request[:READ_CHARS])
     # The most similar comes last, where a small model heeds it most.
     return [harness.examples[at] for at in reversed(ranked[: harness.nearest_examples])]
+
+
+@lru_cache(maxsize=1024)  # each step of a client's turn asks again
+def _ranked(inputs: tuple[str, ...], request: str) -> list[int]:
+    return _index(inputs).ranked(request)
 
 
 def _titled(title: str, lines: list[str]) -> str:
