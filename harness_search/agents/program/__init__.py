@@ -1,0 +1,48 @@
+"""The user's own program as the agent. It calls a loopback address in place of its model."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from harness_search.agents.program.blame import fault_in_reply
+from harness_search.agents.program.conversations import Conversations
+from harness_search.agents.program.launch import Exit
+from harness_search.agents.program.server import serve_program
+from harness_search.harness.searched_for import SearchedFor
+from harness_search.harness.step.harnessed_model import HarnessedModel
+from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.task.session import Session, Ungraded
+
+
+class ProgramFailed(Ungraded):
+    """The program crashed or hung, and nothing shows that the model caused it."""
+
+
+def run(model: HarnessedModel, session: Session) -> Trajectory:
+    task = session.task
+    if task.tools:
+        model.searched_for = SearchedFor(
+            system_prompts=(task.instructions,), tools=tuple(task.specs)
+        )
+    with closing(Conversations(model, task.max_steps)) as conversations:
+        ended = serve_program(task, session.case, session.workspace, conversations.reply)
+    record = conversations.record
+    session.calls += record.calls
+    done = record.trajectory(ended.answer)
+    if ended.refused:  # even if the program went on: it did so without the model
+        raise _failed(session, f"sent a request that was refused ({ended.refused})")
+    if record.ending and (ended.failure or ended.was_stopped or not ended.answer):
+        return _without_answer(done, record.ending, ended)
+    if not ended.failure:
+        return done
+    if fault := fault_in_reply(record.last_replies, ended):
+        return _without_answer(done, "no_reply", ended, fault)
+    raise _failed(session, ended.failure)
+
+
+def _without_answer(done: Trajectory, ending: Ending, ended: Exit, fault: str = "") -> Trajectory:
+    note = f"The program {ended.failure or 'gave no answer'}. {fault}".strip()
+    return replace(done, events=(*done.events, Event("note", note)), answer="", ending=ending)
+
+
+def _failed(session: Session, how: str) -> ProgramFailed:
+    return ProgramFailed(f"on case {session.case.id} the agent's program {how}")

@@ -1,0 +1,57 @@
+"""A program's environment: ours, with the rollout's address and key in place of models' keys."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness_search.models.model import MODELS_FILE
+
+_PROVIDERS = (
+    "OPENAI|ANTHROPIC|CLAUDE|AZURE_(AI|AD|API)|GEMINI|GOOGLE_(API|GENAI|GENERATIVE)|VERTEX(AI)?"
+    "|BEDROCK|OPENROUTER|LITELLM|LLM|HF|HUGGING_?FACE|AI21|AI_GATEWAY|ANYSCALE|BASETEN|CEREBRAS"
+    "|CODESTRAL|CO_API|COHERE|DASHSCOPE|DEEPINFRA|DEEPSEEK|FEATHERLESS|FIREWORKS|FRIENDLI|GROQ"
+    "|HYPERBOLIC|LLAMA|LLAMAFILE|LM_STUDIO|MINIMAX|MISTRAL|MOONSHOT|NEBIUS|NOVITA|NVIDIA|OLLAMA"
+    "|PERPLEXITY(AI)?|REPLICATE|SAMBANOVA|TOGETHER(AI)?|VLLM|VOLCENGINE|WATSONX|XAI|ZAI"
+    "|HARNESS_SEARCH"
+)
+_PROVIDER = re.compile(rf"(^|_)({_PROVIDERS})(_|$)", re.I)
+_CREDENTIAL = re.compile(r"(^|_)((API)?KEYS?|TOKEN|SECRET|CREDENTIALS|HEADERS)(_|$)", re.I)
+_SHORTEST_KEY = 8  # a shorter value, such as "none", may be part of any setting
+
+
+def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[str, str]:
+    """All else stays, as the program's own tools need their settings and keys."""
+    names = {name for name in os.environ if _PROVIDER.search(name) and _CREDENTIAL.search(name)}
+    names.update(_named_in_models_files(folder))
+    values = (os.environ.get(name, "").strip() for name in names)
+    real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
+    kept = {
+        # Replaced and not removed, or a `.env` file would fill it in again.
+        name: key if name in names or any(real in value for real in real_keys) else value
+        for name, value in os.environ.items()
+        if not (name in names and name.upper().endswith("HEADERS"))
+    }
+    direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
+    return kept | {
+        "OPENAI_BASE_URL": f"{origin}/v1",
+        "OPENAI_API_BASE": f"{origin}/v1",
+        "OPENAI_API_KEY": key,
+        "ANTHROPIC_BASE_URL": origin,
+        "ANTHROPIC_API_URL": origin,
+        "ANTHROPIC_API_KEY": key,
+        "OPENAI_AGENTS_DISABLE_TRACING": "1",  # it would send each case to OpenAI
+        "HARNESS_SEARCH_WORKSPACE": str(workspace),
+        "NO_PROXY": direct,
+        "no_proxy": direct,
+    }
+
+
+def _named_in_models_files(folder: Path) -> Iterator[str]:
+    for file in (Path.cwd() / MODELS_FILE, folder / MODELS_FILE):
+        with suppress(OSError, ValueError):  # a broken file is reported where models are named
+            for entry in tomllib.loads(file.read_text(encoding="utf-8-sig")).values():
+                if isinstance(entry, dict) and "api_key_env" in entry:
+                    yield str(entry["api_key_env"])
