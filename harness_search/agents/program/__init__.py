@@ -6,10 +6,12 @@ from dataclasses import replace
 from harness_search.agents.program.blame import fault_in_reply
 from harness_search.agents.program.conversations import Conversations
 from harness_search.agents.program.launch import Exit
+from harness_search.agents.program.own_tools import declares_tools
 from harness_search.agents.program.server import serve_program
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.models.usage import Usage
 from harness_search.task.session import Session, Ungraded
 
 
@@ -19,7 +21,7 @@ class ProgramFailed(Ungraded):
 
 def run(model: HarnessedModel, session: Session) -> Trajectory:
     task = session.task
-    if task.tools:
+    if declares_tools(task):
         model.searched_for = SearchedFor(
             system_prompts=(task.instructions,), tools=tuple(task.specs)
         )
@@ -27,6 +29,7 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
         ended = serve_program(task, session.case, session.workspace, conversations.reply)
     record = conversations.record
     session.calls += record.calls
+    record.usage += Usage(seconds=ended.seconds)
     done = record.trajectory(ended.answer)
     if ended.refused:  # even if the program went on: it did so without the model
         raise _failed(session, f"sent a request that was refused ({ended.refused})")

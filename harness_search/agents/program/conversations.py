@@ -90,7 +90,7 @@ class Conversations:
         self.record.add_reply(request, message)
 
     def _take_waiting(self, request: ClientRequest) -> _Waiting | None:
-        """The turn that the request goes on with. With other tools, another agent has taken over."""
+        """The turn that the request goes on with. With other tools, it is another agent's."""
         last = next((m for m in reversed(request.messages) if m["role"] != "tool"), {})
         waiting = self._waiting.get(next(iter(ids := _ids(last)), ""))
         if waiting and (ids, request.tools) == (_ids(waiting.shown), waiting.tools):
@@ -98,7 +98,11 @@ class Conversations:
         return None
 
     def _end(self, waiting: _Waiting) -> None:
-        self.record.end_turn(waiting.place, self._model.stop(waiting.step))
+        try:
+            turn = self._model.stop(waiting.step)
+        except KeyError:  # it has waited for too long, and was dropped
+            turn = Trajectory(events_of(waiting.shown), "", "answered", Usage())
+        self.record.end_turn(waiting.place, turn)
 
 
 def _ids(message: Json) -> list[str]:

@@ -37,6 +37,8 @@ class Exit:
     timed_out: bool = False
     was_stopped: bool = False
     """It was not allowed to finish."""
+    seconds: float = 0.0
+    """Its own time, without the waits for the model."""
 
 
 type Poll = Callable[[], Exit | None]

@@ -50,7 +50,9 @@ def serve_program(task: Task, case: Case, workspace: Path, respond: Respond) -> 
     ended = server.settle() or ended
     hidden = [server.key, *secrets_in_environment()]
     answer, failure = redact(ended.answer, hidden), redact(ended.failure, hidden)
-    return replace(ended, answer=answer, failure=failure, refused=server.refused)
+    return replace(
+        ended, answer=answer, failure=failure, refused=server.refused, seconds=server.idle_s
+    )
 
 
 class _Server(ThreadingTCPServer):
@@ -62,7 +64,7 @@ class _Server(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
         self.key = f"sk-rollout-{secrets.token_hex(16)}"
-        self.refused = ""
+        self.refused, self.idle_s = "", 0.0
         self._respond = respond
         self._errors: list[Exception] = []
         self._in_flight, self._idle_since, self._is_over = 0, time.monotonic(), False
@@ -96,6 +98,7 @@ class _Server(ThreadingTCPServer):
         """Wait for the calls that are being paid for, and raise what one of them met."""
         with self._changed:
             self._is_over = True
+            self._add_idle_time()
             self._changed.wait_for(lambda: not self._in_flight)
         for error in self._errors:
             if not isinstance(error, StopProgram):
@@ -105,9 +108,14 @@ class _Server(ThreadingTCPServer):
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A program may hang up, or be killed, at any time."""
 
+    def _add_idle_time(self) -> None:
+        if not self._in_flight:
+            self.idle_s += time.monotonic() - self._idle_since
+
     @contextmanager
     def _counted(self) -> Iterator[None]:
         with self._changed:
+            self._add_idle_time()
             self._in_flight += 1
         try:
             yield

@@ -1,0 +1,300 @@
+"""The user's own program as the agent, on the real `openai` client."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import openai
+import pytest
+from scripted import call, error, last, say, text_of
+
+import harness_search as hs
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+ORDERS = {f"A{n}": {"status": "late" if n % 2 else "shipped"} for n in range(30)}
+CASES = [{"input": f"Order {id}", "expected": one["status"]} for id, one in ORDERS.items()]
+ID = {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]}
+TOOLS = [{"type": "function", "function": {"name": "find", "parameters": ID}}]
+HTTP = httpx.Client()  # shared, as a new one takes long to load its certificates
+
+
+def client_for(base_url, api_key):
+    return openai.OpenAI(base_url=base_url, api_key=api_key, http_client=HTTP)
+
+
+def converse(client, messages):
+    while True:
+        reply = client.chat.completions.create(model="gpt", messages=messages, tools=TOOLS)
+        messages.append((message := reply.choices[0].message).model_dump(exclude_none=True))
+        if not message.tool_calls:
+            return message.content
+        for made in message.tool_calls:
+            found = find(**json.loads(made.function.arguments))
+            messages.append({"role": "tool", "tool_call_id": made.id, "content": json.dumps(found)})
+
+
+def find(id: str):
+    """Find an order."""
+    return ORDERS[id]
+
+
+def opening(request):
+    return [{"role": "system", "content": "Help."}, {"role": "user", "content": request}]
+
+
+def support(request, base_url, api_key):
+    return converse(client_for(base_url, api_key), opening(request))
+
+
+def able(request):
+    if request["messages"][-1]["role"] == "tool":
+        return say(json.loads(last(request))["status"])
+    return call("find", id=last(request).split()[-1]) if request.get("tools") else say("A title")
+
+
+def task_for(agent, cases=CASES[1:2], **more):
+    return hs.Task("Help.", cases, agent=agent, folder=Path.cwd(), **more)
+
+
+def measure(agent, model, harness=None, *, task=None, **options):
+    result = hs.evaluate(task or task_for(agent), harness, model=model, split="all", **options)
+    return result.as_json()
+
+
+def graded_by_keeping(outcomes):
+    return lambda case, outcome: outcomes.append(outcome) or outcome.answer == case.expected
+
+
+def python(source):
+    Path("agent.py").write_text(source)
+    return [sys.executable, "-S", "agent.py"]
+
+
+ASK = """
+import json, os, sys, urllib.request
+def ask(text):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    reply = json.load(urllib.request.urlopen(urllib.request.Request(url, body, key)))
+    return reply["choices"][0]["message"]["content"]
+"""
+
+
+def has_ended(pid):
+    for _ in range(500):
+        state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        if state.strip()[:1] in (b"", b"Z"):
+            return True
+        time.sleep(0.01)
+    return False
+
+
+def test_a_command_on_the_openai_client_is_measured_and_billed(server):
+    Path("agent.py").write_text(
+        "import sys, openai\n"
+        "asked = [{'role': 'user', 'content': sys.stdin.read()}]\n"
+        "chunks = openai.OpenAI().chat.completions.create(model='m', messages=asked, stream=True)\n"
+        "print(''.join(c.choices[0].delta.content or '' for c in chunks if c.choices))\n"
+    )
+    model = server.model("small", lambda _: say("late"))
+    result = measure([sys.executable, "agent.py"], model, hs.Harness(rules=["Be brief."]))
+    assert result["accuracy"] == 1
+    assert result["spent_usd"] == pytest.approx(server.billed_usd)
+    assert "Be brief." in text_of(server.requests[0])
+    assert last(server.requests[0]) == "Order A1"
+
+
+def test_the_grader_gets_the_calls_of_conversations_held_at_once(server):
+    def both(request, base_url, api_key):
+        with ThreadPoolExecutor() as pool:
+            asked = ["Order A1", "Order A2", "Order A1"]
+            return " ".join(pool.map(lambda one: support(one, base_url, api_key), asked))
+
+    outcomes = []
+    measure(None, server.model("small", able), task=task_for(both, grade=graded_by_keeping(outcomes)))
+    assert outcomes[-1].answer == "late shipped late"
+    made = sorted((c.name, c.arguments["id"], c.result["status"]) for c in outcomes[-1].calls)
+    assert made == [("find", "A1", "late"), ("find", "A1", "late"), ("find", "A2", "shipped")]
+
+
+def test_an_async_function_may_speak_responses_and_anthropic_messages(server):
+    async def agent(request, base_url, api_key):
+        async with openai.AsyncOpenAI(base_url=base_url, api_key=api_key) as client:
+            first = await client.responses.create(model="gpt", input=request)
+        body = {"model": "claude", "max_tokens": 50, "messages": opening(first.output_text)[1:]}
+        second = await asyncio.to_thread(
+            HTTP.post, f"{base_url}/v1/messages", json=body, headers={"x-api-key": api_key}
+        )
+        return second.json()["content"][0]["text"]
+
+    model = server.model("small", lambda request: say(last(request) + "!"))
+    assert hs.solve(task_for(agent), None, "Hi", model=model) == "Hi!!"
+
+
+def test_a_later_turn_is_answered_from_the_cache_when_the_program_runs_again(server):
+    def two_turns(request, base_url, api_key):
+        client, messages = client_for(base_url, api_key), opening("Order A2")
+        converse(client, messages)
+        return converse(client, [*messages, {"role": "user", "content": request}])
+
+    model = server.model("small", able)
+    assert measure(two_turns, model, run_dir="run")["accuracy"] == 1
+    idle_skill = hs.Harness.model_validate({"condenser": {"max_steps": 50}})
+    assert measure(two_turns, model, idle_skill, run_dir="run")["accuracy"] == 1
+    assert len(server.requests) == 4
+
+
+def test_a_request_without_the_harnesss_tools_goes_unchanged(server):
+    def titled(request, base_url, api_key):
+        client = client_for(base_url, api_key)
+        client.chat.completions.create(model="gpt", messages=opening("A title, please")[1:])
+        return converse(client, opening(request))
+
+    task = task_for(titled, tools=[hs.tool(find, side_effects=False)])
+    harness = hs.Harness(prompt="Look it up.")
+    assert measure(None, server.model("small", able), harness, task=task)["accuracy"] == 1
+    assert text_of(server.requests[0]) == "A title, please"
+    assert server.requests[1]["messages"][0]["content"] == "Look it up."
+
+
+def test_a_search_improves_the_program_from_its_trajectories(server):
+    seen = []
+
+    def propose(brief):
+        seen.extend(failure.trajectory for failure in brief.failures)
+        return brief.harness.model_copy(update={"rules": ("Say the status alone.",)})
+
+    def wordy(request):
+        reply = able(request)
+        is_told = "status alone" in text_of(request)
+        return reply if is_told or "tool_calls" in reply else say("I looked it up.")
+
+    model = server.model("small", wordy)
+    result = hs.optimize(task_for(support, CASES), model=model, proposer=propose, max_rollouts=120)
+    assert result.best.rules == ("Say the status alone.",)
+    assert [one.accuracy for one in result.measured.values()] == [0, 1]
+    assert (seen[0].calls[0].name, seen[0].answer) == ("find", "I looked it up.")
+    assert "status" in seen[0].calls[0].text
+
+
+def test_a_command_gets_its_own_settings_and_no_models_key(server, monkeypatch):
+    Path("models.toml").write_text('[big]\nname = "big"\napi_key_env = "GATEWAY"\n')
+    real = ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY", "GATEWAY"]
+    for name in real:
+        monkeypatch.setenv(name, f"real-{name}")
+    monkeypatch.setenv("COPY", "Bearer real-OPENAI_API_KEY")
+    monkeypatch.setenv("SHOP_API_KEY", "shop-3f9a1c77")
+    agent = python("import json, os\njson.dump(dict(os.environ), open(f'{os.getpid()}.env', 'w'))")
+    measure(None, server.model("small", able), task=task_for(agent, CASES[:2]))
+    one, other = (json.loads(file.read_text()) for file in Path().glob("*.env"))
+    assert "real-" not in json.dumps(one)
+    assert one["SHOP_API_KEY"] == "shop-3f9a1c77"
+    assert one["OPENAI_BASE_URL"] == one["ANTHROPIC_BASE_URL"] + "/v1"
+    assert one["ANTHROPIC_API_KEY"] == one["OPENAI_API_KEY"] != other["OPENAI_API_KEY"]
+
+
+def test_another_key_is_refused(server):
+    def agent(request, base_url, api_key):
+        return support(request, base_url, "another")
+
+    with pytest.raises(hs.HarnessSearchError, match=r"401.*use the key"):
+        measure(agent, server.model("small", able))
+    assert not server.requests
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("import no_such_library", "status 1: ModuleNotFoundError"),
+        (ASK + "ask('Hi')\nos.environ['SHOP_URL']", "status 1: KeyError: 'SHOP_URL'"),
+        (ASK + "print(ask('Hi'))\nos.abort()", "died of signal"),
+    ],
+)
+def test_the_programs_own_crash_is_not_scored(server, source, cause):
+    with pytest.raises(hs.HarnessSearchError, match=f"no score.*{cause}"):
+        measure(python(source), server.model("small", lambda _: say("late")))
+
+
+def test_a_missing_program_is_bad_input(server):
+    with pytest.raises(hs.BadInput, match=r"cannot start the agent 'python agent\.py'"):
+        measure(["python agent.py"], server.model("small", able))
+
+
+@pytest.mark.parametrize(
+    ("reply", "parse"),
+    [
+        (call("find", order="A1"), str),
+        (call("find", id="Z9"), str),
+        (say("It is late"), json.loads),
+        (say("It is late"), int),
+        (say(""), str),
+    ],
+)
+def test_a_crash_on_the_models_bad_reply_is_the_models_failure(server, reply, parse):
+    result = measure(lambda *given: parse(support(*given)), server.model("small", lambda _: reply))
+    assert result["accuracy"] == 0
+    assert "wrong answer" not in json.dumps(result)
+
+
+def stubborn(request, base_url, api_key):
+    for _ in range(50):
+        with suppress(openai.OpenAIError):
+            return support(request, base_url, api_key)
+    return "late"
+
+
+def test_an_outage_or_a_spent_budget_stops_the_run_whatever_the_program_swallows(server):
+    with pytest.raises(hs.Outage):
+        measure(stubborn, server.model("down", lambda _: error(401)))
+    assert len(server.requests) == 1
+    with pytest.raises(hs.BudgetExhausted):
+        measure(stubborn, server.model("small", able), budget_usd=1e-9)
+    assert len(server.requests) == 1
+
+
+def test_max_steps_limits_all_conversations_together(server):
+    def endless(request, base_url, api_key):
+        for number in range(50):
+            support(f"Order A{number}", base_url, api_key)
+
+    result = measure(None, server.model("small", able), task=task_for(endless, max_steps=5))
+    assert "step_limit" in json.dumps(result)
+    assert len(server.requests) == 5
+
+
+WITH_CHILD = "sleep 60 & echo $! $$ > new; mv new pids; "
+
+
+def test_processes_end_with_the_rollout_also_after_a_time_out(server):
+    model = server.model("small", able)
+    assert measure(["sh", "-c", WITH_CHILD + "echo late"], model)["accuracy"] == 1
+    assert all(map(has_ended, Path("pids").read_text().split()))
+    hanging = task_for(["sh", "-c", WITH_CHILD + "wait"], timeout_s=0.3)
+    with pytest.raises(hs.HarnessSearchError, match=r"no score.*timeout_s of 0\.3"):
+        measure(None, model, task=hanging)
+    assert all(map(has_ended, Path("pids").read_text().split()))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_processes_end_with_the_command(server, stop):
+    agent = ["sh", "-c", WITH_CHILD + "wait"]
+    Path("task.py").write_text(
+        f"import harness_search as hs\ntask = hs.Task('Help.', {CASES[:1]}, agent={agent})"
+    )
+    flags = ["--model", "small", "--base-url", server.url, "--price", "0,0", "--split", "all"]
+    argv = [sys.executable, "-m", "harness_search.cli", "eval", "task.py", *flags]
+    with subprocess.Popen(argv) as command:
+        while not Path("pids").exists() and command.poll() is None:
+            time.sleep(0.01)
+        os.kill(command.pid, stop)
+    assert all(map(has_ended, Path("pids").read_text().split()))
