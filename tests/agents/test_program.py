@@ -121,7 +121,9 @@ def test_the_grader_gets_the_calls_of_conversations_held_at_once(server):
             return " ".join(pool.map(lambda one: support(one, base_url, api_key), asked))
 
     outcomes = []
-    measure(None, server.model("small", able), task=task_for(both, grade=graded_by_keeping(outcomes)))
+    measure(
+        None, server.model("small", able), task=task_for(both, grade=graded_by_keeping(outcomes))
+    )
     assert outcomes[-1].answer == "late shipped late"
     made = sorted((c.name, c.arguments["id"], c.result["status"]) for c in outcomes[-1].calls)
     assert made == [("find", "A1", "late"), ("find", "A1", "late"), ("find", "A2", "shipped")]
@@ -149,8 +151,8 @@ def test_a_later_turn_is_answered_from_the_cache_when_the_program_runs_again(ser
 
     model = server.model("small", able)
     assert measure(two_turns, model, run_dir="run")["accuracy"] == 1
-    idle_skill = hs.Harness.model_validate({"condenser": {"max_steps": 50}})
-    assert measure(two_turns, model, idle_skill, run_dir="run")["accuracy"] == 1
+    unused = hs.Harness(condenser={"kind": "summary", "max_steps": 50, "keep_steps": 2})
+    assert measure(two_turns, model, unused, run_dir="run")["accuracy"] == 1
     assert len(server.requests) == 4
 
 
@@ -182,7 +184,7 @@ def test_a_search_improves_the_program_from_its_trajectories(server):
     model = server.model("small", wordy)
     result = hs.optimize(task_for(support, CASES), model=model, proposer=propose, max_rollouts=120)
     assert result.best.rules == ("Say the status alone.",)
-    assert [one.accuracy for one in result.measured.values()] == [0, 1]
+    assert [one.accuracy for one in result.measurements.values()] == [0, 1]
     assert (seen[0].calls[0].name, seen[0].answer) == ("find", "I looked it up.")
     assert "status" in seen[0].calls[0].text
 
@@ -221,7 +223,7 @@ def test_another_key_is_refused(server):
     ],
 )
 def test_the_programs_own_crash_is_not_scored(server, source, cause):
-    with pytest.raises(hs.HarnessSearchError, match=f"no score.*{cause}"):
+    with pytest.raises(hs.HarnessSearchError, match=f"{cause}.*no rollout could be graded"):
         measure(python(source), server.model("small", lambda _: say("late")))
 
 
@@ -280,7 +282,7 @@ def test_processes_end_with_the_rollout_also_after_a_time_out(server):
     assert measure(["sh", "-c", WITH_CHILD + "echo late"], model)["accuracy"] == 1
     assert all(map(has_ended, Path("pids").read_text().split()))
     hanging = task_for(["sh", "-c", WITH_CHILD + "wait"], timeout_s=0.3)
-    with pytest.raises(hs.HarnessSearchError, match=r"no score.*timeout_s of 0\.3"):
+    with pytest.raises(hs.HarnessSearchError, match=r"timeout_s of 0\.3; no rollout could be graded"):
         measure(None, model, task=hanging)
     assert all(map(has_ended, Path("pids").read_text().split()))
 

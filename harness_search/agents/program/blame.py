@@ -13,9 +13,13 @@ from harness_search.common.json_schema import violation
 from harness_search.harness.step.messages import parse_arguments, text_of
 from harness_search.tools.outages import reads_as_outage
 
-_NOT_JSON = re.compile(r"JSONDecodeError|invalid JSON|not valid JSON|in JSON at|of JSON input", re.I)
+_NOT_JSON = re.compile(
+    r"JSONDecodeError|invalid JSON|not valid JSON|in JSON at|of JSON input", re.I
+)
 _INVALID = re.compile(r"ValidationError|ZodError|OutputParserException|ModelBehavior")
-_OUT_OF_TURNS = re.compile(r"max(imum)?[ _]?(turns|steps|iterations)|GraphRecursion|UsageLimit", re.I)
+_OUT_OF_TURNS = re.compile(
+    r"max(imum)?[ _]?(turns|steps|iterations)|GraphRecursion|UsageLimit", re.I
+)
 _MISSING_KEY = re.compile(r"KeyError: '(\w+)'")
 _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|KeyError: (-?\d+)""")
 

@@ -73,7 +73,7 @@ def _command(
                 return None
             if not status:
                 return Exit(_tail(stdout))
-            error = _last_error(_tail(stderr) or _tail(stdout))
+            error = _last_error(_tail(stderr))
             how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
             return Exit(failure=f"{how}: {one_line(error)}" if error else how, error=error)
 

@@ -51,7 +51,9 @@ def with_program_tools(task: Task, case: Case) -> Task:
     except Ungraded as error:
         raise BadInput(str(error)) from error
     if cause := ended.refused or ended.failure:
-        raise BadInput(f"on case {case.id} the agent's program failed before any model call: {cause}")
+        raise BadInput(
+            f"on case {case.id} the agent's program failed before any model call: {cause}"
+        )
     specs = [spec for name, spec in offered.items() if name not in RESERVED_TOOLS]
     return replace(task, tools=[ProgramTools(specs)]) if specs else task
 

@@ -37,7 +37,9 @@ class Record:
     @property
     def last_replies(self) -> list[Exchange]:
         """What the program may have been acting on when it ended."""
-        waiting = [one for one in self._open if not self._without_result.keys().isdisjoint(_keys(one[1]))]
+        waiting = [
+            one for one in self._open if not self._without_result.keys().isdisjoint(_keys(one[1]))
+        ]
         return waiting + self._latest
 
     def begin_turn(self) -> int:
