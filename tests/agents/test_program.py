@@ -169,6 +169,11 @@ def test_a_request_without_the_harnesss_tools_goes_unchanged(server):
     assert server.requests[1]["messages"][0]["content"] == "Look it up."
 
 
+def test_a_harness_for_other_tools_is_not_measured_as_if_it_applied(server):
+    with pytest.raises(hs.HarnessSearchError, match=r"harness is not for them.*find"):
+        measure(support, server.model("small", able), hs.Harness(tools={"allow": ["look_up"]}))
+
+
 def test_a_search_improves_the_program_from_its_trajectories(server):
     seen = []
 
@@ -184,7 +189,7 @@ def test_a_search_improves_the_program_from_its_trajectories(server):
     model = server.model("small", wordy)
     result = hs.optimize(task_for(support, CASES), model=model, proposer=propose, max_rollouts=120)
     assert result.best.rules == ("Say the status alone.",)
-    assert [one.accuracy for one in result.measurements.values()] == [0, 1]
+    assert (result.before, result.after) == (0, 1)
     assert (seen[0].calls[0].name, seen[0].answer) == ("find", "I looked it up.")
     assert "status" in seen[0].calls[0].text
 

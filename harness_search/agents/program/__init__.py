@@ -8,6 +8,7 @@ from harness_search.agents.program.conversations import Conversations
 from harness_search.agents.program.launch import Exit
 from harness_search.agents.program.own_tools import declares_tools
 from harness_search.agents.program.server import serve_program
+from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Ending, Event, Trajectory
@@ -33,6 +34,9 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     done = record.trajectory(ended.answer)
     if ended.refused:  # even if the program went on: it did so without the model
         raise _failed(session, f"sent a request that was refused ({ended.refused})")
+    if conversations.other_tools and not conversations.used_harness and model.harness != Harness():
+        offered = ", ".join(sorted(conversations.other_tools))
+        raise _failed(session, f"offered tools, but the harness is not for them ({offered})")
     if record.ending and (ended.failure or ended.was_stopped or not ended.answer):
         return _without_answer(done, record.ending, ended)
     if not ended.failure:

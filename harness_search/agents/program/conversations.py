@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from harness_search.agents.client_apis.protocol import ClientReply, ClientRequest
 from harness_search.agents.client_step import step_for
-from harness_search.agents.program.record import Record, events_of
+from harness_search.agents.program.record import Record, events_of, specs_of
 from harness_search.agents.program.server import NoReply, StopProgram
 from harness_search.common.data import Json, digest
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step
@@ -33,6 +33,9 @@ class Conversations:
 
     def __init__(self, model: HarnessedModel, max_steps: int) -> None:
         self.record = Record()
+        self.used_harness = False
+        self.other_tools: set[str] = set()
+        """Those of the requests that the harness is not for."""
         self._model, self._max_steps = model, max_steps
         self._waiting: dict[str, _Waiting] = {}
         self._seen: Counter[str] = Counter()
@@ -51,10 +54,11 @@ class Conversations:
             place = waiting.place if waiting else self.record.begin_turn()
         step = step_for(self._model, _with_step_ids(request, waiting) if waiting else request)
         if step is None:
+            self.other_tools.update(specs_of(request))
             if waiting:
                 self._end(waiting)
             return self._unchanged(request, name, place=None if waiting else place)
-        shown = _with_ids_from(name, step.message)
+        shown, self.used_harness = _with_ids_from(name, step.message), True
         with self._lock:
             self.record.usage += step.usage
             if step.trajectory:

@@ -109,7 +109,7 @@ def events_of(message: Json) -> tuple[Event, ...]:
 
 
 def specs_of(request: ClientRequest) -> dict[str, ToolSpec]:
-    functions = (tool["function"] for tool in request.tools)
+    functions = (tool["function"] for tool in request.tools if "function" in tool)
     return {
         one["name"]: ToolSpec(
             one["name"],
