@@ -287,7 +287,9 @@ def test_processes_end_with_the_rollout_also_after_a_time_out(server):
     assert measure(["sh", "-c", WITH_CHILD + "echo late"], model)["accuracy"] == 1
     assert all(map(has_ended, Path("pids").read_text().split()))
     hanging = task_for(["sh", "-c", WITH_CHILD + "wait"], timeout_s=0.3)
-    with pytest.raises(hs.HarnessSearchError, match=r"timeout_s of 0\.3; no rollout could be graded"):
+    with pytest.raises(
+        hs.HarnessSearchError, match=r"timeout_s of 0\.3; no rollout could be graded"
+    ):
         measure(None, model, task=hanging)
     assert all(map(has_ended, Path("pids").read_text().split()))
 
