@@ -1,0 +1,248 @@
+import json
+import stat
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from deploy.serving import answer, ask, serving
+from scripted import Raw, Server, _Handler, call, error, in_turn, last, say
+
+import harness_search as hs
+from harness_search.cli import main
+
+KEY, TOKEN = "sk-upstream-4f9a71c2e0", "a-token-of-24-characters"
+HELLO = [{"role": "user", "content": "Hello"}]
+BODIES = {
+    "/chat/completions": {"model": "any", "messages": HELLO},
+    "/responses": {"model": "any", "input": "Hello"},
+    "/messages": {"model": "any", "messages": HELLO, "max_tokens": 50},
+}
+
+
+def tool(name):
+    parameters = {"type": "object", "properties": {"order": {"type": "string"}}}
+    return {"type": "function", "function": {"name": name, "parameters": parameters}}
+
+
+def chunk(text=None, reason=None):
+    delta = {"content": text} if text else {}
+    return {"id": "r", "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+
+
+def health(client, **headers):
+    return client.get(client.base_url.copy_with(path="/health"), headers=headers).json()
+
+
+class Streaming(_Handler):
+    """A script may give a generator of chunks as its body."""
+
+    def reply(self, response):
+        if not hasattr(response.body, "send"):
+            return super().reply(response)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for one in response.body:
+            self.wfile.write(f"data: {json.dumps(one)}\n\n".encode())
+        return None
+
+
+@pytest.fixture
+def upstream(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UPSTREAM", KEY)
+    with Server() as server:
+        server.RequestHandlerClass = Streaming
+        entry = f'base_url = "{server.url}"\nprice = [1, 2]\napi_key_env = "UPSTREAM"\n'
+        names = {"small": "small", "large": "large", "hosted": "openrouter/small"}
+        entries = (f'[{key}]\nname = "{name}"\n{entry}' for key, name in names.items())
+        (tmp_path / "models.toml").write_text("".join(entries))
+        yield server
+
+
+@pytest.fixture
+def proxy(upstream, tmp_path):
+    @contextmanager
+    def start(script, *arguments, harness=None, model="small"):
+        upstream.model("small", script)
+        if harness:
+            harness.save(tmp_path / "harness")
+            arguments += ("--harness", "harness")
+        with serving("--model", model, *arguments, verb="proxy") as client:
+            yield client
+
+    return start
+
+
+def test_with_no_harness_a_request_changes_only_in_its_model_and_key(proxy, upstream):
+    body = {"model": "gpt", "messages": HELLO, "tools": [tool("refund")], "n": 2, "own": [1]}
+    reply = {"id": "x", "choices": [{"message": say("Hi"), "logprobs": {}}], "own": 2}
+    reply["usage"] = {"prompt_tokens": 1000, "completion_tokens": 500}
+    with proxy(lambda _: Raw(200, reply)) as client:
+        got = client.post("/chat/completions", json=body, headers={"Authorization": "Bearer mine"})
+        counts = health(client)
+    assert upstream.requests == [body | {"model": "small", "_key": f"Bearer {KEY}"}]
+    assert got.json() == reply
+    assert counts == {
+        "status": "ok",
+        "requests": 1,
+        "handovers": 0,
+        "unchanged": 1,
+        "spent_usd": pytest.approx(0.002),
+    }
+
+
+@pytest.mark.parametrize(
+    ("path", "model"), [*((path, "small") for path in BODIES), ("/messages", "hosted")]
+)
+def test_tokens_are_relayed_as_they_come_and_are_paid_for(proxy, path, model):
+    was_read, in_time = threading.Event(), []
+
+    def tokens(request):
+        yield chunk("first")
+        in_time.append(was_read.wait(20))
+        yield chunk("second")
+        yield chunk(reason="stop")
+        if request["stream_options"]["include_usage"]:
+            yield {"id": "r", "choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 3}}
+
+    with proxy(lambda r: Raw(200, tokens(r)), "--budget-usd", "1", model=model) as client:
+        text = ""
+        with client.stream("POST", path, json=BODIES[path] | {"stream": True}) as reply:
+            for line in reply.iter_lines():
+                text += line
+                if "first" in line:
+                    was_read.set()
+        assert health(client)["spent_usd"] == pytest.approx(15e-6), text
+    assert in_time == [True]
+    assert "second" in text and "prompt_tokens" not in text
+
+
+@pytest.mark.parametrize("path", BODIES)
+def test_a_stream_that_breaks_off_ends_in_an_error_and_is_not_recorded(proxy, path, tmp_path):
+    with proxy(lambda _: Raw(200, (c for c in [chunk("half")])), "--record", "log") as client:
+        text = client.post(path, json=BODIES[path] | {"stream": True}).text
+    assert "half" in text and "error" in text.strip().split("\n\n")[-1]
+    assert (tmp_path / "log").read_text() == ""
+
+
+def test_a_client_cannot_set_litellms_own_options(proxy, upstream):
+    with proxy(lambda _: say("Hi"), model="hosted") as client:
+        assert answer(ask(client, "Hello")) == "Hi"
+        reply = ask(client, "Hello", api_base=upstream.url)
+    assert reply.status_code == 400 and "api_base" in reply.text
+    assert len(upstream.requests) == 1
+
+
+@pytest.mark.parametrize("harness", [None, hs.Harness()], ids=["plain", "harnessed"])
+def test_a_failure_has_a_fitting_status_in_the_clients_own_shape(proxy, upstream, harness):
+    failures = [
+        (error(400, f"no images here, {KEY}"), 400, "no images here"),
+        (error(400, "maximum context length is 8"), 400, "context"),
+        (error(401, f"wrong key {KEY}"), 502, "refuses this server's key"),
+        (error(429, "insufficient_quota"), 429, "quota"),
+    ]
+    with proxy(None, harness=harness) as client:
+        for failure, status, words in failures:
+            upstream.model("small", lambda _, failure=failure: failure)
+            for path, body in BODIES.items():
+                reply = client.post(path, json=body | {"stream": path == "/responses"})
+                assert reply.status_code == status and KEY not in reply.text
+                assert words in reply.json()["error"]["message"]
+                assert (reply.json().get("type") == "error") == (path == "/messages")
+
+
+def test_a_turn_with_no_answer_is_an_error(proxy):
+    with proxy(lambda _: say(""), harness=hs.Harness()) as client:
+        reply = ask(client, "Hello")
+    assert reply.status_code == 422 and "no_reply" in reply.text
+
+
+def test_the_budget_stops_requests_that_are_passed_on(proxy, upstream):
+    costly = say("Hi", usage={"prompt_tokens": 10, "completion_tokens": 400})
+    with proxy(lambda _: costly, "--budget-usd", "0.002") as client:
+        statuses = [ask(client, "Hello", max_tokens=400).status_code for _ in range(3)]
+    assert statuses == [200, 200, 429] and upstream.billed_usd <= 0.002
+
+
+def test_guards_take_either_form_of_key_and_answer_in_the_clients_shape(proxy, monkeypatch):
+    monkeypatch.setenv("HARNESS_SEARCH_TOKEN", TOKEN)
+    body, key = BODIES["/messages"], {"x-api-key": TOKEN}
+    with proxy(lambda _: say("Hi"), "--max-bytes", "300") as client:
+        assert client.post("/messages", json=body, headers=key).status_code == 200
+        wrong = client.post("/messages", json=body, headers={"x-api-key": "wrong"})
+        large = client.post("/messages", json=body | {"system": "x" * 300}, headers=key)
+        for path in BODIES:
+            assert client.post(path, json=[], headers=key).status_code == 400
+        assert "/v1/messages" in client.post("/v1/messages", json=body, headers=key).text
+        assert "error" in health(client)
+        assert health(client, **key)["requests"] == 1
+    assert (wrong.status_code, wrong.json()["type"]) == (401, "error")
+    assert (large.status_code, large.json()["type"]) == (413, "error")
+
+
+def test_the_record_is_private_holds_no_key_and_mends_a_torn_line(proxy, tmp_path):
+    log, mine = tmp_path / "logs.jsonl", "sk-client-77d01b3a"
+    with proxy(lambda _: call("refund", order="A1"), "--record", log.name) as client:
+        key = {"Authorization": f"Bearer {mine}"}
+        ask(client, f"Use {KEY} or {mine}", key, tools=[tool("refund")], stream=True)
+        line = log.read_text()  # it is there while the proxy runs
+    log.write_text(line + line[:40])
+    with proxy(lambda _: say("Hi"), "--record", log.name) as client:
+        client.post("/messages", json=BODIES["/messages"])
+    first, second = map(json.loads, log.read_text().splitlines())
+    assert first["messages"][0]["content"] == "Use [key] or [key]"
+    assert first["messages"][1]["tool_calls"][0]["function"]["name"] == "refund"
+    assert first["tools"] == [tool("refund")]
+    assert second["messages"] == [*HELLO, {"role": "assistant", "content": "Hi"}]
+    assert stat.S_IMODE(log.stat().st_mode) == 0o600
+
+
+def test_another_file_is_not_recorded_into(upstream, tmp_path, capsys):
+    before = (tmp_path / "models.toml").read_text()
+    assert main(["proxy", "--model", "small", "--record", "models.toml"]) == 1
+    assert "name a new file" in capsys.readouterr().err
+    assert (tmp_path / "models.toml").read_text() == before
+
+
+def test_the_fallback_takes_over_a_step_and_is_counted(proxy, upstream):
+    upstream.model("large", lambda _: say("From the large one"))
+    script = in_turn(say("Sure"), say("Cut", finish_reason="length"))
+    with proxy(script, "--fallback", "large", harness=hs.Harness()) as client:
+        sure, unsure = ask(client, "Hello"), ask(client, "Hello")
+        counts = health(client)
+    assert (answer(sure), answer(unsure)) == ("Sure", "From the large one")
+    assert "X-Handover" in unsure.headers and "X-Handover" not in sure.headers
+    assert (counts["requests"], counts["handovers"], counts["unchanged"]) == (2, 1, 0)
+    assert counts["spent_usd"] == pytest.approx(upstream.billed_usd)
+
+
+def converse(client, messages, writes, steps=10):
+    """An agent's loop, whose one tool writes."""
+    for _ in range(steps):
+        body = {"messages": messages, "tools": [tool("refund")]}
+        reply = client.post("/chat/completions", json=body)
+        assert reply.status_code == 200, reply.text
+        messages.append(message := reply.json()["choices"][0]["message"])
+        if not message.get("tool_calls"):
+            return message["content"]
+        for one in message["tool_calls"]:
+            writes.append(order := json.loads(one["function"]["arguments"])["order"])
+            messages.append({"role": "tool", "tool_call_id": one["id"], "content": f"paid {order}"})
+    return None
+
+
+def test_conversations_at_once_are_not_crossed(proxy):
+    everyone = threading.Barrier(count := 24)
+
+    def script(request):
+        everyone.wait(30)
+        is_done = request["messages"][-1]["role"] == "tool"
+        return say(last(request)) if is_done else call("refund", order=last(request))
+
+    with proxy(script, harness=hs.Harness()) as client, ThreadPoolExecutor(count) as pool:
+        starts = ([{"role": "user", "content": f"A{n}"}] for n in range(count))
+        answers = list(pool.map(lambda messages: converse(client, messages, []), starts))
+    assert answers == [f"paid A{n}" for n in range(count)]
