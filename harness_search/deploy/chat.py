@@ -8,13 +8,15 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness_search.agents.client_apis.streams import chat_usage
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, one_line
 from harness_search.deploy.source import Served
+from harness_search.harness.step.messages import SYSTEM_ROLES
 from harness_search.models.usage import Usage
 from harness_search.runs.solver import no_answer
 
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ROLES = (*SYSTEM_ROLES, "user", "assistant")
 _SAMPLING = {"temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "verbosity"}
 _SAMPLING |= {"max_completion_tokens", "reasoning_effort", "parallel_tool_calls"}
 _SAMPLING |= {"frequency_penalty", "presence_penalty", "repetition_penalty"}
@@ -33,6 +35,8 @@ _DEFAULTS |= {"logit_bias": {}}
 class _Message(BaseModel):
     role: str
     content: str | list[Json] | None = None
+    tool_calls: Any = None
+    function_call: Any = None
 
     @property
     def text(self) -> str | None:
@@ -41,8 +45,13 @@ class _Message(BaseModel):
         parts: list[Any] = [content] if isinstance(content, str) else [*map(_text, content)]
         return "\n".join(parts) if all(isinstance(part, str) for part in parts) else None
 
+    @property
+    def is_spoken(self) -> bool:
+        has_calls = bool(self.tool_calls or self.function_call)
+        return self.role in _ROLES and self.text is not None and not has_calls
+
     def only_repeats(self, instructions: str) -> bool:
-        is_system = self.role in ("system", "developer")
+        is_system = self.role in SYSTEM_ROLES
         return (
             is_system and self.text is not None and self.text.split() in ([], instructions.split())
         )
@@ -62,25 +71,26 @@ class Chat(BaseModel):
     stream_options: _StreamOptions | None = None
     metadata: dict[str, Any] | None = None
 
-    def input(self, instructions: str) -> str:
-        """The case's text. Raises BadInput if the request asks for more than that can carry."""
-        *earlier, last = self.messages
+    def conversation(self, instructions: str) -> list[Json]:
+        """The case's messages. Raises BadInput if the request asks for more than they can carry."""
+        last = self.messages[-1]
         if last.role != "user" or last.text is None:
             raise BadInput("the last message must be the user's, and hold text alone")
         if not last.text.strip():
             raise BadInput("the last message is empty")
-        if not all(message.only_repeats(instructions) for message in earlier):
+        # A client that could supply tool results could satisfy the hooks that guard a write.
+        if not all(message.is_spoken for message in self.messages):
             raise BadInput(
-                "a system message or an earlier turn would not reach the model; send one user "
-                "message with all that the case needs, and put standing rules in the task's "
-                "instructions"
+                "this server runs its own tools, and takes only the text of system, user and "
+                "assistant messages; leave the rest out, or use `harness-search proxy`"
             )
         if refused := sorted(self._asked_for - _IGNORED):
             raise BadInput(
                 f"this server cannot honour {one_line(', '.join(refused))}; leave that out, as the "
                 "task and the harness decide the tools and the form of the answer"
             )
-        return last.text
+        kept = (message for message in self.messages if not message.only_repeats(instructions))
+        return [{"role": message.role, "content": message.text} for message in kept]
 
     @property
     def ignored(self) -> list[str]:
@@ -114,7 +124,10 @@ class Answer:
 def completion(chat: Chat, answer: Answer) -> Json:
     message = {"role": "assistant", "content": answer.text}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    return _head(chat, answer, "chat.completion") | {"choices": [choice], "usage": _usage(answer)}
+    return _head(chat, answer, "chat.completion") | {
+        "choices": [choice],
+        "usage": chat_usage(answer.usage),
+    }
 
 
 def events(chat: Chat, answer: Answer) -> Iterator[str]:
@@ -125,14 +138,9 @@ def events(chat: Chat, answer: Answer) -> Iterator[str]:
         for said, reason in ((delta | {"content": answer.text}, None), ({}, "stop"))
     ]
     if chat.stream_options and chat.stream_options.include_usage:
-        chunks.append({"choices": [], "usage": _usage(answer)})
+        chunks.append({"choices": [], "usage": chat_usage(answer.usage)})
     yield from (f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks)
     yield "data: [DONE]\n\n"
-
-
-def error(status: int, message: str) -> Json:
-    kind = _ERROR_TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 
 
 def _text(part: Json) -> Any:
@@ -146,13 +154,4 @@ def _head(chat: Chat, answer: Answer, kind: str) -> Json:
         "created": int(time.time()),
         "model": chat.model,
         "system_fingerprint": answer.version,
-    }
-
-
-def _usage(answer: Answer) -> Json:
-    usage = answer.usage
-    return {
-        "prompt_tokens": usage.input_tokens,
-        "completion_tokens": usage.output_tokens,
-        "total_tokens": usage.input_tokens + usage.output_tokens,
     }

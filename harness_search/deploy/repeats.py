@@ -41,7 +41,8 @@ class RequestKey:
         given = headers.get("idempotency-key")
         name = digest(given) if given else hashlib.sha256(body).hexdigest()
         is_retry = headers.get("x-stainless-retry-count", "0") != "0"
-        return cls(f"{bool(given)}/{name}", bool(given), is_retry, digest(case.input, case.data))
+        asked = digest(case.input, case.data, case.messages)
+        return cls(f"{bool(given)}/{name}", bool(given), is_retry, asked)
 
 
 @dataclass(frozen=True, eq=False)

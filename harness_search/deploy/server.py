@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from harness_search.agents.client_apis.chat_completions import openai_error
 from harness_search.common.errors import BadInput
 from harness_search.deploy import chat, web
 from harness_search.deploy.failures import NO_RETRY, Failure
@@ -45,7 +46,7 @@ def app_for(
         web.models_route(api.guard, solver.task.name),
     ]
     service = api.service
-    return web.app_of(routes, api.guard, service.counts, lambda _: chat.error, service.close)
+    return web.app_of(routes, api.guard, service.counts, lambda _: openai_error, service.close)
 
 
 class _Routes:
@@ -88,14 +89,15 @@ class _Routes:
         )
 
     def _case(self, asked: chat.Chat) -> Case:
-        text = asked.input(self._task.instructions)
+        messages = asked.conversation(self._task.instructions)
         if asked.metadata and self._task.setup and not self._accept_metadata:
             raise BadInput(
                 "metadata would not reach the task's setup; leave it out, or start the server "
                 "with --accept-metadata"
             )
         data = asked.metadata if self._accept_metadata else None
-        return Case(f"chatcmpl-{uuid.uuid4().hex}", text, data=data or {})
+        text, history = messages[-1]["content"], messages if len(messages) > 1 else ()
+        return Case(f"chatcmpl-{uuid.uuid4().hex}", text, data=data or {}, messages=history)
 
 
 def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Response:
@@ -109,4 +111,4 @@ def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Respons
 
 
 def _error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    return web.json_response(chat.error(status, message), status, headers)
+    return web.json_response(openai_error(status, message), status, headers)

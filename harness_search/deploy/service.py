@@ -1,8 +1,8 @@
 """Runs a server's cases on its threads: the live one, then any shadow."""
 
 import asyncio
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from harness_search.deploy.chat import Answer
@@ -10,13 +10,12 @@ from harness_search.deploy.counts import Counts
 from harness_search.deploy.failures import failure_of, never_failing
 from harness_search.deploy.guard import ServerLimits, too_busy
 from harness_search.deploy.repeats import Cases, Outcome, RequestKey, Running
+from harness_search.deploy.shadows import Shadows
 from harness_search.deploy.source import HarnessSource, Served, ServedVersion
 from harness_search.deploy.supervisors import Live, Shadow
 from harness_search.runs.solver import Solver, Supervisor
 from harness_search.task.case import Case
 from harness_search.task.score import Call
-
-MAX_WAITING_SHADOWS = 64
 
 
 class Service:
@@ -24,14 +23,13 @@ class Service:
         self._solver, self._source, self._limits = solver, source, limits
         self._cases, self.counts = Cases(), Counts(solver.ledger)
         self._workers = ThreadPoolExecutor(limits.max_concurrent)
-        self._shadows = ThreadPoolExecutor(1)
-        self._shadow_places = threading.Semaphore(MAX_WAITING_SHADOWS)
+        self._shadows = Shadows()
 
     def close(self) -> None:
         for case in self._cases.running:
             case.supervisor.stop()
         self._workers.shutdown(wait=False)
-        self._shadows.shutdown(wait=False, cancel_futures=True)  # they would hold up the exit
+        self._shadows.close()
 
     async def outcome(
         self, key: RequestKey, case: Case, gone: asyncio.Future[None]
@@ -67,20 +65,18 @@ class Service:
         self.counts.add("handovers", bool(served.trajectory.handover))
         with never_failing(f"the log of {case.id}"):
             self._source.served(served)
-            # With no place free, this case goes without a shadow.
-            if versions.shadow and self._shadow_places.acquire(blocking=False):
-                self._shadows.submit(self._shadow, versions.shadow, case, live.unmarked_calls)
+            if versions.shadow:
+                work = partial(self._shadow, versions.shadow, case, live.unmarked_calls)
+                self._shadows.submit(case.id, work)
         return Answer.of(served)
 
     def _shadow(self, version: ServedVersion, case: Case, live_calls: list[Call]) -> None:
-        with never_failing(f"the shadow of {case.id}"):
-            shadow = Shadow(self._solver.task, self._limits.max_request_usd, live_calls)
-            self._source.shadowed(self._run(version, case, shadow))
-        self._shadow_places.release()
+        shadow = Shadow(self._solver.task, self._limits.max_request_usd, live_calls)
+        self._source.shadowed(self._run(version, case, shadow))
 
     def _run(self, version: ServedVersion, case: Case, supervisor: Supervisor) -> Served:
         live = isinstance(supervisor, Live)
         done = self._solver.solve(
             version.harness, case, version.threshold, live=live, supervisor=supervisor
         )
-        return Served(case.id, case.input, case.data, version.label, done)
+        return Served(case.id, case.input, case.data, version.label, done, case.messages)

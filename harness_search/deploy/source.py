@@ -1,10 +1,10 @@
 """Where a server gets its harness, and where it logs what it served."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
-from harness_search.common.data import Data
+from harness_search.common.data import Data, Json
 from harness_search.harness.schema import Harness
 from harness_search.harness.trajectory import Trajectory
 
@@ -31,6 +31,8 @@ class Served:
     data: Mapping[str, Any]
     version: str
     trajectory: Trajectory
+    messages: Sequence[Json] = ()
+    """The conversation, if there was more to it than `input`."""
 
     @property
     def answer(self) -> str:

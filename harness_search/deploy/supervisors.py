@@ -27,10 +27,10 @@ class TooCostly(HarnessSearchError):
 class Capped(Supervisor):
     def __init__(self, max_usd: float) -> None:
         super().__init__()
-        self._max_usd, self._spent_usd = max_usd, 0.0
+        self.max_usd, self._spent_usd = max_usd, 0.0
 
     def call_model(self, send: Callable[[], Reply]) -> Reply:
-        if self._spent_usd >= self._max_usd:
+        if self._spent_usd >= self.max_usd:
             raise TooCostly(f"the case has cost ${self._spent_usd:.4g}; raise --max-request-usd")
         reply = send()
         self._spent_usd += reply.usage.cost_usd or 0.0

@@ -3,7 +3,7 @@
 import json
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import uvicorn
 from pydantic import ValidationError
@@ -18,6 +18,8 @@ from harness_search.common.errors import BadInput, describe
 from harness_search.deploy.counts import Counts
 from harness_search.deploy.failures import NO_RETRY, Failure
 from harness_search.deploy.guard import Guard
+
+OPEN_FILES = 8192
 
 type ErrorShape = Callable[[int, str], Json]
 
@@ -77,6 +79,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def web_server(app: Starlette) -> uvicorn.Server:
     """Start it with `run([listen(host, port)])`. It finishes the cases in flight as it stops."""
+    _allow_many_connections()
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none", server_header=False))
 
 
@@ -89,6 +92,17 @@ def json_response(
     body: Json, status: int = 200, headers: Mapping[str, str] | None = None
 ) -> Response:
     return Response(json.dumps(body), status, headers, "application/json")
+
+
+def _allow_many_connections() -> None:
+    """A request holds two sockets, and a process usually starts with room for 1,024 or fewer."""
+    with suppress(ImportError, ValueError, OSError):  # Windows has no such limit
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            wanted = OPEN_FILES if hard < 0 else min(hard, OPEN_FILES)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _failure(error: Exception) -> Failure:

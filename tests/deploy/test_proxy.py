@@ -27,7 +27,8 @@ def tool(name):
 
 def chunk(text=None, reason=None):
     delta = {"content": text} if text else {}
-    return {"id": "r", "choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+    choices = [{"index": 0, "delta": delta, "finish_reason": reason}]
+    return {"id": "r", "created": 0, "model": "small", "choices": choices}
 
 
 def health(client, **headers):
@@ -106,7 +107,7 @@ def test_tokens_are_relayed_as_they_come_and_are_paid_for(proxy, path, model):
         yield chunk("second")
         yield chunk(reason="stop")
         if request["stream_options"]["include_usage"]:
-            yield {"id": "r", "choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 3}}
+            yield chunk() | {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 3}}
 
     with proxy(lambda r: Raw(200, tokens(r)), "--budget-usd", "1", model=model) as client:
         text = ""
@@ -162,9 +163,9 @@ def test_a_turn_with_no_answer_is_an_error(proxy):
 
 def test_the_budget_stops_requests_that_are_passed_on(proxy, upstream):
     costly = say("Hi", usage={"prompt_tokens": 10, "completion_tokens": 400})
-    with proxy(lambda _: costly, "--budget-usd", "0.002") as client:
+    with proxy(lambda _: costly, "--budget-usd", "0.003") as client:
         statuses = [ask(client, "Hello", max_tokens=400).status_code for _ in range(3)]
-    assert statuses == [200, 200, 429] and upstream.billed_usd <= 0.002
+    assert statuses == [200, 200, 429] and upstream.billed_usd <= 0.003
 
 
 def test_guards_take_either_form_of_key_and_answer_in_the_clients_shape(proxy, monkeypatch):

@@ -104,15 +104,12 @@ def _said(role, content):
 def test_what_would_be_dropped_is_refused_before_anything_acts(serve, server):
     client, user = serve(), _said("user", REQUEST)
     for earlier in (
-        [_said("system", "NEVER refund.")],
-        [_said("developer", [{"type": "text", "text": "NEVER refund."}])],
-        [_said("system", "Handle the request. NEVER refund.")],
         [_said("system", [{"type": "image_url"}])],
-        [_said("user", "Only if it is under $5."), _said("assistant", "I will check.")],
-        [_said("user", "Handle the request.")],
+        [_said("assistant", None) | call("refund", order="A1")],
+        [_said("tool", "Verified.") | {"tool_call_id": "a"}],
     ):
         reply = ask(client, "", messages=[*earlier, user])
-        assert reply.status_code == 400 and "send one user message" in reply.text
+        assert reply.status_code == 400 and "takes only the text" in reply.text
     for name, value in {
         "tools": [{"type": "function", "function": {"name": "ask_a_person"}}],
         "functions": [{"name": "ask_a_person"}],
@@ -126,6 +123,27 @@ def test_what_would_be_dropped_is_refused_before_anything_acts(serve, server):
         reply = ask(client, REQUEST, **{name: value})
         assert reply.status_code == 400 and f"cannot honour {name}" in reply.text
     assert not server.requests and not lines("refunds")
+
+
+@pytest.mark.parametrize("prompt", [None, "Be brief."])
+def test_history_and_system_messages_reach_the_model(serve, server, prompt):
+    hs.Harness(prompt=prompt).save(Path("harness"))
+    client = serve("--harness", "harness", script=lambda _: finish())
+    rules = [
+        _said("system", "NEVER refund."),
+        _said("developer", [{"type": "text", "text": "Hm."}]),
+    ]
+    turns = [_said("user", "Only under $5."), _said("assistant", "Noted."), _said("user", REQUEST)]
+    key = {"Idempotency-Key": "one"}
+    assert answer(ask(client, "", key, messages=rules + turns)) == "done"
+    system, *others = server.requests[0]["messages"]
+    assert system["content"].startswith(
+        f"{prompt or 'Handle the request.'}\n\nNEVER refund.\n\nHm."
+    )
+    assert others == turns
+    assert ask(client, REQUEST, key).status_code == 422  # another history is another request
+    counts = client.get(client.base_url.copy_with(path="/health")).json()
+    assert (counts["requests"], counts["spent_usd"]) == (2, pytest.approx(server.billed_usd))
 
 
 def test_what_loses_nothing_is_answered(serve):

@@ -17,7 +17,8 @@ from harness_search.common.data import Json
 from harness_search.deploy import web
 from harness_search.deploy.failures import Failure
 from harness_search.deploy.guard import Guard, ServerLimits, keys_in, too_busy
-from harness_search.deploy.proxy.service import CHAT_PATH, Exchange, Proxy
+from harness_search.deploy.proxy.exchange import CHAT_PATH, Exchange
+from harness_search.deploy.proxy.service import Proxy
 from harness_search.deploy.supervisors import Capped
 from harness_search.models.pacing import Halted
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness_search.common.data import as_text, digest
 from harness_search.deploy.registry.policy import Forbidden
-from harness_search.deploy.registry.store import ReportedCase, Store
+from harness_search.deploy.registry.store import MESSAGES, ReportedCase, Store
 from harness_search.harness.schema import Harness
 from harness_search.runs.fingerprint import fingerprint
 from harness_search.runs.progress import Watcher
@@ -128,4 +128,6 @@ class Evaluator:
 def _case(report: ReportedCase) -> Case:
     split: Split = "test" if report.split == "test" else "train"
     text = unicodedata.normalize("NFC", report.input)  # as a task's own cases are
-    return Case(f"{REPORTED}{report.id}", text, report.expected, report.data, split)
+    data = dict(report.data)
+    messages = data.pop(MESSAGES, ())
+    return Case(f"{REPORTED}{report.id}", text, report.expected, data, split, messages=messages)

@@ -11,7 +11,7 @@ from harness_search.common.limits import check_value
 from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.gate import changed
 from harness_search.deploy.registry.policy import CORE
-from harness_search.deploy.registry.store import Store
+from harness_search.deploy.registry.store import MESSAGES, Store
 from harness_search.deploy.source import Feedback, Served, ServedVersion, Versions
 from harness_search.models.model import Model
 from harness_search.runs.fingerprint import fingerprint
@@ -83,7 +83,9 @@ class RegistrySource:
         if self._logs:
             tools = dict.fromkeys(call.name for call in case.trajectory.calls)
             label = " ".join([case.trajectory.ending, *tools])
-            texts = case.input, to_json(dict(case.data)), case.answer, label
+            data = {name: value for name, value in case.data.items() if name != MESSAGES}
+            data |= {MESSAGES: case.messages} if case.messages else {}
+            texts = case.input, to_json(data), case.answer, label
             with self._writer.transaction():
                 insert = "INSERT INTO served VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
                 row = self._writer.value(insert, case.id, self._scope, case.version, *texts)

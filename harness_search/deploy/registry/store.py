@@ -21,6 +21,8 @@ from harness_search.runs.records import from_json, to_json
 VERSION = 1
 APPLICATION = int.from_bytes(b"hsrg")
 """Tells a registry from any other SQLite file."""
+MESSAGES = "_messages"
+"""The key of a logged case's `data` that holds its conversation."""
 _IMMUTABLE = [
     f"CREATE TRIGGER no_{change}_of_{table} BEFORE {change} ON {table} "
     f"BEGIN SELECT RAISE(ABORT, '{table} are immutable'); END;"

@@ -13,6 +13,8 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLEr
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, one_line
 from harness_search.common.secrets import redact
+from harness_search.models.client import TEMPLATE_TOKENS
+from harness_search.models.content import IMAGE_TOKENS, image_urls
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.failures import ServerError
@@ -33,7 +35,7 @@ _FOR_PROVIDERS = {
     *("logit_bias", "logprobs", "top_logprobs", "reasoning_effort", "thinking", "verbosity"),
     *("functions", "function_call", "modalities", "audio", "prediction", "web_search_options"),
     *("service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
-    "metadata",
+    *("metadata", "min_p", "repetition_penalty", "chat_template_kwargs"),
 }
 """litellm would take others for its own options, such as the address to send the key to."""
 
@@ -104,7 +106,8 @@ class Forwarder:
         request = Request(body["messages"], body.get("tools") or (), {"max_tokens": limit})
         at_most = 0.0 if price else None
         if price and self._ledger.budget_usd < math.inf:
-            size = len(json.dumps(body))  # no tokenizer makes more tokens than that
+            images = sum(IMAGE_TOKENS - len(url) for url in image_urls(request.messages))
+            size = len(json.dumps(body)) + images + TEMPLATE_TOKENS  # at most a token for a byte
             at_most = price.at_most(size, limit * _first_count(asked.get("n"), 1))
         ticket = self._ledger.reserve("", self._role, lambda: at_most)
         bill = _Bill(request, 0.0)
@@ -118,7 +121,14 @@ class Forwarder:
             self._ledger.settle(ticket, bill.cost_usd)
 
     def _read(self, completion: Json, bill: _Bill) -> Reply:
-        reply, price = read_completion(completion, bill.request), self._endpoint.price
+        price = self._endpoint.price
+        try:
+            reply = read_completion(completion, bill.request)
+        except ServerError:
+            if not _has_custom_call(completion):
+                raise
+            blank = completion | {"choices": [{"message": {}}]}
+            reply = replace(read_completion(blank, bill.request), message={})
         bill.cost_usd = price.cost(reply.usage, cache_write_tokens(completion)) if price else None
         return replace(reply, usage=replace(reply.usage, cost_usd=bill.cost_usd))
 
@@ -210,6 +220,14 @@ def _as_chunks(completion: Json) -> Iterator[Json]:
             rest | {"delta": delta, "finish_reason": rest.get("finish_reason") or "stop"}
         )
     yield head | {"choices": choices} | ({"usage": usage} if usage else {})
+
+
+def _has_custom_call(completion: Json) -> bool:
+    """Of a tool that is no function. The client can read it, though we cannot."""
+    match completion.get("choices"):
+        case [{"message": {"tool_calls": list(calls)}}, *_]:
+            return any(isinstance(call, dict) and "custom" in call for call in calls)
+    return False
 
 
 def _first_count(*values: object) -> int:
