@@ -19,7 +19,7 @@ SHARED_WORDS = 0.6
 class SearchedFor(Data):
     version: Literal[1] = 1
     system_prompts: tuple[str, ...]
-    """The agent's own, which the harness's prompt replaces."""
+    """The agent's own. The harness's prompt replaces the first: the task's instructions."""
     tools: tuple[str, ...]
     """The names of the agent's tools."""
 
@@ -35,11 +35,9 @@ class SearchedFor(Data):
     def replaced(self, prompts: Sequence[str]) -> tuple[str, ...]:
         """Those of a client's system messages that the harness's prompt stands in for.
 
-        Where the search saw several prompts, they hold facts such as a user's name, and all stay.
+        Any other prompt may hold a fact that the harness's lacks, such as a user's name.
         """
-        if len(self.system_prompts) != 1:
-            return ()
-        words = self.system_prompts[0].split()
+        words = self.system_prompts[0].split() if self.system_prompts else None
         if " ".join(prompts).split() == words:
             return tuple(prompts)
         return tuple(prompt for prompt in prompts if prompt.split() == words)
