@@ -1,6 +1,7 @@
 """The keywords of `optimize` and `evaluate`, each written once."""
 
 import inspect
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
@@ -11,7 +12,7 @@ from harness_search.api.measurement import Location
 from harness_search.common.errors import BadInput
 from harness_search.graders.same_answer import SameAnswer
 from harness_search.models.model import Model, resolve_model
-from harness_search.runs.progress import Watcher
+from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.roles import JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Limits, Run, open_run
 from harness_search.runs.teacher import teachers_task
@@ -21,6 +22,11 @@ from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import load_task
 from harness_search.task.logged_step import LoggedStep
 from harness_search.task.task import Task
+
+OWN_TOOLS = (
+    "The agent is your own program, and runs its own tools: they really run, writes included, in "
+    "every rollout. Point them at test data."
+)
 
 
 @dataclass(frozen=True)
@@ -64,19 +70,21 @@ class RunOptions:
     @cached_property
     def loaded_task(self) -> Task:
         task = load_task(self.task, agent=self.agent)
+        if task.has_program and self.on_progress:
+            self.on_progress(Progress(news=OWN_TOOLS))
+        elif task.has_program:
+            logging.getLogger(__name__).warning(OWN_TOOLS)
         return _with_judge(task, self.judge) if self.judge else task
 
-    @cached_property
-    def task_to_read(self) -> Task:
+    def to_read(self, task: Task) -> Task:
         """The loader asks for `expected` where the grader is the default one."""
-        task = self.loaded_task
         if self.teacher:
             return teachers_task(task)
         return replace(task, grade=None) if isinstance(task.grade, SameAnswer) else task
 
     @cached_property
     def cases(self) -> Sequence[Case]:
-        return load_cases(self.task_to_read)
+        return load_cases(self.to_read(self.loaded_task))
 
     def select(self, split: str) -> list[Case]:
         if split not in (*SPLITS, "all"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.agents.loading import load_harness
@@ -33,6 +34,7 @@ from harness_search.search.proposers.settings import SettingsTuner
 from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.protocol import Strategy
 from harness_search.task.case import Case
+from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
@@ -73,6 +75,11 @@ class SearchOptions(RunOptions):
     @cached_property
     def loaded_task(self) -> Task:
         task = super().loaded_task
+        if task.has_program:
+            from harness_search.runs.program_tools import find_tools
+
+            case = min(load_cases(self.to_read(task)), key=lambda case: case.split != "train")
+            task = find_tools(task, case, Path(self.run_dir) if self.run_dir else None)
         if self.only is None:
             return task
         only = self.only.split(",") if isinstance(self.only, str) else self.only
@@ -116,7 +123,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
     searcher = partial(make_strategy, strategy, seed=seed, keep_ties=keep_ties, greedy=greedy)
     searcher(train=_ids(train), val=_ids(val))  # refuses a bad one before anything is paid for
-    teacher = load_teacher_traces(options.task_to_read, train)
+    teacher = load_teacher_traces(options.to_read(task), train)
     name = strategy if isinstance(strategy, str) else "custom"
     settings = {
         "starting harness": start.hash,
@@ -125,16 +132,20 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "teacher traces": teacher,
     }
     cases = options.cases
-    notes = [] if options.teacher else _checked(replace(task, cases=cases))
+    notes = [] if options.teacher else _checked(task, cases)
     with options.open(models, settings, options.run_dir) as run:
+        if task.has_program:
+            from harness_search.runs.program_tools import store_tools
+
+            store_tools(task, run.journal)
         taught = Taught()
         if options.teacher:  # the grader can be checked only once the cases have answers
-            for text in (told := list(what_runs(list(task.specs.values())))):
+            for text in (told := _what_runs(task)):
                 run.report(text)
             taught = teach(run, start, train + val + test)
             train, val, test = map(taught.labelled, (train, val, test))
             cases, teacher = train + val + test, {**taught.traces, **teacher}
-            checked = _checked(replace(task, cases=cases, teacher=None))
+            checked = _checked(replace(task, teacher=None), cases)
             notes = [text for text in checked if text not in told]
         if options.meta_model and not meta_model:
             notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
@@ -191,7 +202,13 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
     return ExternalProposer(external.for_task(options.task, options.agent), run.folder, run.report)
 
 
-def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor:
+def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor | None:
+    """None for a program whose task names no tools: the harness met all of its requests."""
+    if task.has_program:
+        from harness_search.agents.program.own_tools import declares_tools
+
+        if not declares_tools(task):
+            return None
     prompts = {_system_prompt(task, case) for case in cases}
     return SearchedFor(system_prompts=tuple(sorted(prompts)), tools=tuple(task.specs))
 
@@ -202,12 +219,19 @@ def _system_prompt(task: Task, case: Case) -> str:
     return own if own or case.step_kind else task.instructions
 
 
-def _checked(task: Task) -> list[str]:
+def _checked(task: Task, cases: Sequence[Case]) -> list[str]:
     """Refuse what `check` rejects, before anything is paid for. Returns its notes."""
-    found = check_task(task, limit=SAMPLE)
+    # Logged steps have been read once and for all; other cases would be read or generated again.
+    found = check_task(task if cases[0].step_kind else replace(task, cases=cases), limit=SAMPLE)
     if found.problems:
         raise BadInput(found.problems[0])
-    return list(found.notes)
+    unfit = list(what_runs(list(task.specs.values()))) if task.has_program else []
+    return [text for text in found.notes if text not in unfit]
+
+
+def _what_runs(task: Task) -> list[str]:
+    """A program's tools all run, however they are declared."""
+    return [] if task.has_program else list(what_runs(list(task.specs.values())))
 
 
 def _diagnostician(run: Run) -> "Diagnostician | None":

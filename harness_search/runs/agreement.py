@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from harness_search.runs.entries import CaseText
-from harness_search.runs.roles import BASELINE, MODEL, TEACHER
+from harness_search.runs.roles import BASELINE, JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Run
 from harness_search.task.case import Case
 from harness_search.task.inputs.cases import LOGGED_ANSWER
@@ -50,7 +50,8 @@ def caveats(run: Run, cases: Sequence[Case]) -> Iterator[str]:
                     "is compared with its own answers, right or wrong, on the cases that it could "
                     "answer"
                 )
-    if names.get(BASELINE) in map(_short, run.client.judges):
+    judges = {*map(_short, run.client.judges), names.get(JUDGE)}
+    if BASELINE in names and names[BASELINE] in judges:
         yield (
             f"the baseline {names[BASELINE]} is also the judge, which favours the baseline: a "
             "model tends to prefer its own answers"

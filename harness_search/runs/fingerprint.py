@@ -38,7 +38,7 @@ def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
     shared = _SharedHashes()
     specs = [(spec.as_function(), spec.side_effects) for spec in task.specs.values()]
     return {
-        "instructions": digest(task.instructions, task.max_steps),
+        "instructions": digest(task.instructions, task.max_steps, *[task.max_turns] * len(users)),
         "agent": "program" if task.has_program else str(task.agent),  # its code counts as tools
         "cases": digest([_case_hash(case, shared) for case in cases]),
         # `digest` reads an array or a table as it prints, and that leaves out its middle.

@@ -41,7 +41,9 @@ def write(file: Path, text: str) -> None:
         file.write_bytes(content)
 
 
-def save_best(folder: Path, best: Harness, searched_for: SearchedFor, journal: Journal) -> Path:
+def save_best(
+    folder: Path, best: Harness, searched_for: SearchedFor | None, journal: Journal
+) -> Path:
     """To `best/` or, if someone has changed that, to the next of `best-2/`, `best-3/`..."""
     contents, saved = journal.harnesses() | {best.hash: best.content()}, journal.note(BEST) or {}
     for number in itertools.count(1):
@@ -51,7 +53,8 @@ def save_best(folder: Path, best: Harness, searched_for: SearchedFor, journal: J
             if harness_folder.is_empty(place) or harness_folder.stored(place) in ours:
                 journal.add_harness(best)
                 harness_folder.write(place, best.content(), keep_earlier=False)
-                searched_for.save(place)
+                if searched_for:
+                    searched_for.save(place)
                 journal.set_note(BEST, saved | {place.name: best.hash})
                 break
     return place

@@ -1,7 +1,7 @@
 """Runs a stored rollout's tools and grader again, so that a resume never returns an old score.
 
 No hash can see all that they read, such as a database, a service or a file whose name is computed.
-No model is called here.
+No model is called here, and no program of the user's is started.
 """
 
 import copy
@@ -15,6 +15,7 @@ from functools import cached_property
 from typing import Any
 
 from harness_search.agents.builtin import run_tool
+from harness_search.agents.conversation import exchanges_in
 from harness_search.agents.rollout import Rollout, graded
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError, ToolError
@@ -31,8 +32,10 @@ from harness_search.models.model import Model
 from harness_search.runs.roles import JUDGE
 from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.task.case import Case
-from harness_search.task.score import Score
-from harness_search.task.session import Session, Ungraded
+from harness_search.task.logged_step import LoggedStep
+from harness_search.task.messages import spoken, whole_conversation
+from harness_search.task.score import Call, Score
+from harness_search.task.session import USER_ROLE, Session, Ungraded
 from harness_search.task.task import Task
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
 
@@ -55,13 +58,16 @@ class Recheck:
 
     def needs_tools(self, harness: Harness, stored: Rollout) -> bool:
         """Whether `holds` has to run them or `setup`, which can be slow."""
+        if self._task.has_program or isinstance(self._task.grade, LoggedStep):
+            return False
         if self._has_state or _has_code(harness):  # the record is not enough to grade by
             return True
         crashes = ToolCrashes(self._task)
         crashes.add(stored.trajectory)
         if crashes.warnings():  # the tool may have been fixed
             return True
-        made = {self._task.specs[call.name].side_effects for call in self._calls(stored)}
+        names = {call.name for call in self._calls(stored)}
+        made = {name not in self._stubbed and self._task.specs[name].side_effects for name in names}
         return False in made and None not in made  # an undeclared tool may be a write
 
     def holds(
@@ -74,8 +80,16 @@ class Recheck:
         run_again: Callable[[ModelClient], Rollout],
     ) -> bool:
         """Whether the tools give the stored results, and the grader the stored score."""
+        if case.step_kind:  # nothing runs in a logged step, so it is taken again
+            try:
+                return _is_same(run_again(self._offline()).score, stored.score)
+            except (Ungraded, _NotCached):
+                return False
         if not self.needs_tools(harness, stored):
             return self.grader_agrees(harness, case, model, stored)
+
+        if not self._user_agrees(case, stored):
+            return False
 
         def replay() -> _Replay:
             if not _has_code(harness):
@@ -99,10 +113,42 @@ class Recheck:
 
     def grader_agrees(self, harness: Harness, case: Case, model: Model, stored: Rollout) -> bool:
         """With tools answered from the record. True where that is not enough to grade by."""
+        if self._task.has_program:
+            return self._has_state or self._program_grade_holds(case, model, stored)
+        if not self._user_agrees(case, stored):
+            return False
         if self._has_state or _has_code(harness):
             return True
         task = replace(self._task, tools=[_Recorded(self._task)])
         return _is_same(self._call_again(task, harness, case, model, stored).score, stored.score)
+
+    def _program_grade_holds(self, case: Case, model: Model, stored: Rollout) -> bool:
+        with Session(replace(self._task, tools=()), case) as session:
+            session.calls += map(_as_call, filter(_was_made, stored.trajectory.calls))
+            try:
+                done = graded(session, stored.trajectory, stored.trial, self._offline(), model)
+            except (Ungraded, _NotCached):
+                return False
+        return _is_same(done.score, stored.score)
+
+    def _user_agrees(self, case: Case, stored: Rollout) -> bool:
+        """A function may read anything. A simulated user's replies are cached like the model's."""
+        task, done = self._task, stored.trajectory
+        if not callable(task.user):
+            return True
+        exchanges = exchanges_in(done)
+        turns: list[tuple[str, str | None]] = [(one.answer, one.reply) for one in exchanges]
+        if done.ending == "answered" and len(turns) + 1 < task.max_turns:
+            turns.append((done.answer, None))
+        with Session(replace(task, tools=(), setup=None), case) as session:
+            try:
+                return all(
+                    session.ask_user(spoken(whole_conversation(case, (), exchanges[:at], answer)))
+                    == reply
+                    for at, (answer, reply) in enumerate(turns)
+                )
+            except Ungraded:
+                return False
 
     def _only_varies(
         self, before: Sequence[Event], now: Sequence[Event], replay: Callable[[], _Replay]
@@ -151,8 +197,14 @@ class Recheck:
 
     def _calls(self, stored: Rollout) -> list[Event]:
         """Those that reached one of the task's tools."""
-        made = (call for call in stored.trajectory.calls if call.status in ("ok", "error"))
+        made = filter(_was_made, stored.trajectory.calls)
         return [call for call in made if call.name in self._task.specs]
+
+    @cached_property
+    def _stubbed(self) -> set[str]:
+        """The writes whose recorded result comes from a function, which may read anything."""
+        stubbed = (one for one in self._task.toolsets if callable(getattr(one, "stub", None)))
+        return {spec.name for one in stubbed for spec in one.specs()}
 
     @cached_property
     def _has_state(self) -> bool:
@@ -163,12 +215,27 @@ class Recheck:
 
 
 def undeclared_note(task: Task) -> str | None:
-    if not (names := [name for name, spec in task.specs.items() if spec.side_effects is None]):
+    names = [name for name, spec in task.specs.items() if spec.side_effects is None]
+    if task.has_program or not names:
         return None
     return (
         f"Undeclared tools ({', '.join(names)}) run again only where grading needs it. Mark a "
         "look-up side_effects=False to have its stored results checked, and a write True."
     )
+
+
+def _was_made(call: Event) -> bool:
+    return call.status in ("ok", "error")
+
+
+def _as_call(call: Event) -> Call:
+    assert isinstance(call.arguments, dict)  # otherwise it reached no tool
+    if call.status == "error":
+        return Call(call.name, call.arguments, error=call.text.removeprefix("Error: "))
+    try:
+        return Call(call.name, call.arguments, json.loads(call.text))
+    except (ValueError, RecursionError):
+        return Call(call.name, call.arguments, call.text)
 
 
 def _has_code(harness: Harness) -> bool:
@@ -203,13 +270,13 @@ class _Recorded(Toolset):
     def connect(self, context: ToolContext) -> AbstractContextManager[Invoke]:
         return nullcontext(self._invoke)
 
+    def recorded_result(self, context: ToolContext, arguments: Json) -> Any:
+        return self._invoke(self.call.name, arguments)
+
     def _invoke(self, _name: str, _arguments: Json) -> Any:
-        if self.call.status == "error":
-            raise ToolError(self.call.text.removeprefix("Error: "))
-        try:
-            return json.loads(self.call.text)
-        except (ValueError, RecursionError):
-            return self.call.text
+        if (made := _as_call(self.call)).error is not None:
+            raise ToolError(made.error)
+        return made.result
 
 
 class _NotCached(HarnessSearchError):
@@ -223,7 +290,9 @@ class _InOrder:
         self._store, self._replies = store, replies
 
     def cached_reply(self, key: str, role: str) -> Reply | None:
-        return self._store.cached_reply(key, role) if role == JUDGE else next(self._replies, None)
+        if role in (JUDGE, USER_ROLE):
+            return self._store.cached_reply(key, role)
+        return next(self._replies, None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._store, name)

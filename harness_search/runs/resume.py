@@ -68,6 +68,14 @@ class StoredRollouts:
     def is_due(self, key: RolloutKey) -> bool:
         return key in self._skipped and self._slow_checks_left == math.inf
 
+    def note_regrading(
+        self, key: RolloutKey, harness: Harness, case: Case, model: Model, new: Rollout
+    ) -> None:
+        """Note whether a program's new rollout can be graded from its record. Where the grader
+        reads what the program left behind, a resume could only check it by starting the program."""
+        needs_program = not self._recheck.grader_agrees(harness, case, model, new)
+        self._journal.set_note(f"needs its program/{digest(key)}", needs_program)
+
     def holds(
         self,
         key: RolloutKey,
@@ -80,12 +88,14 @@ class StoredRollouts:
         self._skipped.discard(key)
         if self._journal.is_stale(key):
             return False
+        if self._journal.note(f"needs its program/{digest(key)}"):
+            return True
         with self._lock:
             self._slow_checks_left -= self._recheck.needs_tools(harness, stored)
             run_tools = self._slow_checks_left >= 0
             if not run_tools and self._recheck.needs_tools(harness, stored):
                 self._skipped.add(key)
-        if run_tools:
+        if run_tools or case.step_kind:
             replies = partial(self._journal.replies, key)
             holds = self._recheck.holds(harness, case, model, stored, replies, run_again)
         else:

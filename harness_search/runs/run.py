@@ -249,6 +249,9 @@ class Run:
             self.stored.check_all()
         if rollout:
             store_conversation(self.journal, job.case)
+            if self.task.has_program:
+                harness, model = job.subject.harness, self.models[job.subject.role]
+                self.stored.note_regrading(job.key, harness, job.case, model, rollout)
             self.journal.add_rollout(job.key, rollout, requests)
         else:
             self.journal.remove_rollout(job.key)

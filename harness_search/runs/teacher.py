@@ -7,18 +7,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from harness_search.agents.rollout import Rollout
-from harness_search.common.data import Json, digest
+from harness_search.agents.conversation import USER, exchanges_in
+from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.common.event_loop import resolve
 from harness_search.graders.same_answer import SameAnswer
 from harness_search.harness.schema import Example, ExampleCall, Harness
+from harness_search.harness.step.messages import text_of
+from harness_search.harness.trajectory import Event, Trajectory
 from harness_search.runs.roles import TEACHER
 from harness_search.runs.run import RESCORED, Job, Run, Subject
 from harness_search.task.case import Case
 from harness_search.task.exact import exact
 from harness_search.task.inputs.cells import is_blank
-from harness_search.task.score import Grade, Outcome
+from harness_search.task.inputs.record import Columns
+from harness_search.task.messages import whole_conversation
+from harness_search.task.score import Call, Grade, Outcome
 from harness_search.task.session import JudgeNeeded, no_judge
 from harness_search.task.task import Task
 
@@ -89,14 +93,15 @@ def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
         if rollout is None or rollout.trajectory.ending != "answered":
             left_out[case.id] = str(result.mode)
             continue
-        trace = _trace(run.task, case, rollout)
-        if not trace.answer and not (trace.calls and _has_own_grader(run.task)):
+        answer, calls = rollout.trajectory.answer, _calls(run.task, rollout.trajectory.events)
+        if not answer.strip() and not (calls and _has_own_grader(run.task)):
             left_out[case.id] = "its answer is empty"
-            continue
-        calls = [call.model_dump() for call in trace.calls]
-        answered[case.id] = _labelled(run.task, case, rollout.trajectory.answer, calls)
-        if case.split == "train" and rollout.passed:
-            traces[case.id] = trace
+        elif "valid output" in rollout.score.failed_checks:
+            left_out[case.id] = rollout.score.feedback
+        else:
+            answered[case.id] = _labelled(run.task, case, answer, calls)
+            if case.split == "train" and rollout.passed:
+                traces[case.id] = _trace(run.task, case, rollout.trajectory)
     _note_answers(run, [job.case.id for job in jobs], answered)
     run.taught_cases.update(answered)
     return Taught(answered, left_out, traces)
@@ -116,25 +121,23 @@ def _has_own_grader(task: Task) -> bool:
     return task.grade not in (None, exact) and not isinstance(task.grade, SameAnswer)
 
 
-def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Json]) -> Case:
+def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Call]) -> Case:
     expected: Any = answer.strip()
     if expected.startswith(("{", "[")):  # then the order of keys does not count
         with suppress(ValueError, RecursionError):
             expected = json.loads(expected)
-    if task.tools and is_blank(case.data.get("calls")):  # as a log has them, for a grader of calls
-        return replace(case, expected=expected, data={**case.data, "calls": list(calls)})
-    return replace(case, expected=expected)
+    data = case.data
+    if (task.tools or task.has_program) and is_blank(data.get("calls")):
+        logged = [_as_example(call).model_dump() for call in calls]  # for a grader of calls
+        data = (Columns if isinstance(data, Columns) else dict)({**data, "calls": logged})
+    return replace(case, expected=expected, data=data)
 
 
 def _grade_against_itself(task: Task, case: Case, outcome: Outcome) -> Grade:
     """A trace does not teach if the task's own checks fail it. No judge is paid for this."""
     if not task.grade or not _has_own_grader(task):
         return True
-    calls = [
-        {"name": call.name, "arguments": call.arguments, "result": call.text}
-        for call in outcome.calls
-        if call.error is None
-    ]
+    calls = [call for call in outcome.calls if call.error is None]
     labelled = _labelled(task, case, outcome.answer, calls)
     try:
         grade: Grade = resolve(task.grade(labelled, replace(outcome, ask=no_judge)))
@@ -143,11 +146,37 @@ def _grade_against_itself(task: Task, case: Case, outcome: Outcome) -> Grade:
     return grade
 
 
-def _trace(task: Task, case: Case, rollout: Rollout) -> Example:
-    calls = tuple(
-        ExampleCall(name=call.name, arguments=call.arguments, result=call.text)
-        for call in rollout.trajectory.calls
-        if call.status == "ok" and call.name in task.specs and isinstance(call.arguments, dict)
+def _calls(task: Task, events: Sequence[Event]) -> list[Call]:
+    """Those that the agent's tools answered."""
+    return [
+        Call(event.name, event.arguments, event.text)
+        for event in events
+        if (event.kind, event.status) == ("call", "ok")
+        and (task.has_program or event.name in task.specs)
+        and isinstance(event.arguments, dict)
+    ]
+
+
+def _as_example(call: Call) -> ExampleCall:
+    return ExampleCall(name=call.name, arguments=call.arguments, result=call.text)
+
+
+def _trace(task: Task, case: Case, done: Trajectory) -> Example:
+    """Of a conversation: its last turn, with all the others as history."""
+    replies = [at for at, one in enumerate(done.events) if (one.kind, one.name) == ("note", USER)]
+    exchanges = [
+        replace(exchange, calls_made=len(_calls(task, done.events[:at])))
+        for exchange, at in zip(exchanges_in(done), replies, strict=True)
+    ]
+    calls, earlier = _calls(task, done.events), exchanges[-1].calls_made if exchanges else 0
+    messages = whole_conversation(case, calls[:earlier], exchanges, "")
+    *history, request = (one for one in messages if one["role"] != "system")
+    if request["role"] != "user":  # the case begins in the middle of a turn
+        history, request = [], {"content": case.input}
+    return Example(
+        input=text_of(request),
+        history=tuple(history),
+        calls=tuple(map(_as_example, calls[earlier:])),
+        answer=done.answer.strip() or None,
+        case=case.id,
     )
-    answer = rollout.trajectory.answer.strip() or None
-    return Example(input=case.input, calls=calls, answer=answer, case=case.id)

@@ -24,6 +24,7 @@ from typing import Any
 import cloudpickle
 
 from harness_search.common.errors import BadInput, describe
+from harness_search.runs import task_files
 from harness_search.task.task import Task
 from harness_search.tools.toolset import Toolset
 from harness_search.tools.workspace import sandbox_view
@@ -43,7 +44,7 @@ class TaskBundle:
     """The folder of each package of task files."""
     import_paths: list[str]
     files: dict[str, str]
-    """The content hash of each Python file that the task's folder has given this process."""
+    """The content hash of each of the task's source files, and of its program's."""
     hidden: list[Path]
     working_folder: Path
 
@@ -62,6 +63,9 @@ class TaskBundle:
         packages = {m.__name__: m.__path__[0] for m in modules if "." not in m.__name__}
         files = (Path(m.__file__) for m in modules if "." in m.__name__ and m.__file__)
         own = {str(file): _hash(file) for file in files if file.is_relative_to(task.folder)}
+        if isinstance(task.agent, list):
+            program = task_files.sources(task_files.program_files(task.folder, task.agent))
+            own |= {str(file): _hash(file) for file in program}
         paths = [path for path in packages.values() if path in sys.path]
         return cls(stream.getvalue(), packages, paths, own, sandbox_view.hidden(), Path.cwd())
 
