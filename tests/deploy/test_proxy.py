@@ -1,4 +1,5 @@
 import json
+import re
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 from deploy.serving import answer, ask, serving
-from scripted import Raw, Server, _Handler, call, error, in_turn, last, say
+from deploy.tickets import PASSWORDS, ticket_model, write_task
+from scripted import Raw, Server, _Handler, call, error, in_turn, last, say, text_of
 
 import harness_search as hs
 from harness_search.cli import main
@@ -247,3 +249,93 @@ def test_conversations_at_once_are_not_crossed(proxy):
         starts = ([{"role": "user", "content": f"A{n}"}] for n in range(count))
         answers = list(pool.map(lambda messages: converse(client, messages, []), starts))
     assert answers == [f"paid A{n}" for n in range(count)]
+
+
+REFUND_BOTH = '''
+def refund_both() -> str:
+    """Refund the two orders."""
+    return " and ".join([call_tool("refund", order=order) for order in ("A1", "A2")])
+'''
+
+
+@pytest.mark.parametrize("first", [call("refund_both"), call("refund", order="A1")])
+def test_a_restart_at_every_step_repeats_no_write(proxy, first):
+    def script(request):
+        if request["messages"][-1]["role"] != "tool":
+            return first
+        return say(last(request)) if "A2" in last(request) else call("refund", order="A2")
+
+    harness = hs.Harness(code={"tools": {"refund_both": REFUND_BOTH}})
+    messages, writes = list(HELLO), []
+    for _ in range(3):
+        with proxy(script, harness=harness) as client:
+            said = converse(client, messages, writes, steps=1)
+    assert writes == ["A1", "A2"] and said.endswith("paid A2")
+
+
+def test_a_request_that_was_not_searched_for_goes_unchanged_to_the_fallback(proxy, upstream):
+    upstream.model("large", lambda _: say("A title"))
+    harness = hs.Harness(rules=["Be exact."], tools={"allow": ["refund"]})
+    with proxy(lambda _: say("Done"), "--fallback", "large", harness=harness) as client:
+        assert answer(ask(client, "Hello", tools=[tool("refund")])) == "Done"
+        assert answer(ask(client, "Hello")) == "A title"
+        counts = health(client)
+    assert "Be exact." in upstream.requests[0]["messages"][0]["content"]
+    assert upstream.requests[1] == {"messages": HELLO, "model": "large", "_key": f"Bearer {KEY}"}
+    assert (counts["requests"], counts["handovers"], counts["unchanged"]) == (2, 0, 1)
+
+
+def test_a_recorded_step_is_the_same_request_in_eval_as_through_the_proxy(proxy, upstream):
+    def script(request):
+        is_done = request["messages"][-1]["role"] == "tool"
+        return say("Done") if is_done else call("refund", order=last(request))
+
+    def asked():
+        """What was sent since the last time, with the calls' ids left out."""
+        texts = [json.dumps(request, sort_keys=True) for request in upstream.requests]
+        upstream.requests.clear()
+        return {re.sub(r'id": "\w+"', "", text) for text in texts}
+
+    def hold_conversations(client):
+        for order in ("A1", "B2", "C3"):
+            rules = {"role": "system", "content": "Refund orders."}
+            converse(client, [rules, {"role": "user", "content": order}], [])
+
+    with proxy(script, "--record", "logs.jsonl") as client:
+        hold_conversations(client)
+    asked()
+    with proxy(script, harness=hs.Harness(rules=["Be exact."])) as client:
+        hold_conversations(client)
+    served = asked()
+    measured = hs.evaluate("logs.jsonl", model="small", harness="harness", split="all")
+    assert measured.accuracy == 1 and asked() == served and len(served) == 6
+
+
+def test_a_registrys_shadow_and_new_version_reach_a_running_proxy(proxy, upstream, tmp_path):
+    upstream.model("small", ticket_model)
+    task, settings = write_task(tmp_path), {"options": {"tests": 12}, "alpha": 0.4}
+    loaded = hs.load_task(task)
+    tools = [tool(name) for name in loaded.specs]
+    with (
+        hs.Registry.create("registry", task, "small", user="olga", **settings) as olga,
+        hs.Registry("registry", "pat") as pat,
+        proxy(ticket_model, "--registry", "registry") as client,
+    ):
+        olga.grant("pat", "proposer")
+        version = pat.learn(*PASSWORDS).id
+        assert pat.gate(version).passed
+        olga.shadow(version)
+        shadowed = threading.Event()
+
+        def script(request):
+            if PASSWORDS[2] in text_of(request):
+                shadowed.set()
+            return ticket_model(request)
+
+        upstream.model("small", script)
+        before = ask(client, "T1: my password is lost", tools=tools)
+        assert shadowed.wait(20)
+        olga.approve(version)
+        after = ask(client, "T1: my password is lost", tools=tools)
+    assert (before.headers["X-Harness"], answer(before)) == ("v1", "unsure")
+    assert (after.headers["X-Harness"], answer(after)) == ("v2", "accounts")

@@ -1,6 +1,7 @@
 import sqlite3
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -70,6 +71,17 @@ def test_the_ticket_model_fails_only_what_it_has_not_been_told(server, in_tmp):
         write_task(in_tmp), model=server.model("small", ticket_model), split="val"
     )
     assert measured.accuracy == 2 / 3
+
+
+def test_a_reported_conversation_is_measured_with_its_history(olga, pat, server):
+    said = ["I write from the depot.", "Go on.", "T900: my password is lost"]
+    messages = [{"role": ("user", "assistant")[n % 2], "content": s} for n, s in enumerate(said)]
+    with closing(RegistrySource(FILE, log=True)) as source:
+        source.served(replace(served(said[-1]), messages=messages))
+        source.feedback(Feedback(id=said[-1], verdict="wrong", expected="accounts"))
+    olga.review([1], "test")
+    pat.gate(pat.learn(*PASSWORDS).id)
+    assert any(request["messages"][1:] == messages for request in server.requests)
 
 
 def test_the_gate_shows_each_result_with_its_denominator(pat):
