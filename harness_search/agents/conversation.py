@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from harness_search.common.data import Json
+from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
 from harness_search.harness.trajectory import Event, Trajectory
 from harness_search.models.usage import Usage
 from harness_search.task.messages import Exchange, opening, spoken, whole_conversation
@@ -18,7 +19,15 @@ type TakeTurn = Callable[[str | None], Trajectory]
 
 
 def first_messages(session: Session) -> list[Json]:
-    return [{"role": "system", "content": session.task.instructions}, *opening(session.case)]
+    system = {"role": "system", "content": with_case_prompts(session.task.instructions, session)}
+    return [system, *(one for one in opening(session.case) if one["role"] not in SYSTEM_ROLES)]
+
+
+def with_case_prompts(prompt: str, session: Session) -> str:
+    """The case's own system messages follow the prompt, but for one that repeats the task's."""
+    texts = (text_of(one).strip() for one in session.case.messages if one["role"] in SYSTEM_ROLES)
+    added = [text for text in texts if text and text != session.task.instructions.strip()]
+    return "\n\n".join([prompt, *added])
 
 
 def hold_conversation(session: Session, take_turn: TakeTurn) -> Trajectory:

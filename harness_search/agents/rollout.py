@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 
-from harness_search.agents.conversation import exchanges_in
+from harness_search.agents.conversation import exchanges_in, with_case_prompts
 from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Ask, Fallback
@@ -87,25 +87,30 @@ def run_agent(
     use_decoding: bool = True,
 ) -> Trajectory:
     model = HarnessedModel(
-        _with_output(harness, session),
+        _for_case(harness, session),
         ask,
         max_steps=session.task.max_steps,
         fallback=fallback,
         use_decoding=use_decoding,
         workspace=session.workspace,
     )
+    model.has_user = session.task.user is not None
     session.ran_small_model = use_decoding
     with closing(model):
         return _agent(session)(model, session)
 
 
-def _with_output(harness: Harness, session: Session) -> Harness:
-    """The task's `output` binds every harness. A program and a log ask for their own forms."""
+def _for_case(harness: Harness, session: Session) -> Harness:
+    """With what no harness may replace: the task's `output`, and the case's system messages."""
     task = session.task
-    if task.output is None or task.has_program or session.case.step_kind:
+    if task.has_program or session.case.step_kind:  # their requests hold both
         return harness
-    form = {"answer_schema": task.output_schema, "answer_choices": ()}
-    return harness.model_copy(update={"decoding": harness.decoding.model_copy(update=form)})
+    if harness.prompt and session.case.messages:
+        harness = harness.model_copy(update={"prompt": with_case_prompts(harness.prompt, session)})
+    if task.output is not None:
+        form = {"answer_schema": task.output_schema, "answer_choices": ()}
+        harness = harness.model_copy(update={"decoding": harness.decoding.model_copy(update=form)})
+    return harness
 
 
 def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:
