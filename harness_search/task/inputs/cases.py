@@ -11,12 +11,14 @@ from harness_search.common.limits import check_value
 from harness_search.task.case import Case
 from harness_search.task.exact import exact
 from harness_search.task.inputs.cells import is_blank
+from harness_search.task.inputs.conversation import read_conversation, text_in
 from harness_search.task.inputs.fields import field_text, fields_of, label, split_of
 from harness_search.task.inputs.messages import first_turn, messages_in, system_prompt
 from harness_search.task.inputs.record import Columns, Record, no_column
 from harness_search.task.inputs.sources import RecordSource, read_source
-from harness_search.task.inputs.step_task import logged_steps
+from harness_search.task.inputs.step_task import logged_steps, whole_conversations
 from harness_search.task.inputs.transcripts import (
+    awaits_expected,
     check_expected,
     has_reply,
     log_under_input,
@@ -33,27 +35,34 @@ def load_cases(task: Task) -> list[Case]:
     """The cases, in an order that depends on their ids alone: any prefix is a fair sample."""
     if steps := logged_steps(task):
         return list(steps.cases)
-    source = read_source(task, "cases")
+    return [case for case, _ in cases_with_records(task)]
+
+
+def cases_with_records(task: Task) -> list[tuple[Case, Record]]:
+    """For a task whose records are a case each."""
+    source = whole_conversations(read_source(task, "cases"))
     read = [_read(record, source.columns) for record in source.records]
     drafts = _with_system_prompts(source, read)
     if any(LOGGED_ANSWER in case.data for case in drafts):
         _check_logs(source, drafts)
     cases: dict[str, Case] = {}
-    places: dict[str, str] = {}
+    records: dict[str, Record] = {}
     for record, case in zip(source.records, _with_ids(drafts), strict=True):
         if case.id in cases:
             raise BadInput(
                 f"{record.where}: the id {one_line(case.id, 60)!r} is also that of "
-                f"{places[case.id].removeprefix(f'{source.name}, ')}; make ids unique, or drop them"
+                f"{records[case.id].where.removeprefix(f'{source.name}, ')}; "
+                "make ids unique, or drop them"
             )
         if task.grade in (None, exact) and is_blank(case.expected):
             raise BadInput(
                 f"{record.where}: there is no `expected` to compare the answer with; "
                 "add it, or give the task a grader of its own"
             )
-        cases[case.id], places[case.id] = case, record.where
+        cases[case.id], records[case.id] = case, record
     ordered = [cases[key] for key in sorted(cases, key=digest)]
-    return assign_splits(ordered, stateful=task.setup is not None)
+    split = assign_splits(ordered, stateful=task.setup is not None)
+    return [(case, records[case.id]) for case in split]
 
 
 def _with_system_prompts(source: RecordSource, read: list[tuple[Case, str | None]]) -> list[Case]:
@@ -98,6 +107,8 @@ def as_case(record: Record, columns: Mapping[str, str]) -> Case:
 def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]:
     """The case and, if it is a log, its system prompt."""
     where = record.where
+    if isinstance(given := record.value, Case) and given.step_kind:
+        return given, None
     fields, data = fields_of(record, columns)
     check_value([*fields.values(), *data.values()], where)
     if is_blank(fields.get("input")):
@@ -106,9 +117,19 @@ def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]
         messages = log_under_input(
             fields["input"], fields.get("expected"), data.get("calls"), where
         )
+    history: list[Json] = []
+    if isinstance(given, Case) and given.messages:
+        history, messages = _history(list(given.messages), {}, where), None
+    elif messages and awaits_expected(messages, fields.get("expected")):
+        history, messages = _history(messages, data, where), None
+        data = _without_log(data)
+    if history and (not isinstance(given, Case) or is_blank(fields["input"])):
+        fields["input"] = next(text_in(m) for m in reversed(history) if m["role"] == "user")
     if messages:
         fields, data = _from_log(messages, fields, data, where)
     if "input" not in fields:
+        if logs := [key for key, value in data.items() if messages_in(value)]:
+            raise BadInput(f"{where}: to read `{logs[0]}` as a log, add ?messages={logs[0]}")
         raise no_column(where, "input", [*fields, *data])
     if is_blank(fields["input"]):
         raise BadInput(f"{where}: `input` is empty; fill it in, or delete the row")
@@ -122,8 +143,22 @@ def _read(record: Record, columns: Mapping[str, str]) -> tuple[Case, str | None]
         data=data,
         split=split_of(fields.get("split"), where) or record.split,
         group=label(fields.get("group"), "group", where) or None,
+        messages=tuple(history),
     )
     return case, system_prompt(messages, data) if messages else None
+
+
+def _history(messages: list[Any], columns: Json, where: str) -> list[Json]:
+    check_value(messages, where)
+    history, cut = read_conversation(messages, columns, where)
+    if cut or not any(message["role"] == "user" for message in history):
+        raise BadInput(f"{where}: {cut or 'no message is from the user'}; fix or drop this case")
+    return history
+
+
+def _without_log(data: Json) -> Json:
+    kind = Columns if isinstance(data, Columns) else dict
+    return kind((key, value) for key, value in data.items() if key not in ("messages", "tools"))
 
 
 def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tuple[Json, Json]:
@@ -131,8 +166,7 @@ def _from_log(messages: list[Any], fields: Json, data: Json, where: str) -> tupl
     turn = first_turn(messages, where)
     calls = [call.model_dump() for call in turn.calls]
     check_value(calls, where)  # their arguments were text until now
-    kind = Columns if isinstance(data, Columns) else dict
-    data = kind((key, value) for key, value in data.items() if key not in ("messages", "tools"))
+    data = _without_log(data)
     if calls or turn.answer or is_blank(data.get("calls")):  # else it is only a request
         data |= {"calls": calls, LOGGED_ANSWER: turn.answer}
     if is_blank(fields.get("expected")):
@@ -150,6 +184,6 @@ def _with_ids(cases: list[Case]) -> Iterator[Case]:
             yield case
             continue
         rest = (case.expected, case.data, case.split, case.group) if inputs[case.input] > 1 else ()
-        name = digest(case.input, *rest)[:12]
+        name = digest(case.input, *rest, *case.messages)[:12]
         copies[name] += 1
         yield replace(case, id=name if copies[name] == 1 else f"{name}-{copies[name]}")

@@ -6,6 +6,7 @@ from pathlib import Path
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.limits import check_count, check_file_size
 from harness_search.task.inputs.record import Record
+from harness_search.task.inputs.recording import is_recording, read_recording
 from harness_search.task.inputs.text_files import read_delimited, read_json
 
 TEXT_READERS = {
@@ -21,9 +22,12 @@ TEXT_READERS = {
 def read_file(path: Path, input_column: str, sheet: str | None = None) -> Iterator[Record]:
     if not path.is_file():
         raise BadInput(f"there is no file {path}; a relative path starts at the task's folder")
-    check_file_size(path.stat().st_size, str(path))
     suffix = path.suffix.lower()
     try:
+        if is_recording(path):  # it repeats itself, so its size says little
+            yield from read_recording(path)
+            return
+        check_file_size(path.stat().st_size, str(path))
         if suffix in TEXT_READERS:
             yield from TEXT_READERS[suffix](path, input_column)
         elif suffix in (".xlsx", ".xlsm"):

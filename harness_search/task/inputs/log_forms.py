@@ -1,17 +1,99 @@
-"""Finds the messages in the records of a log."""
+"""Rewrites the records of any known form of log as objects with `messages`."""
 
-from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
-from harness_search.task.inputs.record import Record
+from harness_search.common.errors import BadInput
+from harness_search.task.inputs.calls import first_of
+from harness_search.task.inputs.cells import as_builtin, is_blank
+from harness_search.task.inputs.exchanges import decoded, exchange_log, replies_in
+from harness_search.task.inputs.langfuse import is_langfuse, read_langfuse
+from harness_search.task.inputs.messages import messages_in
+from harness_search.task.inputs.opentelemetry import is_opentelemetry, read_opentelemetry
+from harness_search.task.inputs.record import Columns, Record, fold, listed, no_column
+from harness_search.task.inputs.recording import is_recorded
+
+_TRUE = ("true", "1", "1.0", "yes")
 
 
-def as_logs(
-    records: list[Record], column: str | None, keep: str | None, dropped: Counter[str]
-) -> list[Record]:
-    if not column:
+def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
+    """Records of no such form stay as they are. One that is left out says why in `dropped`."""
+    if keep := options.get("keep"):
+        records = _kept(records, keep)
+    if column := options.get("messages"):
+        return [one if one.dropped else _with_messages(one, column) for one in records]
+    if "input" in options or "expected" in options:
         return records
+    rows = [one.value for one in records if isinstance(one.value, Mapping)]
+    if any(is_langfuse(row) for row in rows if "expected" not in row):
+        read = read_langfuse
+    elif any(map(is_opentelemetry, rows)):
+        read = read_opentelemetry
+    else:
+        return list(map(_as_exchange, records))
+
+    def logs_in(record: Record) -> Iterator[Record]:
+        if isinstance(record.value, Mapping) and not record.dropped:
+            return (replace(log, split=record.split) for log in read(record.where, record.value))
+        return iter([record])
+
+    return [log for record in records for log in logs_in(record)]
+
+
+def _key(row: object, column: str) -> Any:
+    if not isinstance(row, Mapping):
+        return None
+    return column if column in row else next((k for k in row if fold(k) == fold(column)), None)
+
+
+def _kept(records: list[Record], column: str) -> list[Record]:
+    keys = [_key(record.value, column) for record in records]
+    if not any(keys):
+        first = records[0]
+        found = first.value if isinstance(first.value, Mapping) else ()
+        raise no_column(first.where, column, found, "keep")
     return [
-        replace(r, value={"messages" if k == column else k: v for k, v in r.value.items()})
-        for r in records
+        record
+        if record.dropped or (key and fold(record.value[key]) in _TRUE)
+        else replace(record, dropped=f"logs whose `{column}` is not true or 1")
+        for record, key in zip(records, keys, strict=True)
     ]
+
+
+def _with_messages(record: Record, column: str) -> Record:
+    row = record.value if isinstance(record.value, Mapping) else {}
+    if (key := _key(row, column)) is None:
+        raise no_column(record.where, column, row, "messages")
+    if is_blank(value := decoded(as_builtin(row[key], depth=0))) or value == []:
+        return replace(record, dropped="logs with no messages")
+    if (messages := messages_in(value)) is None:
+        raise BadInput(
+            f"{record.where}: `{column}` is no list of messages with `role` and `content`; "
+            f"name another of {listed(row)}"
+        )
+    kind = Columns if isinstance(row, Columns) else dict
+    others = kind((k, v) for k, v in row.items() if fold(k) not in (fold(column), "input"))
+    others["messages"] = messages
+    return replace(record, value=others)
+
+
+def _as_exchange(record: Record) -> Record:
+    """A request with its response, side by side or in one object."""
+    row = record.value
+    if record.requests or record.dropped or not isinstance(row, dict) or "expected" in row:
+        return record
+    if is_recorded(row):
+        return replace(record, requests=1)
+    if "run_type" in row and "inputs" in row and "input" not in row:
+        raise BadInput(
+            f"{record.where}: this is a run from LangSmith, which is not read; write each "
+            'conversation as {"messages": [...]}, or use `harness-search proxy --record`'
+        )
+    response = first_of(row, ("response", "output")) or {"choices": row.get("choices")}
+    request = row["request"] if isinstance(row.get("request"), Mapping) else row
+    if (replies := replies_in(response)) is None:
+        return record
+    used = ("request", "response", "output", "choices", "input", "messages", "contents")
+    columns = {key: value for key, value in row.items() if key not in used}
+    return replace(exchange_log(record.where, request, replies, columns), split=record.split)

@@ -25,8 +25,10 @@ class Record:
     value: Any
     split: Split | None = None
     """The split of the sheet or part that it is in."""
-    is_request: bool = False
-    """It is the log of one request to a model, and ends with the reply."""
+    requests: int = 0
+    """Where each request to a model is logged: how many of its last replies it stands for."""
+    dropped: str | None = None
+    """If it is left out, what kind of record it is, in the plural."""
 
 
 @lru_cache(maxsize=256)

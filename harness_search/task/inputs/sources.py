@@ -55,8 +55,11 @@ def read_source(task: Task, attribute: str) -> RecordSource:
     if is_conversation(values, options.get("input", "input")):
         records = [Record(name, values)]
     columns = {key: options[key] for key in FIELDS if key in options}
-    dropped: Counter[str] = Counter()
-    records = as_logs(records, options.get("messages"), options.get("keep"), dropped)
+    records = as_logs(records, options)
+    dropped = Counter(record.dropped for record in records if record.dropped)
+    if not (records := [record for record in records if not record.dropped]):
+        counts = "; ".join(f"{count} {kind}" for kind, count in dropped.items())
+        raise BadInput(f"{name}: everything is left out ({counts}); add logs with their messages")
     return RecordSource(name, records, columns, options.get("system"), dropped)
 
 
@@ -80,7 +83,7 @@ def _is_data_set(address: str) -> bool:
 
 
 def _from_address(address: str, options: dict[str, str]) -> Iterable[Record]:
-    input_column = options.get("input", "input")
+    input_column = options.get("messages") or options.get("input", "input")
     if not _is_data_set(address):
         return read_file(Path(address), input_column, options.get("sheet"))
     from harness_search.task.inputs.hub import read_hub

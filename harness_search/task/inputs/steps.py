@@ -32,6 +32,7 @@ def as_steps(
     """`lists` has the tools that logs list, by their hash."""
     threads = list(join_logs(without_side_requests(logs, lists, dropped)))
     copies: Counter[str] = Counter()
+    dropped["logs with no reply"] += sum(not log.replies for log in logs)
     drafts = [draft for thread in threads for draft in _cases(thread, copies, dropped)]
     if not drafts:
         raise BadInput(f"{name}: no log has a reply to a request; add logs with both")
@@ -50,10 +51,10 @@ def as_steps(
             _own_lists(drafts, lists, every),
             commonest_prompt([log for _, log in drafts]),
         ),
-        len(logs),
+        sum(log.record.requests or 1 for log in logs),
         len(threads),
         tuple(map(_name, inferred)),
-        dict(dropped),
+        dict(+dropped),
     )
 
 
@@ -80,8 +81,7 @@ def without_side_requests(
         return not log.has_calls and log.system_prompt not in prompts
 
     kept = [log for log in logs if not is_side(log)]
-    if count := len(logs) - len(kept):
-        dropped["side requests, such as for a title, with no tools and another prompt"] += count
+    dropped["side requests with no tools, such as for a title"] += len(logs) - len(kept)
     return kept
 
 

@@ -15,7 +15,6 @@ from typing import Any
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.common.paths import BUNDLED, PACKAGE
-from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.inputs.step_task import as_step_task
 from harness_search.task.task import AGENTS, Task
 
@@ -49,10 +48,9 @@ def load_task(
         if not callable(task.cases):
             raise BadInput(f"the cases of {task.name} are not generated; leave out --case-seed")
         task = replace(task, case_seed=case_seed)
-    task = as_step_task(task)
+    task, logged_prompt = as_step_task(task)
     if instructions is None and task.instructions in ("", DEFAULT_INSTRUCTIONS):
-        logged = logged_tools(task.tools)
-        instructions = logged.system_prompt if logged else None
+        instructions = logged_prompt
     return task if instructions is None else replace(task, instructions=instructions)
 
 

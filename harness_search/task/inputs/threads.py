@@ -8,6 +8,7 @@ from harness_search.common.data import Json, digest
 from harness_search.task.case import Split
 from harness_search.task.exact import folded
 from harness_search.task.inputs.conversation import calls_of, text_in
+from harness_search.task.inputs.record import Record
 
 
 @dataclass(eq=False)
@@ -15,14 +16,14 @@ class Log:
     messages: list[Json]
     tools: str | None
     """The hash of the tools that it lists, if it has such a list."""
-    is_request: bool
-    """It is the record of one request, and ends with the reply."""
+    record: Record
     id: str = ""
     split: Split | None = None
     group: str | None = None
     data: Json = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.is_request = self.record.requests > 0
         prompts = (text_in(m) for m in self.messages if m["role"] == "system")
         self.system_prompt = "\n\n".join(prompts)
         self.replies: dict[str, int] = {}
@@ -45,6 +46,11 @@ class Log:
                 key, exact, start = digest(key, said, _move(message)), digest(exact, since), at
                 self.replies[key], self.hashes[at] = at, exact
         self.end = key
+
+    @property
+    def recorded(self) -> list[str]:
+        """The replies that were logged as such, and not just sent back with a later request."""
+        return list(self.replies)[-self.record.requests :] if self.is_request else []
 
     @property
     def has_calls(self) -> bool:
@@ -72,19 +78,22 @@ class Thread:
 
 def join_logs(logs: Sequence[Log]) -> Iterator[Thread]:
     """In an order that does not depend on that of the logs."""
+    logs = [log for log in logs if log.replies]
     continued = {key for log in logs for key in log.replies if key != log.end}
     ordered = sorted(logs, key=lambda log: (log.end, [*log.hashes.values()][-1:], log.id))
-    ending: defaultdict[str, list[Log]] = defaultdict(list)
+    recorders: defaultdict[str, list[Log]] = defaultdict(list)
+    by_start: dict[tuple[str, str], Log] = {}
     for log in ordered:
-        ending[log.end].append(log)
-    by_start = {(log.end, log.hashes[log.replies[log.end]]): log for log in ordered if log.replies}
+        for key in log.recorded:
+            recorders[key].append(log)
+            by_start[key, log.hashes[log.replies[key]]] = log
     longest = [log for log in ordered if log.end not in continued]
     sharing = Counter(key for log in longest for key in log.replies)
     owners: dict[str, str] = {}
     for log in longest:
-        group, steps = log.group or _content_group(log), []
+        group, steps, own_replies = log.group or _content_group(log), [], set(log.recorded)
         for key, at in log.replies.items():
-            recorded = ending.get(key, [])
+            recorded = recorders.get(key, [])
             if log.is_request and key != log.end and sharing[key] > 1:
                 if not recorded:  # the agent's own text, such as an example or a greeting
                     continue
@@ -92,7 +101,7 @@ def join_logs(logs: Sequence[Log]) -> Iterator[Thread]:
                     group = owners[key]
                     continue
             own = log
-            if log.is_request and key != log.end and recorded:
+            if recorded and key not in own_replies:
                 own = by_start.get((key, log.hashes[at]), recorded[0])
             steps.append((own, own.replies[key]))
         owners.update(dict.fromkeys(log.replies, group))

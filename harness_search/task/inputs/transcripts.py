@@ -48,15 +48,22 @@ def may_hold_answer(where: str) -> BadInput:
     )
 
 
+def awaits_expected(messages: list[Any], expected: object) -> bool:
+    """The messages are a history: they end with a later request, which `expected` answers."""
+    if is_blank(expected) or not _with_reply(messages) or not _ends_with_request(messages):
+        return False
+    return not _is_answer(expected, _first_answer(messages))
+
+
 def check_expected(messages: list[Any], expected: object, answer: str | None, where: str) -> None:
     """A case is a log's first turn, so its `expected` must not belong to a later one."""
     if _is_answer(expected, answer) or not _with_reply(messages):
         return
-    later = (_first_answer(messages[start:]) for start in _turn_starts(messages)[1:])
-    if _ends_with_request(messages) or any(_is_answer(expected, reply) for reply in later):
+    later = (_first_answer(messages[start:]) for start in turn_starts(messages)[1:])
+    if any(_is_answer(expected, reply) for reply in later):
         raise BadInput(
             f"{where}: `expected` seems to answer a later turn, and only a log's first turn is "
-            "used; cut the log to that turn, or write the context into an `input`"
+            "used; end the messages with the request that it answers"
         )
 
 
@@ -82,7 +89,7 @@ def _read(message: object) -> Json:
         return {"role": role_of(message)}
 
 
-def _turn_starts(messages: list[Any]) -> list[int]:
+def turn_starts(messages: list[Any]) -> list[int]:
     roles = [None, *(_read(message)["role"] for message in messages)]
     return [index for index in range(len(messages)) if roles[index] != "user" == roles[index + 1]]
 
