@@ -6,19 +6,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
 from harness_search.api import probes, tool_check
+from harness_search.api.log_check import LogCheck, check_logs
 from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
 from harness_search.api.probes import Probe, run_probe
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, one_line
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.inputs.cases import load_cases
-from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.inputs.logs import as_solution, load_teacher_traces
 from harness_search.task.inputs.record import listed
 from harness_search.task.splits import identity
 from harness_search.task.task import Task
 
 SAMPLE = 12
 """How many cases each wrong answer is tried on."""
+FEW_CONVERSATIONS = 30
 TIME_LIMIT_S = 60.0
 """For the idle agent, and for the reference, unless a number of cases is asked for."""
 ASSUMPTION = (
@@ -49,6 +51,7 @@ class TaskCheck:
     wrong_scores: Mapping[str, float | None] = field(default_factory=dict)
     detectable_gain: float | None = None
     """The smallest gain in accuracy that the test split can show, under `ASSUMPTION`."""
+    logs: LogCheck | None = None
 
     @property
     def ok(self) -> bool:
@@ -60,7 +63,7 @@ class TaskCheck:
 
     def as_json(self) -> Json:
         report = {"ok": self.ok, "cases": self.cases, **asdict(self), "assumption": ASSUMPTION}
-        optional = ("reference_score", "expected_score")
+        optional = ("reference_score", "expected_score", "logs")
         return {k: v for k, v in report.items() if v is not None or k not in optional}
 
 
@@ -71,9 +74,22 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
     try:
         cases = load_cases(task)
         specs = list(task.specs.values())
-        traces = load_teacher_traces(task, cases)
+        traces = {k: as_solution(v, task) for k, v in load_teacher_traces(task, cases).items()}
+        logs = check_logs(task, cases)
     except BadInput as error:
         return TaskCheck(task.name, problems=(str(error),))
+    counts = {split: sum(case.split == split for case in cases) for split in SPLITS}
+    read = tuple(logs.lines()) if logs else ()
+    if all(case.step_kind for case in cases):  # no code of the user's runs or grades
+        return TaskCheck(
+            task.name,
+            problems=tuple(_split_problems(task, cases)),
+            warnings=tuple(_step_warnings(cases)),
+            notes=read,
+            splits=counts,
+            tools=len(specs),
+            logs=logs,
+        )
     played = cases[:limit]
     grading = _Grading(task, played, cases, TIME_LIMIT_S if limit is None else math.inf)
     tests = len({_problem(task, case) for case in cases if case.split == "test"})
@@ -92,11 +108,12 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
             *_size_warnings(tests, gain),
         ),
         notes=(
+            *read,
             *tool_check.what_runs(specs),
             *_may_be_blind_to([name for name in unseen if not task.specs[name].side_effects]),
             *(f"warning: {text}" for text in urgent),
         ),
-        splits={split: sum(case.split == split for case in cases) for split in SPLITS},
+        splits=counts,
         tools=len(specs),
         teacher_traces=len(traces),
         checked=min(len(probe.scores) or len(played) for probe in (grading.idle, grading.right)),
@@ -105,6 +122,7 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
         expected_score=None if task.reference else grading.right.mean,
         wrong_scores={kind: probe.mean for kind, probe in grading.wrong.items()},
         detectable_gain=gain,
+        logs=logs,
     )
 
 
@@ -222,6 +240,15 @@ def _case_warnings(task: Task, cases: Sequence[Case]) -> Iterator[str]:
     for answer, count in answers.most_common(1):
         if count > 0.7 * len(cases):
             yield f"a guess does well: {count} cases expect {one_line(answer, 40)!r}"
+
+
+def _step_warnings(cases: Sequence[Case]) -> Iterator[str]:
+    for split in SPLITS:
+        if {case.step_kind for case in cases if case.split == split} == {"text"}:
+            yield f"the {split} split has no call step; add logs with calls"
+    tests = len({case.group for case in cases if case.split == "test"})
+    if 0 < tests < FEW_CONVERSATIONS:
+        yield f"the test split has only {tests} conversations, so intervals will be wide; add logs"
 
 
 def _blind_to(writes: Sequence[str]) -> Iterator[str]:

@@ -62,18 +62,27 @@ def tied_cases(cases: Sequence[Case], *, stateful: bool) -> list[list[str]]:
 def _units(cases: Sequence[Case], stateful: bool) -> list[str]:
     """For each case, a hash shared by all that a group or a duplicate ties to it."""
     keys = [identity(case, stateful=stateful) for case in cases]
-    parent: dict[str, str] = {}
-
-    def root(key: str) -> str:
-        while (above := parent.get(key, key)) != key:
-            parent[key] = parent.get(above, above)
-            key = above
-        return key
-
+    ties = Ties()
     first_group: dict[str, str] = {}
     for key, case in zip(keys, cases, strict=True):
         if case.group is not None:
             group = digest("group", case.group)
-            low, high = sorted((root(group), root(first_group.setdefault(key, group))))
-            parent[high] = low
-    return [root(first_group.get(key, key)) for key in keys]
+            ties.join(group, first_group.setdefault(key, group))
+    return [ties.root(first_group.get(key, key)) for key in keys]
+
+
+class Ties:
+    """Sets of keys. Each is known by its lowest key, whatever the order in which it was joined."""
+
+    def __init__(self) -> None:
+        self._parent: dict[str, str] = {}
+
+    def root(self, key: str) -> str:
+        while (above := self._parent.get(key, key)) != key:
+            self._parent[key] = self._parent.get(above, above)
+            key = above
+        return key
+
+    def join(self, one: str, other: str) -> None:
+        low, high = sorted((self.root(one), self.root(other)))
+        self._parent[high] = low

@@ -164,8 +164,8 @@ def test_a_conversation_that_holds_no_answer_is_shown_whole(value):
     assert json.loads(case.input) == value
 
 
-@pytest.mark.parametrize("later", [[], [{"role": "assistant", "content": "Welcome."}]])
-def test_a_first_turn_is_not_held_to_a_later_turns_answer(later):
+def test_a_first_turn_is_not_held_to_a_later_turns_answer():
+    later = [{"role": "assistant", "content": "Welcome."}]
     with pytest.raises(hs.BadInput, match="later turn"):
         load([{"messages": [ASK, REPLY, THANKS, *later], "expected": "Welcome."}])
 

@@ -54,7 +54,9 @@ def logged_steps(task: Task) -> LoggedSteps | None:
     if (tools := logged_tools(task.tools)) is None:
         return None
     given, steps = _read.get(tools, (None, None))
-    if given is task.cases:
+    if given is task.cases or (
+        steps and isinstance(task.cases, list) and task.cases == steps.cases
+    ):
         return steps
     source = read_source(task, "cases")
     return None if isinstance(source.records[0].value, Case) else _steps(source)

@@ -18,7 +18,6 @@ from harness_search.task.splits import assign_splits
 class LoggedSteps:
     cases: list[Case]
     tools: LoggedTools
-    logs: int
     conversations: int
     inferred: tuple[str, ...]
     """The tools that no log defines."""
@@ -30,7 +29,7 @@ def as_steps(
     name: str, logs: Sequence[Log], lists: Mapping[str, list[Json]], dropped: Counter[str]
 ) -> LoggedSteps:
     """`lists` has the tools that logs list, by their hash."""
-    threads = list(join_logs(without_side_requests(logs, lists, dropped)))
+    threads = join_logs(without_side_requests(logs, lists, dropped))
     copies: Counter[str] = Counter()
     dropped["logs with no reply"] += sum(not log.replies for log in logs)
     drafts = [draft for thread in threads for draft in _cases(thread, copies, dropped)]
@@ -51,8 +50,8 @@ def as_steps(
             _own_lists(drafts, lists, every),
             commonest_prompt([log for _, log in drafts]),
         ),
-        sum(log.record.requests or 1 for log in logs),
-        len(threads),
+        len({thread.group for thread in threads if thread.log.is_request})
+        + sum(not thread.log.is_request for thread in threads),
         tuple(map(_name, inferred)),
         dict(+dropped),
     )
@@ -91,21 +90,21 @@ def _cases(
     name = thread.log.id or thread.log.end[:12]
     copies[name] += 1
     name = name if copies[name] == 1 else f"{name}~{copies[name]}"
-    for number, (log, at) in enumerate(thread.steps, 1):
-        reply, before = log.messages[at], Prefix(log.messages, at, log.hashes[at])
+    for number, (log, step) in enumerate(thread.steps, 1):
+        reply, before = log.messages[step.at], Prefix(log.messages, step.at, step.before)
         try:
             calls = calls_of(reply)
         except ValueError:
             dropped["replies with a call whose arguments are not a JSON object"] += 1
             continue
-        if at not in log.requests:
+        if step.request is None:
             dropped["replies before the user's first message"] += 1
         elif not calls and not text_in(reply).strip():
             dropped["empty replies"] += 1
         else:
             case = Case(
                 id=f"{name}-{number}",
-                input=log.requests[at],
+                input=step.request,
                 expected=None if calls else text_in(reply),
                 data=thread.log.data | {"calls": calls},
                 split=log.split,

@@ -1,7 +1,7 @@
 """Joins logs into conversations. Where each request is logged, one is the start of the next."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness_search.common.data import Json, digest
@@ -9,6 +9,18 @@ from harness_search.task.case import Split
 from harness_search.task.exact import folded
 from harness_search.task.inputs.conversation import calls_of, text_in
 from harness_search.task.inputs.record import Record
+from harness_search.task.splits import Ties
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedReply:
+    at: int
+    request: str | None
+    """The text of the user's last message, if there is one."""
+    before: str
+    """A hash of all the messages before it."""
+    exchange: str
+    """A hash of it and of what it answers, whatever came earlier."""
 
 
 @dataclass(eq=False)
@@ -26,30 +38,24 @@ class Log:
         self.is_request = self.record.requests > 0
         prompts = (text_in(m) for m in self.messages if m["role"] == "system")
         self.system_prompt = "\n\n".join(prompts)
-        self.replies: dict[str, int] = {}
-        """Where each assistant message is, by a hash of the conversation up to and with it."""
-        self.hashes: dict[int, str] = {}
-        """By the same places, a hash of exactly what came before."""
-        self.requests: dict[int, str] = {}
-        """By the same places, the text of the user's last message, if there is one."""
+        self.replies: dict[str, LoggedReply] = {}
+        """The assistant's messages, each by a hash of what was said up to and with it."""
         # An agent may write a new system prompt for each request, as with the time of day.
         key = digest(self.split, self.group, self.is_request or self.system_prompt)
-        exact, start, request = "", 0, None
+        before, start, request = "", 0, None
         for at, message in enumerate(self.messages):
             if message["role"] == "user":
                 request = text_in(message)
             elif message["role"] == "assistant":
-                if request is not None:
-                    self.requests[at] = request
                 since = self.messages[start:at]
                 said = [m["content"] for m in since if m["role"] in ("user", "tool")]
-                key, exact, start = digest(key, said, _move(message)), digest(exact, since), at
-                self.replies[key], self.hashes[at] = at, exact
+                exchange = digest(said, _move(message))
+                key, before, start = digest(key, exchange), digest(before, since), at
+                self.replies[key] = LoggedReply(at, request, before, exchange)
         self.end = key
 
     @property
     def recorded(self) -> list[str]:
-        """The replies that were logged as such, and not just sent back with a later request."""
         return list(self.replies)[-self.record.requests :] if self.is_request else []
 
     @property
@@ -72,40 +78,66 @@ class Thread:
     log: Log
     """The longest of its logs."""
     group: str
-    steps: list[tuple[Log, int]]
-    """Each reply: the log that shows best what the model was sent, and its place in that log."""
+    steps: list[tuple[Log, LoggedReply]]
+    """Each reply, with the log that shows best what the model was sent."""
 
 
-def join_logs(logs: Sequence[Log]) -> Iterator[Thread]:
+def join_logs(logs: Sequence[Log]) -> list[Thread]:
     """In an order that does not depend on that of the logs."""
-    logs = [log for log in logs if log.replies]
-    continued = {key for log in logs for key in log.replies if key != log.end}
-    ordered = sorted(logs, key=lambda log: (log.end, [*log.hashes.values()][-1:], log.id))
-    recorders: defaultdict[str, list[Log]] = defaultdict(list)
-    by_start: dict[tuple[str, str], Log] = {}
-    for log in ordered:
-        for key in log.recorded:
-            recorders[key].append(log)
-            by_start[key, log.hashes[log.replies[key]]] = log
+    ordered = sorted(
+        (log for log in logs if log.replies),
+        key=lambda log: (log.end, log.replies[log.end].before, log.id),
+    )
+    continued = {key for log in ordered for key in log.replies if key != log.end}
     longest = [log for log in ordered if log.end not in continued]
     sharing = Counter(key for log in longest for key in log.replies)
+    recorded = _Recorded(ordered)
+    groups = {log: log.group or _content_group(log) for log in longest}
+    ties = Ties()
     owners: dict[str, str] = {}
+    threads = []
     for log in longest:
-        group, steps, own_replies = log.group or _content_group(log), [], set(log.recorded)
-        for key, at in log.replies.items():
-            recorded = recorders.get(key, [])
-            if log.is_request and key != log.end and sharing[key] > 1:
-                if not recorded:  # the agent's own text, such as an example or a greeting
-                    continue
-                if len(recorded) == 1 and key in owners:  # the conversation forks after it
-                    group = owners[key]
-                    continue
-            own = log
-            if recorded and key not in own_replies:
-                own = by_start.get((key, log.hashes[at]), recorded[0])
-            steps.append((own, own.replies[key]))
-        owners.update(dict.fromkeys(log.replies, group))
-        yield Thread(log, group, steps)
+        steps, own = [], set(log.recorded)
+        # In a mere sample of the requests, it says nothing how often one of them was logged.
+        is_complete = all(recorded.exchanges[r.exchange] for r in [*log.replies.values()][-2:])
+        for key, reply in log.replies.items():
+            source = log if key in own or not log.is_request else recorded.log_of(key, reply)
+            # Logged once, it happened once: here the conversation forks, or its start was trimmed.
+            if is_complete and recorded.exchanges[reply.exchange] == 1:
+                if reply.exchange in owners:
+                    ties.join(owners[reply.exchange], groups[log])
+                owners[reply.exchange] = groups[log]
+            if source is None and (sharing[key] > 1 or recorded.exchanges[reply.exchange]):
+                continue  # the agent's own text, such as an example, or another log's step
+            if len(recorded.logs.get(key, ())) == 1 and not recorded.take(key):
+                continue
+            steps.append((source or log, (source or log).replies[key]))
+        threads.append((log, steps))
+    return [Thread(log, ties.root(groups[log]), steps) for log, steps in threads]
+
+
+class _Recorded:
+    """The replies that were logged as such, and not only sent back with a later request."""
+
+    def __init__(self, logs: Sequence[Log]) -> None:
+        self.logs: defaultdict[str, list[Log]] = defaultdict(list)
+        self.exchanges: Counter[str] = Counter()
+        self._exact: dict[tuple[str, str], Log] = {}
+        self._taken: set[str] = set()
+        for log in logs:
+            for key in log.recorded:
+                self.logs[key].append(log)
+                self.exchanges[log.replies[key].exchange] += 1
+                self._exact[key, log.replies[key].before] = log
+
+    def log_of(self, key: str, reply: LoggedReply) -> Log | None:
+        return self._exact.get((key, reply.before)) or next(iter(self.logs.get(key, ())), None)
+
+    def take(self, key: str) -> bool:
+        """True the first time."""
+        is_new = key not in self._taken
+        self._taken.add(key)
+        return is_new
 
 
 def _content_group(log: Log) -> str:
