@@ -214,6 +214,15 @@ def test_a_case_begins_with_its_history_and_keeps_its_system_message(server, age
     assert done.passed and [one.arguments for one in done.trajectory.calls] == [{"order_id": "A7"}]
 
 
+def test_a_program_is_not_run_without_the_history_of_its_case(server):
+    history = [{"role": "assistant", "content": ASKED}, {"role": "user", "content": "Yes."}]
+    case = hs.Case("c", "Yes.", "Done.", messages=history)
+    task = hs.Task("Help.", [case], agent=lambda request, base_url, api_key: "Done.")
+    with Journal(None) as journal, pytest.raises(hs.BadInput, match="one request"):
+        models = {"client": ModelClient(Ledger(journal)), "model": server.model("small", clerk)}
+        run_rollout(task, hs.Harness(), case, 0, role="model", **models)
+
+
 def test_the_manuals_program_runs(server):
     manual = Path(__file__).parents[2] / "docs/conversations.md"
     Path("task.py").write_text(re.search(r"```python\n(.*?)```", manual.read_text(), re.S)[1])
