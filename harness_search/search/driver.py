@@ -14,7 +14,9 @@ from harness_search.runs.preflight import Preflight
 from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
+from harness_search.search.balance import balanced, missing_kind_warnings
 from harness_search.search.candidates import Candidates
+from harness_search.search.conversations import conversation_of
 from harness_search.search.critic.writes import Writes
 from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
 from harness_search.search.proposals import Proposals, comparable_cost
@@ -76,6 +78,7 @@ class Driver:
         """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
         self._run, self._strategy = run, strategy
         self._cases = {case.id: case for case in cases}
+        self._balanced = balanced(cases)
         self._train = TrainLog(run, cases, diagnostician)
         brief = Brief(
             task=run.task,
@@ -130,6 +133,7 @@ class Driver:
         edits = tuple(self._candidates.attempts[number].edit for number in best)
         tests = max(1, self._test_budget.affordable(chosen))
         warnings = self._preflight.found.warnings + self._proposals.warnings()
+        warnings += missing_kind_warnings(list(self._cases.values()))
         if run.ungraded:
             first = next(iter(run.ungraded.values())).mode
             warnings.append(f"the search left out {len(run.ungraded)} rollouts, as {first}")
@@ -231,19 +235,33 @@ class Driver:
         if graded.score is None:
             return UNGRADED
         self._test_budget.note_rollout(ask.candidate, graded)
-        mode = self._train.add(self._job(ask), graded.mode)
+        job = self._job(ask)
+        mode = self._train.add(job, graded.mode)
         # Without the server's caching, which varies from run to run.
         cost = comparable_cost(self._run, replace(graded.usage, cached_tokens=0), MODEL)
         result = Result(graded.score, mode, cost)
-        self._proposals.note_rollout(ask, result, graded.total_usd)
+        self._proposals.note_rollout(replace(ask, case=job.case.id), result, graded.total_usd)
         return result
 
     def _propose(self, ask: Propose) -> Proposal:
         shown = [self._job(one) for one in ask.shown if one.case in self._train.cases]
-        return self._proposals.answer(ask, shown)
+        proposal = self._proposals.answer(ask, list({job.key: job for job in shown}.values()))
+        if proposal.edit is None:
+            return proposal
+        # The steps of a conversation hold one another's answers. And a step that the proposer has
+        # read must not judge the edit under another id.
+        examples = proposal.examples & self._cases.keys()
+        taught = {conversation_of(self._cases[case]) for case in examples}
+        read, asked = {job.case.id for job in shown}, {one.case for one in ask.shown}
+        unfit = (
+            key
+            for key, case in self._balanced.items()
+            if conversation_of(case) in taught or (case.id in read and key not in asked)
+        )
+        return replace(proposal, examples=frozenset(unfit))
 
     def _job(self, ask: Try) -> Job:
-        return Job(self._candidates.subject(ask.candidate), self._cases[ask.case], ask.trial)
+        return Job(self._candidates.subject(ask.candidate), self._balanced[ask.case], ask.trial)
 
     def _label(self, candidate: Candidate) -> str:
         numbers = "+".join(str(number + 1) for number in self._candidates.applied(candidate))

@@ -32,7 +32,7 @@ def labels_of(cases: Sequence[Case]) -> tuple[Label, ...]:
     """Give it the cases of all splits, as a rare label may be in any of them."""
     values: defaultdict[Field, list[Any]] = defaultdict(list)
     for case in cases:
-        if case.expected is not None:
+        if case.expected is not None and not case.step_kind:  # a logged reply is free text
             for field, value in set(leaves(parsed(case.expected))):
                 values[field].append(value)
     labels = {Label(name, CALLED) for case in cases for name in called_in(case) or ()}

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from harness_search.common.tool_names import FINISH
+from harness_search.common.tool_names import FINISH, RESERVED_TOOLS
 from harness_search.harness.code import source as code
-from harness_search.harness.hooks import CallOrder, CheckArgument, StopAfter
+from harness_search.harness.hooks import CallOrder, CheckArgument, Confirm, StopAfter
 from harness_search.harness.schema import Example, Harness, Stage
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
@@ -20,6 +20,9 @@ def newly_hidden(edited: Harness, brief: Brief, writes: Writes) -> str | None:
     for name in expected_tools(brief):
         if _can_call(before, name) and not _can_call(edited, name):
             return f"it leaves no way to call {name}, which some cases expect; keep it on offer"
+    for name in unlisted_tools(brief):
+        if _can_call(before, name) and not _can_call(edited, name):
+            return f"it leaves no way to call {name}, which the program offers; drop the filter"
     examples = [example for example in edited.examples if example not in before.examples]
     writes.add_solutions(examples)
     for name in writes.names:
@@ -33,6 +36,15 @@ def expected_tools(brief: Brief) -> list[str]:
     grades_calls = brief.task.grade not in (None, exact)
     named = {label.value for label in brief.labels if label.field != CALLED or grades_calls}
     return [name for name in brief.task.specs if name in named]
+
+
+def unlisted_tools(brief: Brief) -> list[str]:
+    """A program may offer tools that are not known before it runs."""
+    if not brief.task.has_program:
+        return []
+    calls = (call for rollout in brief.earlier() for call in rollout.trajectory.calls)
+    own = {*brief.task.specs, *brief.harness.code.tools, *brief.harness.subagents, *RESERVED_TOOLS}
+    return sorted({call.name for call in calls if call.status in ("ok", "error")} - own)
 
 
 def remedy(brief: Brief, name: str) -> str:
@@ -52,6 +64,9 @@ def _risk(
     known = list(_obstacles(before, name)) if _code(edited, name) == _code(before, name) else []
     obstacles = [one for one in _obstacles(edited, name) if one not in known]
     skipping = [one for one in examples if _callers(edited, name).isdisjoint(_called(one))]
+    if brief.task.user:  # an example is one turn, and another of its conversation may write
+        writing = {one.case for one in edited.examples if name in _called(one)} - {None}
+        skipping = [one for one in skipping if one.case not in writing]
     if not (obstacles or skipping) or writes.is_unneeded(name):
         return None
     visibility = writes.visibility(name)
@@ -85,6 +100,8 @@ def _obstacles(
         if isinstance(hook, StopAfter) and not (through_code and ways.issuperset(hook.tools)):
             yield f"the hook {key} may end the work before a call of {name}", hook
         if isinstance(hook, CallOrder | CheckArgument) and hook.tool in ways:
+            yield f"the hook {key} may refuse a call of {name}", hook
+        if isinstance(hook, Confirm) and ways.intersection(hook.tools):
             yield f"the hook {key} may refuse a call of {name}", hook
     for key, source in harness.code.hooks.items():
         if "before_call" in code.hook_functions(source):

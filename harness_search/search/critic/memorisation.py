@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 
 from harness_search.common.data import as_text, plain
+from harness_search.search.conversations import conversation_of, lines, logged_calls, without_prompt
 from harness_search.search.proposers.brief import Brief
 
 QUOTED_WORDS = 5
@@ -35,6 +36,12 @@ class CopyFinder:
             key: f" {key.casefold()}{request}{self._answers[key]}"
             for key, request in self._requests.items()
         }
+        self._conversations = {case.id: conversation_of(case) for case in cases}
+        longest = {conversation_of(c): c for c in sorted(cases, key=lambda c: len(c.messages))}
+        for case in longest.values():  # it holds the messages of the conversation's other steps
+            if case.messages:
+                calls = _values(plain(list(logged_calls(case))))
+                self._texts[case.id] += _words([*lines(without_prompt(case)), *calls])
         if len({rollout.case for rollout in brief.shown}) > 2:  # or all of it would seem particular
             for rollout in brief.shown:
                 self._texts[rollout.case] += _words([rollout.score.feedback])
@@ -63,8 +70,11 @@ class CopyFinder:
         return answers[0] if all_differ and len(answers) >= TABLE_ANSWERS else None
 
     def _only_case_with(self, words: str) -> str | None:
+        """The steps of a conversation count as one case."""
         cases = [case for case, text in self._texts.items() if words in text]
-        return cases[0] if len(cases) == 1 and f" {words} " in self._texts[cases[0]] else None
+        if len({self._conversations[case] for case in cases}) != 1:
+            return None
+        return next((case for case in cases if f" {words} " in self._texts[case]), None)
 
 
 def _values(value: object) -> Iterator[str]:

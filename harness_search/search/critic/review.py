@@ -1,21 +1,25 @@
 """Checks an edit before any rollout is paid for."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
-from harness_search.common.data import Json
+from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Edit, Operation, SetExamples
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.generated import check_code
+from harness_search.harness.step.messages import text_of
+from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
 from harness_search.search.critic.hidden_tools import newly_hidden
 from harness_search.search.critic.memorisation import CopyFinder, strings_in
+from harness_search.search.critic.replies import newly_silenced
 from harness_search.search.critic.ruled_out_labels import newly_ruled_out
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
+from harness_search.task.case import Case
 
 MAX_HARNESS_CHARS = 500_000
 
@@ -66,7 +70,10 @@ def check_unscored_losses(edited: Harness, brief: Brief, writes: Writes) -> None
     briefs = [brief]
     if brief.start is not None and brief.start != brief.harness:
         briefs.append(replace(brief, harness=brief.start))
+    converses = brief.task.user or are_steps(brief.train.values())
     for before in briefs:
+        if converses and (cause := newly_silenced(edited, before.harness)):
+            raise Rejected(f"{cause}; leave it out, as the agent must stay free to reply")
         if cause := newly_ruled_out(edited, before):
             raise Rejected(f"{cause}, which some cases expect; allow it")
         if cause := newly_hidden(edited, before, writes):
@@ -131,16 +138,35 @@ def _traced(operation: Operation, brief: Brief) -> Operation:
     """A case that is an example says nothing of the edit, so the strategy must know of it."""
     if not isinstance(operation, SetExamples):
         return operation
-    by_input = {case.input.strip(): case.id for case in brief.train.values()}
+    by_input: defaultdict[str, list[Case]] = defaultdict(list)
+    for case in reversed(list(brief.train.values())):
+        by_input[case.input.strip()].append(case)
     finder = cache(lambda: CopyFinder(brief))
 
     def traced(example: Example) -> Example:
         declared = example.case if example.case in brief.train else None
-        if declared and brief.train[declared].input.strip() == example.input.strip():
+        if declared and example.input.strip() in _requests(brief.train[declared]):
             return example
-        case = by_input.get(example.input.strip(), declared)
+        if declared and example.history and brief.task.user:  # a later turn of that case
+            return example
+        same = by_input[example.input.strip()]
+        case = max(same, key=partial(_shared_lines, example)).id if same else declared
         if case is None and (found := finder().find([example.input])):
             case = found[0]
         return example.model_copy(update={"case": case})
 
     return operation.model_copy(update={"examples": tuple(map(traced, operation.examples))})
+
+
+def _requests(case: Case) -> set[str]:
+    earlier = (text_of(message) for message in case.messages if message["role"] == "user")
+    return {text.strip() for text in (case.input, *earlier)}
+
+
+def _shared_lines(example: Example, case: Case) -> int:
+    """Many conversations have a turn such as "Yes", and only what is around it tells them apart."""
+    if not case.messages:
+        return 0
+    calls = (f"{call.name}({as_text(call.arguments)})" for call in example.calls)
+    shown = {*lines(example.history), *calls, example.answer}
+    return len(shown & {*lines(without_prompt(case)), logged_move(case)})

@@ -19,7 +19,8 @@ type Admits = Callable[[Any], bool]
 
 def newly_ruled_out(edited: Harness, brief: Brief) -> str | None:
     """A label that the brief's harness allows and `edited` does not, with what forbids it."""
-    answers = [parsed(case.expected) for case in brief.train.values() if case.expected is not None]
+    cases = (case for case in brief.train.values() if not case.step_kind)
+    answers = [parsed(case.expected) for case in cases if case.expected is not None]
     labels = by_field(brief.labels)
     # Answers that seldom repeat are not labels, but those of the train cases must stay possible.
     labels.setdefault((), [answer for answer in answers if not isinstance(answer, dict | list)])

@@ -15,6 +15,7 @@ from typing import Any, Literal
 from harness_search.common.data import as_text
 from harness_search.common.errors import HarnessSearchError, ToolError
 from harness_search.harness.schema import Example
+from harness_search.search.conversations import are_steps
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.rehearsal import Rehearsal
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
@@ -65,6 +66,8 @@ class Writes:
         time_limit_s: float = TIME_LIMIT_S,
     ) -> None:
         self.names = [name for name, spec in task.specs.items() if not spec.is_harmless]
+        if are_steps(cases.values()):  # every logged call is graded, so no write is lost unseen
+            self.names = []
         self._task, self._cases, self._labels = task, cases, labels
         # Logs that hold no call at all may have been stripped of them.
         self._logs = teacher if any(log.calls for log in teacher.values()) else {}

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NoReturn
 
 from harness_search.agents.builtin import run_tool
+from harness_search.agents.rollout import run_agent
 from harness_search.common.data import Data, Json
 from harness_search.common.errors import BadInput, BudgetExhausted, one_line
 from harness_search.common.secrets import redact, secrets_in_environment
@@ -19,8 +20,10 @@ from harness_search.harness.step.generated import Generated, check_code
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.transcript import Transcript, count_calls
 from harness_search.harness.step.turn import Turn
+from harness_search.search.conversations import without_prompt
 from harness_search.search.proposers import views
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.proposers.scripted_step import calling
 from harness_search.task.case import Case
 from harness_search.task.score import Score
 from harness_search.task.session import JudgeNeeded, Session, Ungraded
@@ -51,10 +54,21 @@ class Tries:
         tools = self._harness.tools.model_copy(update={"allow": None, "stages": ()})
         harness = self._harness.model_copy(update={"tools": tools})
 
+        def take_step(session: Session, transcript: list[str]) -> str:
+            ask = calling([{"name": step.tool, "arguments": step.arguments} for step in steps])
+            done = run_agent(harness, session, ask)
+            transcript += [f"{views.event(event)}\n" for event in done.events]
+            return done.answer
+
         def play(session: Session, transcript: list[str]) -> str:
+            case = session.case
+            if case.step_kind:
+                return take_step(session, transcript)
             context, text = _context(session, transcript), ""
             turn, events = Turn(harness, context, max_steps=1), context.transcript.events
-            turn.start("", session.case.input, [{"role": "user", "content": session.case.input}])
+            turn.start(
+                "", case.input, without_prompt(case) or [{"role": "user", "content": case.input}]
+            )
             for step in steps:
                 if turn.ending:
                     transcript.append(f"{step.tool} was not called: the rollout had ended.\n")
@@ -97,6 +111,8 @@ class Tries:
             yield f"Case {case.id}\n{text}"
 
     def _without_model(self, cases: str, play: _Play) -> str:
+        if self._brief.task.has_program:
+            raise BadInput("the agent's program runs its own tools; try it with the model")
         chosen, lines, scores = self._pick(cases), [], []
         for case in chosen:
             transcript: list[str] = []

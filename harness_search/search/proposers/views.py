@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from importlib.resources import files
 
+from harness_search.agents.conversation import USER
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
@@ -12,6 +13,8 @@ from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Example
 from harness_search.harness.trajectory import Event
+from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
+from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
 from harness_search.task.case import Case
 from harness_search.task.labels import by_field
@@ -20,11 +23,16 @@ from harness_search.task.task import Task
 
 PAGE_CHARS = 12_000
 MOST_LABELS = 200
+LISTED_LINES, LISTED_CHARS = 3, 400
 OLDER = "These ran under an earlier harness. Try train cases to see if this one still fails."
 
 
 def guide() -> str:
-    return files(__package__).joinpath("guide.md").read_text(encoding="utf-8")
+    return _text("guide.md")
+
+
+def _text(file: str) -> str:
+    return files(__package__).joinpath(file).read_text(encoding="utf-8")
 
 
 def page(text: str, number: int, *, data: bool = False, size: int = PAGE_CHARS) -> str:
@@ -46,9 +54,12 @@ def sections(brief: Brief) -> dict[str, str]:
     """What a proposer reads first, by title. The newest edit comes first."""
     specs = brief.task.specs.values()
     remembered = [f"- {name}: {_in_short(one)}" for name, one in memory(brief).items()]
+    has_steps = are_steps(brief.train.values())
     every = {
+        "The cases are logged steps": has_steps and _text("steps.md"),
         "The task's instructions": brief.task.instructions,
         "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
+        "Other tools that the program's model has called": ", ".join(unlisted_tools(brief)),
         "Tools that may write": ", ".join(s.name for s in specs if not s.is_harmless),
         "Labels that must stay possible": "\n".join(
             f"- {'.'.join(field) or 'the answer'}: {one_line(as_text(values), 6000)}"
@@ -76,17 +87,17 @@ def memory(brief: Brief) -> dict[str, PastEdit | Rejection]:
 
 def in_full(remembered: PastEdit | Rejection) -> str:
     edit = remembered.edit
-    lines = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
-    return "\n".join([*lines, f"Outcome: {_outcome(remembered)}", operations(edit.operations)])
+    head = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
+    return "\n".join([*head, f"Outcome: {_outcome(remembered)}", operations(edit.operations)])
 
 
 def operations(listed: Iterable[Operation]) -> str:
-    lines = []
+    written = []
     for operation in listed:
         fields = operation.model_dump(mode="json")
         source = fields.pop("source") if fields.get("source") else ""
-        lines.append(f"{as_text(fields)}\n{source}".strip())
-    return "\n".join(lines)
+        written.append(f"{as_text(fields)}\n{source}".strip())
+    return "\n".join(written)
 
 
 def harness_files(brief: Brief) -> str:
@@ -111,10 +122,15 @@ def tools(task: Task) -> dict[str, Json]:
 
 
 def train_cases(brief: Brief) -> str:
-    cases = brief.train.values()
-    return "\n".join(
-        as_text({"case": c.id, "input": c.input, "expected": c.expected}) for c in cases
-    )
+    return "\n".join(as_text(_listed(case)) for case in brief.train.values())
+
+
+def _listed(case: Case) -> Json:
+    listed: Json = {"case": case.id, "input": case.input}
+    if case.messages:
+        last = [*lines(without_prompt(case)[-LISTED_LINES:])]
+        listed["last_messages"] = [one_line(line, LISTED_CHARS) for line in last]
+    return listed | {"expected": logged_move(case) if case.step_kind else case.expected}
 
 
 def headline(rollout: Rollout) -> str:
@@ -128,28 +144,40 @@ def grade(score: Score, case: Case) -> list[str]:
         "Score": f"{score.value:g}",
         "Failed checks": ", ".join(score.failed_checks),
         "Feedback": score.feedback,
-        "Expected": "" if case.expected is None else as_text(case.expected),
     }
+    if case.step_kind:
+        verdict[f"The log's {case.step_kind}"] = logged_move(case)
+    elif case.expected is not None:
+        verdict["Expected"] = as_text(case.expected)
     return [f"{name}: {value}" for name, value in verdict.items() if value]
 
 
 def trajectory(rollout: Rollout, case: Case) -> str:
     done = rollout.trajectory
     used = f"Tokens: {done.usage.input_tokens:,} read, {done.usage.output_tokens:,} written"
-    head = [f"Ending: {done.ending}", used, *grade(rollout.score, case), f"Request: {case.input}"]
+    head = [f"Ending: {done.ending}", used, *grade(rollout.score, case), *_opening(case)]
     steps = [f"[{number}] {event(one)}" for number, one in enumerate(done.events, 1)]
     return "\n".join([*head, *steps, f"Answer: {done.answer}"])
 
 
+def _opening(case: Case) -> list[str]:
+    if not case.messages:
+        return [f"Request: {case.input}"]
+    return ["The conversation so far:", *lines(without_prompt(case)), "What the model did next:"]
+
+
 def example(trace: Example) -> str:
     calls = [f"{call.name}({as_text(call.arguments)}) -> {call.result}" for call in trace.calls]
-    return "\n".join([f"Request: {trace.input}", *calls, f"Answer: {trace.answer}"])
+    opening = [*lines(trace.history), f"Request: {trace.input}"]
+    return "\n".join([*opening, *calls, f"Answer: {trace.answer}"])
 
 
 def event(one: Event) -> str:
     agent = f"(in {one.agent}) " if one.agent else ""
     if one.kind == "call":
         return f"{agent}{one.name}({as_text(one.arguments)}) -> {one.status}: {one.text}"
+    if one.name == USER:
+        return one.text
     return f"{agent}{'model' if one.kind == 'say' else 'runtime'}: {one.text}"
 
 

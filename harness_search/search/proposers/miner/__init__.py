@@ -1,14 +1,18 @@
 """The proposer that needs no model: it derives edits from trajectories and train cases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Example
+from harness_search.search.conversations import are_steps
 from harness_search.search.critic.review import Rejected, check_unscored_losses, review
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief, ProposerResult
 from harness_search.search.proposers.miner.demonstrations import Demonstrations
+from harness_search.search.proposers.miner.from_conversations import conversation_edits
 from harness_search.search.proposers.miner.from_failures import edits_against
+from harness_search.search.proposers.miner.from_logs import LogMiner
 from harness_search.search.proposers.miner.from_successes import Imitation
 from harness_search.search.proposers.rehearsal.play import undeclared
 
@@ -20,16 +24,18 @@ class Miner:
 
     def __init__(self, seed: int) -> None:
         self._demonstrations = Demonstrations()
+        self._from_logs = LogMiner(seed)
         self._seed = seed
         self._reported: set[str] = set()
 
     def propose(self, brief: Brief) -> ProposerResult:
-        writes = Writes.of(brief)
-        solutions = self._demonstrations.gather(brief)
-        writes.add_solutions(solutions)
-        demos = self._trusted(solutions, brief, writes)
-        imitation = Imitation(solutions, brief, writes, self._seed)
-        ideas = chain(imitation.edits(demos), edits_against(brief, demos))
+        writes, has_steps = Writes.of(brief), are_steps(brief.train.values())
+        if has_steps:
+            ideas = self._from_logs.edits(brief)
+        elif brief.task.user:
+            ideas = conversation_edits(brief, self._seed)
+        else:
+            ideas = self._from_solutions(brief, writes)
         tried = [attempt.edit.operations for attempt in brief.attempts]
         unlocked = (edit for idea in ideas if (edit := idea.without(brief.task.locked)))
         fresh = (edit for edit in unlocked if tried.count(edit.operations) < OFFERS)
@@ -37,16 +43,24 @@ class Miner:
             try:
                 reviewed = review(edit, brief)
                 check_unscored_losses(reviewed.apply(brief.harness), brief, writes)
-                return ProposerResult(reviewed)
+                # A hook that changes no logged step may still refuse a right call later.
+                return ProposerResult(reviewed, must_gain=has_steps and "hooks" in edit.parts)
             except Rejected:
                 continue
         return ProposerResult(None, exhausted=True)
+
+    def _from_solutions(self, brief: Brief, writes: Writes) -> Iterator[Edit]:
+        solutions = self._demonstrations.gather(brief)
+        writes.add_solutions(solutions)
+        demos = self._trusted(solutions, brief, writes)
+        imitation = Imitation(solutions, brief, writes, self._seed)
+        return chain(imitation.edits(demos), edits_against(brief, demos))
 
     def _trusted(self, solutions: Sequence[Example], brief: Brief, writes: Writes) -> list[Example]:
         """The solutions that make the writes that their case is shown to need, and no others."""
         doubts = [_doubtful_write(solution, writes) for solution in solutions]
         trusted = [one for one, doubt in zip(solutions, doubts, strict=True) if doubt is None]
-        names = undeclared(brief.task)
+        names = [] if brief.task.has_program else undeclared(brief.task)
         if names and (set(doubts) & set(names) or not any(demo.calls for demo in trusted)):
             self._report(
                 brief,

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import as_text
 from harness_search.harness.schema import Example, ExampleCall
+from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.proposers.miner.logged_turns import history_of
 from harness_search.search.proposers.rehearsal import Rehearsal
 from harness_search.search.proposers.rehearsal.play import Played, undeclared
 from harness_search.task.case import Case
@@ -25,10 +27,18 @@ class Demonstrations:
         if self._rehearsed is None:
             untaught = [case for case in cases if case.id not in brief.teacher]
             self._rehearsed = _rehearse(brief.task, untaught)
-        passed = [rollout for rollout in brief.earlier() if rollout.passed]
+        unlisted = set(unlisted_tools(brief))  # an example cannot show their calls
+        passed = [
+            rollout
+            for rollout in brief.earlier()
+            if rollout.passed and unlisted.isdisjoint(c.name for c in rollout.trajectory.calls)
+        ]
         passed.sort(key=lambda rollout: -len(rollout.trajectory.events))  # the shortest wins
         own = {rollout.case: _own(rollout, brief) for rollout in passed}
-        best = own | self._rehearsed | dict(brief.teacher)
+        best = {
+            case: demo.model_copy(update={"history": history_of(brief.train[case])})
+            for case, demo in (own | self._rehearsed).items()
+        } | dict(brief.teacher)
         demos = [best[case.id] for case in cases if case.id in best]
         return [demo for demo in demos if {c.name for c in demo.calls} <= brief.task.specs.keys()]
 

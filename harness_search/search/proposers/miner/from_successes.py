@@ -72,7 +72,7 @@ class Imitation:
         self, demos: Sequence[Example], spare: Sequence[str], first: Sequence[Operation] = ()
     ) -> dict[str, list[Operation]]:
         """Each safe way to hold the model to the demonstrations, by its summary."""
-        shown = _within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
+        shown = within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
         answers = self._solutions if not first else demos
         every: dict[str, list[Operation]] = {
             f"show {len(shown)} worked examples": [ops.SetExamples(examples=shown)]
@@ -117,7 +117,7 @@ class Imitation:
             plan = _plan(demos, self._writes.names)
             yield from idea("add a plan from the most common solution", "planning", held, plan)
         pool = _interleaved(demos, self._seed)
-        fitting = _within(pool, EXAMPLE_CHARS)
+        fitting = within(pool, EXAMPLE_CHARS)
         # Only where they do not all fit: chosen examples defeat the server's prefix cache.
         nearest = min(NEAREST, len(fitting))
         if 0 < len(fitting) < len(pool):
@@ -169,7 +169,7 @@ def _interleaved(demos: Sequence[Example], seed: int) -> list[Example]:
     return [demo for turn in rounds for demo in rng.sample(turn, len(turn))]
 
 
-def _within(pool: Sequence[Example], chars: int) -> tuple[Example, ...]:
+def within(pool: Sequence[Example], chars: int) -> tuple[Example, ...]:
     chosen = []
     for demo in pool:
         size = len(demo.model_dump_json(exclude={"case"}, exclude_defaults=True))
