@@ -11,10 +11,11 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--real-model", action="store_true", help="also run a real local model")
     parser.addoption("--ray", action="store_true", help="also start a Ray cluster on loopback")
+    parser.addoption("--examples", action="store_true", help="also run the agents in examples/")
 
 
 def pytest_collection_modifyitems(config, items):
-    for marker in ("real_model", "ray"):
+    for marker in ("real_model", "ray", "examples"):
         if not config.getoption(marker):
             costly = [item for item in items if item.get_closest_marker(marker)]
             config.hook.pytest_deselected(items=costly)
