@@ -118,8 +118,6 @@ def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:
     if session.case.step_kind:
         from harness_search.agents.replay import run
     elif session.task.has_program:
-        if len(session.case.messages) > 1:
-            raise BadInput("a program gets one request and no history; drop the earlier messages")
         from harness_search.agents.program import run
     elif session.task.agent == "openhands":
         from harness_search.agents.openhands import run

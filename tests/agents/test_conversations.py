@@ -7,10 +7,6 @@ import pytest
 from scripted import call, error, finish, in_turn, last, say, text_of
 
 import harness_search as hs
-from harness_search.agents.rollout import run_rollout
-from harness_search.models.client import ModelClient
-from harness_search.models.ledger import Ledger
-from harness_search.runs.journal import Journal
 
 STOP = "###STOP###"
 CASE = {"id": "c", "input": "Cancel my order.", "scenario": "Your secret order is A7."}
@@ -205,22 +201,12 @@ def test_a_case_begins_with_its_history_and_keeps_its_system_message(server, age
     ]
     case = hs.Case("c", "Yes.", messages=[{"role": "system", "content": "It is May."}, *history])
     script = in_turn(call("cancel", order_id="A7"), say("Done."))
-    task = hs.Task("Help.", [case], [cancel], hs.graders.confirmed("cancel"), agent=agent)
-    with Journal(None) as journal:
-        models = {"client": ModelClient(Ledger(journal)), "model": server.model("small", script)}
-        done = run_rollout(task, hs.Harness(prompt=prompt), case, 0, role="model", **models)
+    options = {"task": {"agent": agent}, "harness": hs.Harness(prompt=prompt)}
+    grade = hs.graders.confirmed("cancel")
+    result, [outcome] = measure(server, None, script, grade, case, **options)
     system = {"role": "system", "content": f"{prompt or 'Help.'}\n\nIt is May."}
     assert server.requests[0]["messages"] == [system, *history]
-    assert done.passed and [one.arguments for one in done.trajectory.calls] == [{"order_id": "A7"}]
-
-
-def test_a_program_is_not_run_without_the_history_of_its_case(server):
-    history = [{"role": "assistant", "content": ASKED}, {"role": "user", "content": "Yes."}]
-    case = hs.Case("c", "Yes.", "Done.", messages=history)
-    task = hs.Task("Help.", [case], agent=lambda request, base_url, api_key: "Done.")
-    with Journal(None) as journal, pytest.raises(hs.BadInput, match="one request"):
-        models = {"client": ModelClient(Ledger(journal)), "model": server.model("small", clerk)}
-        run_rollout(task, hs.Harness(), case, 0, role="model", **models)
+    assert result.accuracy == 1 and [one.arguments for one in outcome.calls] == [{"order_id": "A7"}]
 
 
 def test_the_manuals_program_runs(server):
