@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
 from harness_search.harness.searched_for import SearchedFor
-from harness_search.harness.step.messages import text_of
+from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
 from harness_search.models.model import Model
 from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
@@ -35,6 +36,7 @@ from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.protocol import Strategy
 from harness_search.task.case import Case
 from harness_search.task.inputs.cases import load_cases
+from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
@@ -209,14 +211,14 @@ def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor | None:
 
         if not declares_tools(task):
             return None
-    prompts = {_system_prompt(task, case) for case in cases}
-    return SearchedFor(system_prompts=tuple(sorted(prompts)), tools=tuple(task.specs))
+    replaced = logged.system_prompt if (logged := logged_tools(task.tools)) else task.instructions
+    others = {_system_prompt(case) for case in cases} - {replaced, ""}
+    return SearchedFor(system_prompts=(replaced, *sorted(others)), tools=tuple(task.specs))
 
 
-def _system_prompt(task: Task, case: Case) -> str:
-    """A logged agent's is the one in its log, even where that is none."""
-    own = "\n\n".join(text_of(m) for m in case.messages if m["role"] in ("system", "developer"))
-    return own if own or case.step_kind else task.instructions
+def _system_prompt(case: Case) -> str:
+    first = takewhile(lambda message: message["role"] in SYSTEM_ROLES, case.messages)
+    return "\n\n".join(map(text_of, first))
 
 
 def _checked(task: Task, cases: Sequence[Case]) -> list[str]:

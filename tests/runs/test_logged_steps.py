@@ -87,11 +87,16 @@ def test_the_page_shows_agreement_and_each_steps_conversation(server, logs, tmp_
 
 
 def test_a_search_saves_what_it_searched_for(server, logs, tmp_path):
+    splits = ["train", "val", "test"] * 3
+    rows = [log(number) | {"split": split} for number, split in enumerate(splits)]
+    rows[0]["messages"][0]["content"] = "Also in train."
+    rows[2]["messages"][0]["content"] = "Only in test."
+    logs.write_text("\n".join(map(json.dumps, rows)))
     small = server.model("small", agent("Sent."))
     run = hs.optimize(logs, model=small, max_rollouts=60, run_dir=tmp_path / "run")
     assert run.as_json()["by_kind"] == {"call": 1, "text": 1}
     saved = json.loads((run.best_dir / "searched_for.json").read_text())
-    assert (saved["system_prompts"], saved["tools"]) == ([PROMPT], ["find"])
+    assert (saved["system_prompts"], saved["tools"]) == ([PROMPT, "Also in train."], ["find"])
 
 
 def test_a_changed_log_is_not_resumed(server, logs, tmp_path):
