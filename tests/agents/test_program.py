@@ -179,7 +179,9 @@ def test_a_search_improves_the_program_from_its_trajectories(server):
 
     def propose(brief):
         seen.extend(failure.trajectory for failure in brief.failures)
-        return brief.harness.model_copy(update={"rules": ("Say the status alone.",)})
+        return hs.Harness(
+            rules=["Say the status alone."], tools={"descriptions": {"find": "Look."}}
+        )
 
     def wordy(request):
         reply = able(request)
@@ -191,6 +193,7 @@ def test_a_search_improves_the_program_from_its_trajectories(server):
     assert result.best.rules == ("Say the status alone.",)
     assert (result.before, result.after) == (0, 1)
     assert (seen[0].calls[0].name, seen[0].answer) == ("find", "I looked it up.")
+    assert result.best.tools.descriptions == {"find": "Look."}
     assert "status" in seen[0].calls[0].text
 
 

@@ -16,11 +16,8 @@ from harness_search.models.usage import Usage
 from harness_search.task.session import Session, Ungraded
 
 
-class ProgramFailed(Ungraded):
-    """The program crashed or hung, and nothing shows that the model caused it."""
-
-
 def run(model: HarnessedModel, session: Session) -> Trajectory:
+    """Raises Ungraded if the program fails, and nothing shows that the model caused it."""
     task = session.task
     if declares_tools(task):
         model.searched_for = SearchedFor(
@@ -51,5 +48,5 @@ def _without_answer(done: Trajectory, ending: Ending, ended: Exit, fault: str = 
     return replace(done, events=(*done.events, Event("note", note)), answer="", ending=ending)
 
 
-def _failed(session: Session, how: str) -> ProgramFailed:
-    return ProgramFailed(f"on case {session.case.id} the agent's program {how}")
+def _failed(session: Session, how: str) -> Ungraded:
+    return Ungraded(f"on case {session.case.id} the agent's program {how}")
