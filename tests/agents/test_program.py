@@ -235,6 +235,19 @@ def test_the_programs_own_crash_is_not_scored(server, source, cause):
         measure(python(source), server.model("small", lambda _: say("late")))
 
 
+def test_a_refused_request_spoils_the_rollout_unless_the_program_asks_again(server):
+    def giving_up(request, base_url, api_key):
+        with suppress(openai.BadRequestError):
+            client = client_for(base_url, api_key)
+            client.responses.create(model="gpt", input=request, previous_response_id="resp_1")
+        return "late"
+
+    model = server.model("small", able)
+    with pytest.raises(hs.HarnessSearchError, match="sent a request that was refused"):
+        measure(giving_up, model)
+    assert measure(lambda *given: giving_up(*given) and support(*given), model)["accuracy"] == 1
+
+
 def test_a_missing_program_is_bad_input(server):
     with pytest.raises(hs.BadInput, match=r"cannot start the agent 'python agent\.py'"):
         measure(["python agent.py"], server.model("small", able))

@@ -33,7 +33,7 @@ class Exit:
     error: str = ""
     """What it said of its crash, without the stack."""
     refused: str = ""
-    """Why one of its requests could not be read."""
+    """Why its last request could not be read."""
     timed_out: bool = False
     was_stopped: bool = False
     """It was not allowed to finish."""

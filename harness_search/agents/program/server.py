@@ -156,6 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
         except (BadInput, ValueError, RecursionError) as error:
             self.server.refused = describe(error)
             return self._send_error(api, 400, describe(error))
+        self.server.refused = ""  # clients try a feature, and then do without it
         try:
             reply = self.server.respond(request)
         except NoReply as error:
