@@ -52,7 +52,7 @@ def _broken_contracts(exchanges: Sequence[Exchange]) -> Iterator[str]:
 def _undeclared(arguments: Json, schema: Json) -> set[str]:
     if "properties" not in schema or schema.get("additionalProperties"):
         return set()
-    return arguments.keys() - schema["properties"].keys()
+    return set(arguments).difference(schema["properties"])
 
 
 def _misfit(request: ClientRequest, text: str) -> str | None:
@@ -69,7 +69,7 @@ def _misfit(request: ClientRequest, text: str) -> str | None:
 def _named_by(error: str, request: ClientRequest, message: Json) -> Iterator[str]:
     """What the program's own error says of the reply."""
     calls, text = message.get("tool_calls") or (), text_of(message).strip()
-    written = [parse_arguments(call["function"]["arguments"]) for call in calls]
+    written: list[object] = [parse_arguments(call["function"]["arguments"]) for call in calls]
     if calls and _OUT_OF_TURNS.search(error):
         yield "The model used up the program's turns."
     if not calls:

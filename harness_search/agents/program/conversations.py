@@ -65,7 +65,7 @@ class Conversations:
                 self.record.end_turn(place, step.trajectory)
             else:
                 self._waiting[_ids(shown)[0]] = _Waiting(place, step, shown, request.tools)
-            self._add_reply(request, shown, step.trajectory and step.trajectory.ending)
+            self._add_reply(request, shown, step.trajectory.ending if step.trajectory else None)
         return ClientReply(name, shown, step.usage)
 
     def close(self) -> None:
