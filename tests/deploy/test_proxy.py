@@ -157,6 +157,26 @@ def test_a_failure_has_a_fitting_status_in_the_clients_own_shape(proxy, upstream
                 assert (reply.json().get("type") == "error") == (path == "/messages")
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_request_of_another_api_is_fitted_to_the_server(proxy, upstream, stream):
+    refusal = error(
+        400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."
+    )
+    with proxy(lambda r: refusal if "max_tokens" in r else say("Fitted")) as client:
+        for path in ("/messages", "/responses"):
+            assert "Fitted" in client.post(path, json=BODIES[path] | {"stream": stream}).text
+    assert [r.get("max_completion_tokens") for r in upstream.requests] == [None, 50, None]
+    assert not any("temperature" in request for request in upstream.requests)
+
+
+def test_an_outage_is_an_error_that_may_be_retried_and_costs_nothing(proxy, upstream):
+    with proxy(in_turn(error(503), say("Back"))) as client:
+        down = ask(client, "Hello")
+        assert (down.status_code, health(client)["spent_usd"]) == (502, 0)
+        assert "X-Should-Retry" not in down.headers and upstream.url not in down.text
+        assert answer(ask(client, "Hello")) == "Back"
+
+
 def test_a_turn_with_no_answer_is_an_error(proxy):
     with proxy(lambda _: say(""), harness=hs.Harness()) as client:
         reply = ask(client, "Hello")

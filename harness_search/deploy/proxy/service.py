@@ -22,6 +22,9 @@ from harness_search.models.wire.forward import Forwarder
 from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.solver import LiveModels
 
+_STREAM = {"stream": True, "stream_options": {"include_usage": True}}
+
+type _Stream = Generator[Json, None, Reply]
 type Answer = Json | Generator[str]
 """A whole reply, or server-sent events."""
 
@@ -73,32 +76,34 @@ class Proxy:
             request = exchange.api.read(request.body)
             reply = self.models.ask(exchange.role, exchange.supervisor, _for_model(request))
             return self._write(exchange, request, _for_client(exchange, reply))
-        body = request.body if is_chat else forwarder.body_of(_for_model(request))
         if request.stream:
-            if not is_chat:
-                body |= {"stream": True, "stream_options": {"include_usage": True}}
-            return self._relay(exchange, request, forwarder.stream(body))
-        completion, reply = forwarder.whole(body)
-        if not is_chat:
-            return self._write(exchange, request, _for_client(exchange, reply))
-        self._record(exchange, request, reply.message)
-        return completion
+            if is_chat:
+                return self._relay(exchange, request, *_begun(forwarder, request.body))
+            begun = forwarder.translated(
+                _for_model(request), lambda body: _begun(forwarder, body | _STREAM)
+            )
+            return self._relay(exchange, request, *begun)
+        if is_chat:
+            completion, reply = forwarder.whole(request.body)
+            self._record(exchange, request, reply.message)
+            return completion
+        _, reply = forwarder.translated(_for_model(request), forwarder.whole)
+        return self._write(exchange, request, _for_client(exchange, reply))
 
     def _relay(
-        self, exchange: Exchange, request: ClientRequest, stream: Generator[Json, None, Reply]
+        self, exchange: Exchange, request: ClientRequest, first: Json, stream: _Stream
     ) -> Generator[str]:
-        def chunks(first: Json) -> Iterator[Json]:
+        def chunks() -> Iterator[Json]:
             yield first
             reply = yield from stream
             self._record(exchange, request, reply.message)
 
         with closing(stream):
-            received = chunks(next(stream))  # before any event, so that a refusal has its status
             if exchange.api.path == CHAT_PATH:
-                yield from (f"data: {json.dumps(chunk)}\n\n" for chunk in received)
+                yield from (f"data: {json.dumps(chunk)}\n\n" for chunk in chunks())
                 yield "data: [DONE]\n\n"
             else:
-                yield from exchange.api.relay_events(request, received)
+                yield from exchange.api.relay_events(request, chunks())
 
     def _write(self, exchange: Exchange, request: ClientRequest, reply: ClientReply) -> Answer:
         self._record(exchange, request, reply.message)
@@ -111,6 +116,12 @@ class Proxy:
             model = self.models.by_role[exchange.role].name
             with never_failing(f"the recording of {exchange.id}"):
                 self._recording.add(exchange.id, request, message, model, exchange.keys)
+
+
+def _begun(forwarder: Forwarder, body: Json) -> tuple[Json, _Stream]:
+    """The first chunk comes before any event is sent, so that a refusal has its own status."""
+    stream = forwarder.stream(body)
+    return next(stream), stream
 
 
 def _parse(data: bytes) -> Json:

@@ -1,14 +1,11 @@
-"""Passes a client's chat request on as it is: no defaults, fixes, cache or retries."""
+"""Passes a client's chat request on as it is, with no defaults, cache or retries."""
 
 import json
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-
-import urllib3
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, ProxyError, SSLError
 
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, one_line
@@ -19,14 +16,16 @@ from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.failures import ServerError
 from harness_search.models.ledger import Ledger
-from harness_search.models.wire import compatible, connections, hosted
+from harness_search.models.wire import compatible, hosted, request_fixes
 from harness_search.models.wire.completion import (
     cache_write_tokens,
     estimated_usage,
     read_completion,
 )
+from harness_search.models.wire.lines import post_lines
+from harness_search.models.wire.server_hints import Repair
 
-MAX_REPLY_BYTES = 64 * 2**20
+_LIMITS = ("max_completion_tokens", "max_tokens")
 _WITH_USAGE = {"include_usage": True}
 _FOR_PROVIDERS = {
     *("model", "messages", "tools", "tool_choice", "parallel_tool_calls", "response_format"),
@@ -53,15 +52,26 @@ class Forwarder:
         self.model, self.secrets = endpoint.model, endpoint._secrets
         self._endpoint, self._route = endpoint, endpoint._route
         self._ledger, self._role = ledger, role
-        self._settings = self.body_of(Request((), (), self.model.settings))
+        self._fixes: set[Repair] = set()
+        self._settings = self._body_of(Request((), (), self.model.settings))
         """Those of its entry in models.toml. A client's own take precedence."""
 
-    def body_of(self, request: Request) -> Json:
-        """For a request that came in another API."""
-        if self._route.is_compatible:
-            return dict(json.loads(compatible._body(request, "")))
-        tools = {"tools": request.tools} if request.tools else {}
-        return request.settings | tools | {"messages": request.messages}
+    def translated[T](self, request: Request, send: Callable[[Json], T]) -> T:
+        """For a request that came in another API, whose chat form is ours to fit to the server."""
+        needless = set() if "max_tokens" in request.settings else {Repair.RENAMED_MAX_TOKENS}
+        tried = self._fixes - needless
+        while True:
+            fixed, _ = request_fixes.apply(request, tried)
+            try:
+                sent = send(self._body_of(fixed))
+            except ServerError as error:
+                fix = request_fixes.fix_for(error.text, fixed, tried | needless)
+                if not fix or not error.is_refusal or error.is_overflow:
+                    raise
+                tried.add(fix)
+            else:
+                self._fixes |= tried
+                return sent
 
     def whole(self, body: Json) -> tuple[Json, Reply]:
         """The completion as the server wrote it, and as we read it."""
@@ -100,8 +110,8 @@ class Forwarder:
 
     @contextmanager
     def _billing(self, body: Json) -> Iterator[_Bill]:
-        price, asked = self._endpoint.price, self._settings | body
-        limits = asked.get("max_completion_tokens"), asked.get("max_tokens")
+        price, asked = self._endpoint.price, self._with_settings(body)
+        limits = map(asked.get, _LIMITS)
         limit = _first_count(*limits, self._endpoint.defaults["max_tokens"])
         request = Request(body["messages"], body.get("tools") or (), {"max_tokens": limit})
         at_most = 0.0 if price else None
@@ -151,13 +161,23 @@ class Forwarder:
         except Exception as error:
             raise hosted._server_error(error) from error
 
+    def _body_of(self, request: Request) -> Json:
+        if self._route.is_compatible:
+            return dict(json.loads(compatible._body(request, "")))
+        tools = {"tools": request.tools} if request.tools else {}
+        return request.settings | tools | {"messages": request.messages}
+
+    def _with_settings(self, body: Json) -> Json:
+        replaced = _LIMITS if any(map(body.get, _LIMITS)) else ()  # servers refuse both at once
+        return {name: one for name, one in self._settings.items() if name not in replaced} | body
+
     def _for_litellm(self, body: Json) -> Json:
         if unknown := sorted(body.keys() - _FOR_PROVIDERS):
             raise BadInput(
                 f"{one_line(', '.join(unknown))} cannot be passed to a hosted model; leave that "
                 "out, or put it in the model's settings in models.toml"
             )
-        return {"timeout": self.model.timeout_s} | self._settings | body | self._route.arguments
+        return {"timeout": self.model.timeout_s} | self._with_settings(body) | self._route.arguments
 
     def _lines(self, body: Json) -> Generator[str]:
         local = self._endpoint._local
@@ -167,38 +187,10 @@ class Forwarder:
             route = self._route.arguments | address
             url = compatible.address(route["api_base"], "/chat/completions")
             headers = compatible.headers_for(self.model.settings, route["api_key"])
-            sent = json.dumps(self._settings | body | {"model": route["model"]}).encode()
-            with closing(_post(url, headers, sent, self.model.timeout_s)) as lines:
+            sent = json.dumps(self._with_settings(body) | {"model": route["model"]}).encode()
+            with closing(post_lines(url, headers, sent, self.model.timeout_s)) as lines:
                 for line in lines:
                     yield redact(line.decode(errors="replace"), [route["api_key"]])
-
-
-def _post(url: str, headers: dict[str, str], body: bytes, timeout_s: float) -> Generator[bytes]:
-    """Each line of the reply, as soon as it is whole."""
-    connect_s = min(timeout_s, connections.CONNECT_TIMEOUT_S)
-    timeout, parsed = urllib3.Timeout(connect=connect_s, read=timeout_s), connections._parsed(url)
-    options = {"redirect": False, "assert_same_host": False, "preload_content": False}
-    try:
-        with connections._connection(parsed) as pool:
-            target = url if pool.proxy and url.startswith("http:") else parsed.request_uri
-            with pool.urlopen("POST", target, body, headers, timeout=timeout, **options) as reply:
-                if not 200 <= reply.status < 300:
-                    text = reply.read(2**16).decode(errors="replace")
-                    raise ServerError(text, reply.status, reply.headers)
-                rest, size = b"", 0
-                while chunk := reply.read1(2**16):
-                    if (size := size + len(chunk)) > MAX_REPLY_BYTES:
-                        raise ServerError("the reply never ends")
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    yield from (line + b"\n" for line in lines)
-                yield rest
-            reply.release_conn()
-    except (ConnectTimeoutError, ProxyError, SSLError) as error:
-        raise ServerError(str(error.__cause__ or error), fault="unreachable") from error
-    except urllib3.exceptions.TimeoutError as error:
-        raise ServerError("timed out", fault="timeout") from error
-    except HTTPError as error:
-        raise ServerError(str(error)) from error
 
 
 def _completion(text: str) -> Json:
