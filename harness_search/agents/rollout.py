@@ -75,7 +75,9 @@ def open_session(task: Task, case: Case, trial: int, client: ModelClient) -> Ses
         resolved = resolve_model(model, folder=task.folder)
         return client.ask(resolved, request, role=role, scope=(case.id, trial))
 
-    return Session(task, case, ask_role=ask_role)
+    session = Session(task, case, ask_role=ask_role)
+    session.halt = client.halt
+    return session
 
 
 def run_agent(

@@ -28,6 +28,11 @@ from harness_search.task.task import Task
 
 def solver_for(task: Task, budget_usd: float | None = None, **models: Any) -> Solver:
     """A default budget would end a server for good, so each request is limited in its place."""
+    if task.has_program:
+        raise BadInput(
+            "serve cannot keep a program from repeating a write; run the program yourself, "
+            "with its base URL at `harness-search proxy`"
+        )
     return Solver(task, budget_usd=math.inf if budget_usd is None else budget_usd, **models)
 
 

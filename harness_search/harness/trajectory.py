@@ -15,6 +15,7 @@ type Ending = Literal[
     "stop_refused",
     "context_overflow",
     "hook_crashed",
+    "bad_reply",
 ]
 type Status = Literal["ok", "error", "invalid", "unknown_tool", "refused"]
 

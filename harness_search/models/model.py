@@ -15,6 +15,8 @@ from harness_search.common.errors import BadInput, describe
 
 MODELS_FILE = "models.toml"
 LOCAL = "local/"
+KEY_VARIABLES: set[str] = set()
+"""Every `api_key_env` that this process has met. A user's program is given none of them."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Model:
     """What a server of your own costs. Reports go by it; budgets go by `price`."""
 
     def __post_init__(self) -> None:
+        if self.api_key_env:
+            KEY_VARIABLES.add(self.api_key_env)
         if self.price is not None and not (
             len(self.price) in (2, 3)
             and all(isinstance(part, int | float) and 0 <= part < math.inf for part in self.price)
@@ -89,6 +93,7 @@ class Model:
     def api_key(self) -> str | None:
         if self.api_key_env is None:
             return None
+        KEY_VARIABLES.add(self.api_key_env)  # a cluster's worker gets the model ready made
         if not (key := os.environ.get(self.api_key_env, "").strip()):
             raise BadInput(f"{self.name} needs a key; set the variable that its api_key_env names")
         return key

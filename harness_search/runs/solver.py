@@ -25,7 +25,7 @@ from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.threshold import threshold_for
 from harness_search.task.case import Case
 from harness_search.task.score import Call
-from harness_search.task.session import Session
+from harness_search.task.session import Session, Ungraded
 from harness_search.task.task import Task
 
 
@@ -99,7 +99,10 @@ class Solver(LiveModels):
             large = Fallback(partial(self.ask, FALLBACK, supervisor, live=live), threshold)
         harness, case = _keeping_system_messages(harness, case)
         with _SupervisedSession(self.task, case, supervisor, live=live) as session:
-            return run_agent(harness, session, small, large)
+            try:
+                return run_agent(harness, session, small, large)
+            except Ungraded as error:  # the user's program failed
+                raise HarnessSearchError(str(error)) from error
 
 
 class _SupervisedSession(Session):

@@ -89,6 +89,8 @@ class Session:
         self.user_usd = 0.0
         self.ran_small_model = False
         """The agent ran in this session, on the model that the harness is searched for."""
+        self.halt = threading.Event()
+        """Is set when the run stops, so that the user's program is not left running."""
         self.calls: list[Call] = []
         self._live = live
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]

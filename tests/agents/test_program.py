@@ -17,6 +17,7 @@ import pytest
 from scripted import call, error, last, say, text_of
 
 import harness_search as hs
+from harness_search.cli import main
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -199,13 +200,13 @@ def test_a_search_improves_the_program_from_its_trajectories(server):
 
 def test_a_command_gets_its_own_settings_and_no_models_key(server, monkeypatch):
     Path("models.toml").write_text('[big]\nname = "big"\napi_key_env = "GATEWAY"\n')
-    real = ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY", "GATEWAY"]
+    real = ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GEMINI_API_KEY", "GATEWAY", "SMALL"]
     for name in real:
         monkeypatch.setenv(name, f"real-{name}")
     monkeypatch.setenv("COPY", "Bearer real-OPENAI_API_KEY")
     monkeypatch.setenv("SHOP_API_KEY", "shop-3f9a1c77")
     agent = python("import json, os\njson.dump(dict(os.environ), open(f'{os.getpid()}.env', 'w'))")
-    measure(None, server.model("small", able), task=task_for(agent, CASES[:2]))
+    measure(None, server.model("small", able, api_key_env="SMALL"), task=task_for(agent, CASES[:2]))
     one, other = (json.loads(file.read_text()) for file in Path().glob("*.env"))
     assert "real-" not in json.dumps(one)
     assert one["SHOP_API_KEY"] == "shop-3f9a1c77"
@@ -323,3 +324,22 @@ def test_processes_end_with_the_command(server, stop):
             time.sleep(0.01)
         os.kill(command.pid, stop)
     assert all(map(has_ended, Path("pids").read_text().split()))
+
+
+def test_ctrl_c_ends_the_processes_while_python_goes_on(server):
+    agent = ["sh", "-c", WITH_CHILD + "sleep 0.1; kill -INT $PPID; wait"]
+    with pytest.raises(KeyboardInterrupt):
+        measure(agent, server.model("small", able))
+    assert all(map(has_ended, Path("pids").read_text().split()))
+
+
+def test_run_tells_of_a_crash_and_serve_and_export_refuse(server, capsys):
+    Path("task.py").write_text(
+        "import harness_search as hs\ntask = hs.Task('Help.', [], agent=['sh', '-c', 'exit 3'])"
+    )
+    flags = ["task.py", "--model", "small", "--base-url", server.url]
+    assert main(["run", *flags, "Hi"])
+    assert capsys.readouterr().err.strip().endswith("exited with status 3")
+    for verb in (["serve", "--port", "0"], ["export", "--out", "out"]):
+        assert main([*verb, *flags])
+        assert "harness-search proxy" in capsys.readouterr().err

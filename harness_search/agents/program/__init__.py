@@ -24,7 +24,7 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
             system_prompts=(task.instructions,), tools=tuple(task.specs)
         )
     with closing(Conversations(model, task.max_steps)) as conversations:
-        ended = serve_program(task, session.case, session.workspace, conversations.reply)
+        ended = serve_program(session, conversations.reply)
     record = conversations.record
     session.calls += record.calls
     record.usage += Usage(seconds=ended.seconds)
@@ -39,7 +39,7 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     if not ended.failure:
         return done
     if fault := fault_in_reply(record.last_replies, ended):
-        return _without_answer(done, "no_reply", ended, fault)
+        return _without_answer(done, "bad_reply", ended, fault)
     raise _failed(session, ended.failure)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness_search.models.model import MODELS_FILE
+from harness_search.models.model import KEY_VARIABLES, MODELS_FILE
 
 _PROVIDERS = (
     "OPENAI|ANTHROPIC|CLAUDE|AZURE_(AI|AD|API)|GEMINI|GOOGLE_(API|GENAI|GENERATIVE)|VERTEX(AI)?"
@@ -25,7 +25,7 @@ _SHORTEST_KEY = 8  # a shorter value, such as "none", may be part of any setting
 def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[str, str]:
     """All else stays, as the program's own tools need their settings and keys."""
     names = {name for name in os.environ if _PROVIDER.search(name) and _CREDENTIAL.search(name)}
-    names.update(_named_in_models_files(folder))
+    names.update(KEY_VARIABLES, _named_in_models_files(folder))
     values = (os.environ.get(name, "").strip() for name in names)
     real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
     kept = {

@@ -47,7 +47,7 @@ def with_program_tools(task: Task, case: Case) -> Task:
 
     try:
         with Session(task, case) as session:
-            ended = serve_program(task, case, session.workspace, note)
+            ended = serve_program(session, note)
     except Ungraded as error:
         raise BadInput(str(error)) from error
     if cause := ended.refused or ended.failure:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any
 
@@ -17,8 +16,8 @@ from harness_search.agents.client_apis.protocol import ClientApi, ClientReply, C
 from harness_search.agents.program.launch import Exit, launch
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
-from harness_search.task.case import Case
-from harness_search.task.task import Task
+from harness_search.models.pacing import Halted
+from harness_search.task.session import Session
 
 POLL_S = 0.01
 
@@ -34,8 +33,9 @@ class StopProgram(Exception):
     """The program is to end here."""
 
 
-def serve_program(task: Task, case: Case, workspace: Path, respond: Respond) -> Exit:
+def serve_program(session: Session, respond: Respond) -> Exit:
     """Run the task's program on a case, and answer its requests."""
+    task, case = session.task, session.case
     if task.user or case.messages:
         raise BadInput(
             "a program is given one request, and holds its conversations itself; take user= and "
@@ -43,9 +43,11 @@ def serve_program(task: Task, case: Case, workspace: Path, respond: Respond) -> 
         )
     with (
         _Server(respond) as server,
-        launch(task, case.input, server.origin, server.key, workspace) as poll,
+        launch(task, case.input, server.origin, server.key, session.workspace) as poll,
     ):
         while not (ended := server.stopped() or poll() or server.timed_out(task.timeout_s)):
+            if session.halt.is_set():
+                raise Halted("the run was stopped")
             server.handle_request()
     ended = server.settle() or ended
     hidden = [server.key, *secrets_in_environment()]

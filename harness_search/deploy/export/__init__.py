@@ -80,6 +80,11 @@ def export(
         raise BadInput("--fallback, --base-url and --price need --model")
     keywords = {"instructions": instructions, "agent": agent, **options}
     task = load_task(source, **keywords)
+    if task.has_program:
+        raise BadInput(
+            "a program cannot be exported; deploy it as you do today, with its base URL at "
+            "`harness-search proxy`"
+        )
     loaded, file = load_harness(harness, task), _python_file(source)
     small = (
         resolve_model(model, folder=task.folder, base_url=base_url, price=price) if model else None

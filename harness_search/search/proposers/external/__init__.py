@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.common.process_group import running
 from harness_search.search.critic.review import Rejected, review_authored
 from harness_search.search.proposers.brief import Brief, ProposerResult, Rejection
-from harness_search.search.proposers.external.command import running
 from harness_search.search.proposers.external.edit_request import EditRequest, Invocation
 from harness_search.search.proposers.external.try_requests import (
     POLL_S,
@@ -126,9 +126,10 @@ class ExternalProposer:
             verdict, rejected = answer_request(request, brief, self._workspace), False
             return f"{verdict} The search goes on when you exit."
 
+        shell, folder = ["/bin/sh", "-c", command], self._workspace.folder
         for _ in range(COMMAND_RUNS):
             rejected = False
-            with self._mailbox.listening(), running(command, self._workspace.folder) as author:
+            with self._mailbox.listening(), running(shell, cwd=folder) as author:
                 while author.poll() is None:
                     time.sleep(POLL_S)
                     self._mailbox.serve(handle)
