@@ -43,7 +43,7 @@ def logged_step(
 ) -> Step:
     """The step that `step_for` would take, where the harness is searched for these messages."""
     prompts, record = _prompts(messages), model.searched_for
-    client = Client(prompts, record.replaced(prompts) if record else prompts)
+    client = Client(prompts, record.replaced(prompts) if record else ())
     return _step(model, messages, tools, client)
 
 

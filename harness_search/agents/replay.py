@@ -2,6 +2,7 @@
 
 from harness_search.agents.client_step import logged_step
 from harness_search.common.data import Json
+from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.step.messages import read_call, text_of
 from harness_search.harness.trajectory import Trajectory
@@ -15,6 +16,10 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     logged = logged_tools(task.tools)
     assert logged is not None
     messages = _instructed(list(case.messages), logged.system_prompt, task.instructions)
+    if not task.keeps_prompt:
+        model.searched_for = SearchedFor(
+            system_prompts=(task.instructions,), tools=tuple(task.specs)
+        )
     step = logged_step(model, messages, logged.offered(case))
     calls = map(read_call, step.message.get("tool_calls") or ())
     session.calls.extend(Call(call.name, call.arguments) for call in calls)

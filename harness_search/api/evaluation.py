@@ -2,8 +2,8 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from harness_search.api.measurement import Location, baseline_subject, measure_a
 from harness_search.api.options import RunOptions, takes
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.harness.schema import Harness
+from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.model import Model
 from harness_search.runs import outputs
 from harness_search.runs.fallback_curve import Cascade
@@ -22,6 +23,7 @@ from harness_search.runs.run import Run, Subject
 from harness_search.runs.teacher import teach
 from harness_search.runs.threshold import Fitted
 from harness_search.task.case import SPLITS, Case
+from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.task import Task
 
 
@@ -38,6 +40,20 @@ class EvalOptions(RunOptions):
     fallback: str | Model | None = None
     target_accuracy: float | None = None
     split: str = "test"
+
+    @cached_property
+    def loaded_task(self) -> Task:
+        """As in the proxy, a stored harness replaces only the prompt that it was searched for."""
+        task = super().loaded_task
+        if self.harness is None or isinstance(self.harness, Harness):
+            return task
+        place = Path(self.harness)
+        record = SearchedFor.load(place.parent if place.is_file() else place)
+        if (record and record.replaced([task.instructions])) or not (
+            task.has_program or logged_tools(task.tools)
+        ):
+            return task
+        return replace(task, keeps_prompt=True)
 
 
 @takes(EvalOptions)

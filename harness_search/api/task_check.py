@@ -195,7 +195,7 @@ class _Grading:
 
 
 def _problem(task: Task, case: Case) -> str:
-    return identity(case, stateful=task.setup is not None)
+    return identity(case, stateful=task.uses_case_data)
 
 
 def _clashes(

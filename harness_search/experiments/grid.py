@@ -40,7 +40,7 @@ class Workflow:
         return Workflow(self.name, replace(self.task, cases=cases), cases)
 
     def units(self, split: Split) -> list[list[str]]:
-        return tied_cases(self.split(split), stateful=self.task.setup is not None)
+        return tied_cases(self.split(split), stateful=self.task.uses_case_data)
 
 
 @dataclass(frozen=True)

@@ -190,7 +190,7 @@ def measure_all(
     run: Run, subjects: Mapping[str, Subject], cases: Sequence[Case], trials: int
 ) -> dict[str, Measurement]:
     """Run each subject on the cases, and compare each with the first."""
-    units = tied_cases(cases, stateful=run.task.setup is not None)
+    units = tied_cases(cases, stateful=run.task.uses_case_data)
     plan = Plan(
         subjects={name: (subject.role, subject.hash) for name, subject in subjects.items()},
         cases=CaseText.of(cases),

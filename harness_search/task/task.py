@@ -77,6 +77,8 @@ class Task:
     """For one call of a tool, `setup` or the grader."""
     name: str = "task"
     case_seed: int = 0
+    keeps_prompt: bool = False
+    """A harness's prompt is added to that of a log or a program, and does not replace it."""
     folder: Path = field(default_factory=_defining_folder)
     """Relative paths start here."""
 
@@ -140,6 +142,11 @@ class Task:
     @cached_property
     def output_schema(self) -> Json | None:
         return None if self.output is None else schema_of(self.output)
+
+    @property
+    def uses_case_data(self) -> bool:
+        """Its `setup` or its user can make different problems of one input."""
+        return self.setup is not None or self.user is not None
 
     @cached_property
     def toolsets(self) -> tuple[Toolset, ...]:

@@ -305,7 +305,8 @@ def test_the_program_in_the_docs_runs(sdk, server, in_tmp, capsys):
     server.model("small", in_turn(THINK, finish("No.")))
     (in_tmp / "models.toml").write_text(f'[small]\nname = "small"\nbase_url = "{server.url}"\n')
     hs.Harness(rules=["Be quick."]).save("my-harness")
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.S)[1], {})
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/agents.md").read_text(), re.S)
+    exec(next(block for block in blocks if "openhands_llm" in block), {})
     assert capsys.readouterr().out == "No.\n"
     system = server.requests[0]["messages"][0]["content"]
     assert "You are OpenHands" in system and system.endswith("- Be quick.")

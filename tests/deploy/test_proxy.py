@@ -331,6 +331,30 @@ def test_a_recorded_step_is_the_same_request_in_eval_as_through_the_proxy(proxy,
     assert measured.accuracy == 1 and asked() == served and len(served) == 6
 
 
+@pytest.mark.parametrize("searched", [False, True])
+def test_eval_and_the_proxy_replace_the_same_system_prompts(proxy, upstream, tmp_path, searched):
+    def script(request):
+        return say("Late.") if last(request) == "late" else call("find", order="A1")
+
+    hs.Harness(prompt="Ours.").save(tmp_path / "mine")
+    if searched:
+        record = {"system_prompts": ["Help Ann."], "tools": ["find"]}
+        (tmp_path / "mine/searched_for.json").write_text(json.dumps(record))
+    with proxy(script, "--harness", "mine", "--record", "logs.jsonl") as client:
+        for number, name in enumerate(["Ann", "Ann", "Bo"]):
+            messages = [{"role": "system", "content": f"Help {name}."}]
+            messages.append({"role": "user", "content": f"Order {number}?"})
+            body = {"model": "any", "messages": messages, "tools": [tool("find")]}
+            message = client.post("/chat/completions", json=body).json()["choices"][0]["message"]
+            result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"]}
+            messages += [message, result | {"content": "late"}]
+            client.post("/chat/completions", json=body)
+    live, upstream.requests = upstream.requests, []
+    hs.evaluate("logs.jsonl", "mine", model="small", split="all", run_dir="run")
+    assert sorted(map(json.dumps, upstream.requests)) == sorted(map(json.dumps, live))
+    assert live[0]["messages"][0]["content"] == ("Ours." if searched else "Ours.\n\nHelp Ann.")
+
+
 def test_a_registrys_shadow_and_new_version_reach_a_running_proxy(proxy, upstream, tmp_path):
     upstream.model("small", ticket_model)
     task, settings = write_task(tmp_path), {"options": {"tests": 12}, "alpha": 0.4}

@@ -19,7 +19,7 @@ from harness_search.task.session import Session, Ungraded
 def run(model: HarnessedModel, session: Session) -> Trajectory:
     """Raises Ungraded if the program fails, and nothing shows that the model caused it."""
     task = session.task
-    if declares_tools(task):
+    if declares_tools(task) and not task.keeps_prompt:
         model.searched_for = SearchedFor(
             system_prompts=(task.instructions,), tools=tuple(task.specs)
         )

@@ -66,7 +66,7 @@ class Conversations:
             else:
                 self._waiting[_ids(shown)[0]] = _Waiting(place, step, shown, request.tools)
             self._add_reply(request, shown, step.trajectory.ending if step.trajectory else None)
-        return ClientReply(name, shown, step.usage)
+        return ClientReply(name, shown, step.usage, step.cut_off)
 
     def close(self) -> None:
         """End the turns for whose calls the program sent no results."""

@@ -73,7 +73,7 @@ def runtime_for(
 
 def _unused(task: Task, harness: Harness, models: Collection[Model]) -> list[str]:
     """With no model given, the project must be able to run any."""
-    unused = [*_FOR_CASES]
+    unused = [*_FOR_CASES, "harness_search.agents.program"]
     if task.agent != "openhands":
         unused += ["harness_search.agents.openhands", "openhands"]
         if models and not any(map(_is_hosted, models)):

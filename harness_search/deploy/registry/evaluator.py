@@ -48,7 +48,7 @@ class Evaluator:
         return [case for case in self.cases if case.split == name]
 
     def identity(self, case: Case) -> str:
-        return identity(case, stateful=self.task.setup is not None)
+        return identity(case, stateful=self.task.uses_case_data)
 
     def uses(self, besides: str = "") -> int:
         """Of the most used held-out case, so that adding a case does not reset the count."""

@@ -61,7 +61,7 @@ def cases_with_records(task: Task) -> list[tuple[Case, Record]]:
             )
         cases[case.id], records[case.id] = case, record
     ordered = [cases[key] for key in sorted(cases, key=digest)]
-    split = assign_splits(ordered, stateful=task.setup is not None)
+    split = assign_splits(ordered, stateful=task.uses_case_data)
     return [(case, records[case.id]) for case in split]
 
 

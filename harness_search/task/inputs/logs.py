@@ -97,7 +97,7 @@ def _matched(task: Task) -> Iterator[tuple[Case, Case, Record]]:
             owners = [named]
         any_known |= bool(owners)
         # With a `setup`, one input can be several problems, and the log solves only one of them.
-        problems = {identity(owner, stateful=task.setup is not None) for owner in owners}
+        problems = {identity(owner, stateful=task.uses_case_data) for owner in owners}
         if len(problems) == 1 and all(owner.split == "train" for owner in owners):
             yield from ((owner, log, record) for owner in owners)
     if not any_known:
