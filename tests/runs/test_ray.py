@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 import shop
-from scripted import Raw, Server
+from scripted import Raw, Server, say
 
 import harness_search as hs
 from harness_search.runs.ray.task_bundle import TaskBundle
@@ -208,3 +208,38 @@ def test_a_stale_file_and_what_cannot_be_sent_are_named(by_path, in_tmp):
         bundle.open()
     with pytest.raises(hs.BadInput, match=r"cannot send notes .*lock"):
         TaskBundle.of(replace(by_path, grade=lambda case, outcome: lock.locked()))
+
+
+@pytest.mark.ray
+@pytest.mark.usefixtures("cluster")
+def test_logs_conversations_and_programs_run_on_a_cluster(server, in_tmp):
+    model = server.model("small", lambda _: say("yes"), api_key_env=KEY)
+    frontier = server.model("frontier", lambda _: say("VERDICT: PASS"))
+    made = {"id": "a", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "Is it there?"},
+        {"role": "assistant", "content": None, "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": "a", "content": "found"},
+        {"role": "assistant", "content": "It is."},
+    ]
+    keywords = {"model": model, "executor": "ray", "workers": 1, "split": "all"}
+    steps = hs.evaluate(hs.Task("", [{"messages": messages}]), judge=frontier, **keywords)
+    assert steps.by_kind == {"call": 0, "text": 1}
+
+    user = hs.SimulatedUser(server.model("user", lambda _: say("Sure?")))
+    talk = hs.Task("Agree.", [{"input": "Hi", "scenario": "Ask."}], user=user, max_turns=2)
+    teacher = server.model("teacher", lambda _: say("yes"))
+    assert hs.evaluate(talk, teacher=teacher, **keywords).accuracy == 1
+
+    (in_tmp / "agent.py").write_text(
+        "import json, os, urllib.request as u\n"
+        "body = json.dumps({'model': 'm', 'messages': [{'role': 'user', 'content': input()}]})\n"
+        "key = {'Authorization': 'Bearer ' + os.environ['OPENAI_API_KEY']}\n"
+        "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions'\n"
+        "reply = json.load(u.urlopen(u.Request(url, body.encode(), key)))\n"
+        "print(reply['choices'][0]['message']['content'])\n"
+    )
+    cases = [{"input": "Hi", "expected": "yes"}]
+    program = hs.Task("", cases, agent=[sys.executable, "agent.py"], folder=in_tmp)
+    assert hs.evaluate(program, **keywords).accuracy == 1
+    assert "driver" not in callers(server)
