@@ -12,6 +12,7 @@ from harness_search.api.measurement import Location
 from harness_search.common.errors import BadInput
 from harness_search.graders.same_answer import SameAnswer
 from harness_search.models.model import Model, resolve_model
+from harness_search.runs.agreement import require_other_judge
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.roles import JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Limits, Run, open_run
@@ -102,7 +103,9 @@ class RunOptions:
         resolve = partial(resolve_model, folder=self.loaded_task.folder)
         small = resolve(self.model, base_url=self.base_url, price=self.price)
         others = {**others, JUDGE: self.judge, TEACHER: self.teacher}
-        return {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+        models = {MODEL: small} | {role: resolve(other) for role, other in others.items() if other}
+        require_other_judge(models)
+        return models
 
     @contextmanager
     def open(

@@ -123,6 +123,11 @@ class Grid:
             source = bundled_tasks().get(entry.task, source)
         task = load_task(source, **entry.options | options)
         task = replace(load_task(task, agent=self.plan.agent), name=entry.label)
+        if task.has_program:
+            raise BadInput(
+                f"the agent of {entry.label} is a program, which an experiment cannot run; "
+                "use `search` and `eval`"
+            )
         workflow = Workflow(entry.label, task, load_cases(task)).with_at_most(self.plan.cases)
         if empty := [split for split in SPLITS if not workflow.split(split)]:
             raise BadInput(f"{entry.label} has no case in the {empty[0]} split; add cases")

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
+from harness_search.common.errors import BadInput
+from harness_search.models.model import Model
 from harness_search.runs.entries import CaseText
-from harness_search.runs.roles import BASELINE, JUDGE, MODEL, TEACHER
+from harness_search.runs.roles import BASELINE, FALLBACK, JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Run
 from harness_search.task.case import Case
 from harness_search.task.inputs.cases import LOGGED_ANSWER
@@ -33,6 +35,12 @@ def unjudged_steps(run: Run, cases: Sequence[Case]) -> int:
     return sum(case.step_kind == "text" for case in cases)
 
 
+def require_other_judge(models: Mapping[str, Model]) -> None:
+    """A rollout would refuse it too, but only once its calls were paid for."""
+    if JUDGE in models and _short(models[JUDGE].name) == _short(models[MODEL].name):
+        raise BadInput(f"{models[JUDGE].name} cannot judge its own answers; name another judge")
+
+
 def caveats(run: Run, cases: Sequence[Case]) -> Iterator[str]:
     if unjudged := unjudged_steps(run, cases):
         yield (
@@ -43,7 +51,7 @@ def caveats(run: Run, cases: Sequence[Case]) -> Iterator[str]:
     if taught := sum(case.id in run.taught_cases for case in cases):
         if taught < len(cases):
             yield f"{taught} of these {len(cases)} cases expect the teacher's answer"
-        for role in (BASELINE, MODEL):
+        for role in (BASELINE, FALLBACK, MODEL):
             if names.get(role) == names[TEACHER]:
                 yield (
                     f"the {role} {names[role]} is also the teacher, which favours the {role}: it "

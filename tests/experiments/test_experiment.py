@@ -295,6 +295,13 @@ def judged(plan, server, in_tmp):
     return write
 
 
+def test_a_program_is_refused(plan, in_tmp):
+    program = TASK.replace("shop.task.tools", 'agent=["python", "agent.py"]')
+    (in_tmp / "orders.py").write_text(program)
+    with pytest.raises(hs.BadInput, match="is a program"):
+        hs.experiment(plan(), budget_usd=1)
+
+
 def test_a_cheap_judge_needs_no_budget(judged, server):
     file = judged(1)
     result = hs.experiment(file)

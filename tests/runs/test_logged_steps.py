@@ -99,6 +99,13 @@ def test_a_search_saves_what_it_searched_for(server, logs, tmp_path):
     assert (saved["system_prompts"], saved["tools"]) == ([PROMPT, "Also in train."], ["find"])
 
 
+def test_the_tested_model_is_refused_as_judge_before_any_call(server, logs, tmp_path):
+    small = server.model("small", agent("Sent."))
+    with pytest.raises(hs.BadInput, match="cannot judge its own"):
+        hs.evaluate(logs, model=small, judge=small, run_dir=tmp_path / "run")
+    assert not server.requests
+
+
 def test_a_changed_log_is_not_resumed(server, logs, tmp_path):
     keywords = {"model": server.model("small", agent("Sent.")), "run_dir": tmp_path / "run"}
     hs.evaluate(logs, **keywords)

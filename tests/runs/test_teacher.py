@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 from scripted import call, last, say, text_of
 
 import harness_search as hs
@@ -61,6 +62,19 @@ def test_a_case_that_the_teacher_fails_is_left_out_and_counted(server, keywords)
     assert result.cases == 3
     assert "failed to answer 1 of 4 cases" in result.warnings[0]
     assert hs.report(result.run_dir).decisions[0].warnings == result.warnings
+
+
+def test_an_answer_that_does_not_fit_the_output_is_left_out(server, keywords):
+    class Answer(BaseModel):
+        count: int
+
+    server.scripts["small"] = lambda _: say('{"count":1}')
+    server.scripts["frontier"] = lambda request: say(
+        '{"count": "some"}' if "number 2" in text_of(request) else '{"count": 1}'
+    )
+    result = hs.evaluate(hs.Task("Count.", unlabelled(), output=Answer), **keywords)
+    assert (result.cases, result.accuracy) == (3, 1)
+    assert "failed to answer 1 of 4 cases" in result.warnings[0]
 
 
 def test_only_traces_of_train_cases_reach_the_proposer(server, keywords):
