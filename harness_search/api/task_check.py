@@ -78,7 +78,7 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
         logs = check_logs(task, cases)
     except BadInput as error:
         return TaskCheck(task.name, problems=(str(error),))
-    counts = {split: sum(case.split == split for case in cases) for split in SPLITS}
+    counts: dict[str, int] = {split: sum(case.split == split for case in cases) for split in SPLITS}
     read = tuple(logs.lines()) if logs else ()
     if all(case.step_kind for case in cases):  # no code of the user's runs or grades
         return TaskCheck(

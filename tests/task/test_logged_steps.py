@@ -315,3 +315,9 @@ def test_every_form_gives_the_same_steps(write, form):
 def test_an_unknown_form_is_refused_by_name(write, row, name):
     with pytest.raises(hs.BadInput, match=name):
         steps(write([row, row]))
+
+
+@pytest.mark.parametrize("tools", ["find", ["find"], [{"name": 1}], [FIND | {"parameters": 1}]])
+def test_tools_that_are_no_definitions_are_refused(write, tools):
+    with pytest.raises(hs.BadInput, match="line 1: `tools`"):
+        steps(write(as_tests(chat(), tools=tools)))

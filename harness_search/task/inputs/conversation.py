@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from harness_search.common.data import Json, as_text
-from harness_search.common.errors import BadInput, one_line
+from harness_search.common.errors import BadInput
 from harness_search.common.tool_names import FINISH
-from harness_search.task.inputs.calls import call_id, parse_call, written_call
+from harness_search.task.inputs.calls import call_id, first_of, parse_call, written_call
 from harness_search.task.inputs.dialects import as_openai, is_item, is_unspoken
 from harness_search.task.inputs.messages import column_prompt, content_text, result_text
+
+_LISTED = TypeAdapter(list[Json])
 
 
 class NotText(ValueError):
@@ -134,27 +137,35 @@ def _image(part: object) -> Json | None:
 
 def read_tools(tools: Any, where: str) -> list[Json]:
     """The functions among a log's `tools`. A provider's own, such as web search, are left out."""
-    with suppress(ValueError):
-        tools = json.loads(tools) if isinstance(tools, str) else tools
-    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+    try:
+        listed = _LISTED.validate_python(json.loads(tools) if isinstance(tools, str) else tools)
+        functions = _LISTED.validate_python([one for tool in listed for one in _functions(tool)])
+        return [
+            _tool(function)
+            for function in functions
+            if function.get("name") not in (None, FINISH)
+            and (function.get("type") in (None, "function") or "input_schema" in function)
+        ]
+    except ValueError as error:
         raise BadInput(
-            f"{where}: `tools` is {one_line(as_text(tools), 40)}, and no list of tool "
-            "definitions; fix it, or remove it to have them inferred"
-        )
-    functions = []
-    for tool in tools:
-        declared = tool.get("functionDeclarations") or tool.get("function_declarations")
-        functions += declared or [tool.get("function") or tool.get("toolSpec") or tool]
-    return [
-        _tool(function)
-        for function in functions
-        if function.get("name") not in (None, FINISH)
-        and (function.get("type") in (None, "function") or "input_schema" in function)
-    ]
+            f"{where}: `tools` is no list of objects with a `name` and a JSON schema; fix it, or "
+            "remove it to have them inferred"
+        ) from error
 
 
-def _tool(function: Mapping[str, Any]) -> Json:
+def _functions(tool: Json) -> list[Any]:
+    declared = first_of(tool, ("functionDeclarations", "function_declarations"))
+    if isinstance(declared, list):
+        return declared
+    return [first_of(tool, ("function", "toolSpec")) or tool]
+
+
+def _tool(function: Json) -> Json:
     keys = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
-    schema = next(filter(None, map(function.get, keys)), {"type": "object", "properties": {}})
-    described = {"name": function["name"], "description": function.get("description") or ""}
-    return {"type": "function", "function": described | {"parameters": schema.get("json", schema)}}
+    schema = first_of(function, keys) or {"type": "object", "properties": {}}
+    name, description = function["name"], as_text(function.get("description") or "")
+    if not (isinstance(name, str) and isinstance(schema, dict)):
+        raise ValueError("no name, or no schema")
+    parameters = schema.get("json", schema)  # Bedrock's wrapper
+    described = {"name": name, "description": description, "parameters": parameters}
+    return {"type": "function", "function": described}

@@ -1,6 +1,6 @@
 """Rewrites the records of any known form of log as objects with `messages`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,6 +25,7 @@ def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
         return [one if one.dropped else _with_messages(one, column) for one in records]
     if "input" in options or "expected" in options:
         return records
+    read: Callable[[str, Mapping[str, Any]], Iterator[Record]]
     rows = [one.value for one in records if isinstance(one.value, Mapping)]
     if any(is_langfuse(row) for row in rows if "expected" not in row):
         read = read_langfuse

@@ -94,7 +94,7 @@ def _attributes(row: Mapping[str, Any]) -> Json:
     listed = row.get("attributes", row)
     if isinstance(listed, list):
         pairs = (pair for pair in listed if isinstance(pair, Mapping) and "key" in pair)
-        return {pair["key"]: _value(pair.get("value")) for pair in pairs}
+        return {str(pair["key"]): _value(pair.get("value")) for pair in pairs}
     return dict(listed) if isinstance(listed, Mapping) else {}
 
 

@@ -35,7 +35,7 @@ def read_recording(path: Path) -> Iterator[Record]:
             where, value = f"{path}, line {number}", _parsed(line)
             if not line.strip():
                 continue
-            if value is None and not file.read(1024).strip():
+            if value is None and not line.endswith(b"\n"):
                 kept[number] = Record(where, None, dropped="last lines that were cut short")
                 continue
             if not _is_whole(value):
