@@ -282,6 +282,86 @@ def test_claudes_signed_thinking_comes_back_whole(site, stream):
     assert site.request.messages[-1] == site.reply.message
 
 
+def thought(text, **more):
+    return {"type": "thinking", "thinking": text, **more}
+
+
+SUMMARY = [{"type": "summary_text", "text": "Hm."}]
+REASONING = {"type": "reasoning", "id": "rs_1", "summary": SUMMARY, "encrypted_content": "e"}
+THOUGHTS = [thought("Hm.", signature="s"), {"type": "redacted_thinking", "data": "d"}]
+THOUGHT_PIECES = [thought("H"), thought("m."), *THOUGHTS]
+
+
+@pytest.mark.parametrize("way", ["whole", "streamed", "relayed"])
+@pytest.mark.parametrize(
+    ("reasoning", "chunks"),
+    [
+        ({"reasoning_items": [REASONING]}, [*INTERLEAVED, delta(reasoning_items=[REASONING])]),
+        (
+            {"thinking_blocks": THOUGHTS},
+            [*(delta(thinking_blocks=[one]) for one in THOUGHT_PIECES), *INTERLEAVED],
+        ),
+    ],
+)
+def test_reasoning_comes_back_from_a_responses_client(site, way, reasoning, chunks):
+    site.reply = ClientReply("r1", REPLY | reasoning)
+    site.chunks = chunks if way == "relayed" else None
+    responses, items = site.openai.responses, [ASKED[1]]
+    for _ in range(2):
+        if way == "whole":
+            reply = responses.create(model="m", input=items)
+        else:
+            with responses.stream(model="m", input=items) as events:
+                reply = events.get_final_response()
+        first = next(item for item in reply.output if item.type == "reasoning")
+        assert (first.summary[0].text, reply.output_text) == ("Hm.", "Looking.")
+        items += [*(item.model_dump(warnings=False) for item in reply.output), ASKED[1]]
+    responses.create(model="m", input=items)
+    assert site.request.messages == [ASKED[1], *[site.reply.message, ASKED[1]] * 2]
+
+
+def test_reasoning_without_a_reply_or_its_content_is_left_out():
+    stored = REASONING | {"encrypted_content": None}
+    said = {"role": "assistant", "content": "Here."}
+    request = RESPONSES.read({"input": [ASKED[1], REASONING, ASKED[1], stored, said]})
+    assert request.messages == [ASKED[1], ASKED[1], said]
+
+
+def conversation(marker):
+    def text(words):
+        return {"type": "text", "text": words}
+
+    use = {"type": "tool_use", "id": "c", "name": "find", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "c", "content": [text("no")], "is_error": True}
+    return {
+        "system": [text("Be brief.") | marker, text("It is noon.")],
+        "tools": [{"name": "find", "input_schema": SCHEMA} | marker],
+        "messages": [
+            ASKED[1],
+            {"role": "assistant", "content": [text("Looking."), use | marker]},
+            {"role": "user", "content": [result]},
+        ],
+        "thinking": {"type": "enabled", "budget_tokens": 10_000},
+    } | marker
+
+
+def test_only_claude_gets_cache_markers_and_the_thinking_budget():
+    marker = {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    request = MESSAGES.read(conversation(marker))
+    other = request.for_model("openai/small")
+    assert other == MESSAGES.read(conversation({})).for_model("openai/small")
+    assert other.messages[0]["content"] == "Be brief.\nIt is noon."
+    assert other.messages[-1]["content"] == "Error: no"
+    assert other.settings == {"reasoning_effort": "high"}
+
+    claude = request.for_model("bedrock/anthropic.claude-sonnet-4-5")
+    system, _, said, result = claude.messages
+    for block in (system["content"][0], claude.tools[0], said["tool_calls"][0], result):
+        assert block["cache_control"] == marker["cache_control"]
+    assert system["content"][1] == {"type": "text", "text": "It is noon."}
+    assert claude.settings == {"thinking": {"type": "enabled", "budget_tokens": 10_000}}
+
+
 @pytest.mark.parametrize(
     ("api", "fields", "name"),
     [
@@ -319,6 +399,7 @@ VALUES = st.recursive(
     max_leaves=8,
 )
 FIELDS = "messages input tools tool_choice system text output_config thinking stream_options"
+FIELDS += " cache_control"
 
 
 @settings(max_examples=150)

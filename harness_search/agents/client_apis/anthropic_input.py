@@ -1,6 +1,7 @@
 """Reads a request to Anthropic's Messages API."""
 
 import json
+from collections.abc import Callable
 
 from harness_search.agents.client_apis.protocol import ClientRequest
 from harness_search.agents.client_apis.reading import (
@@ -18,13 +19,14 @@ from harness_search.agents.client_apis.reading import (
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput
 from harness_search.harness.step.agent_tools import ERROR
-from harness_search.models.exchange import tool_call
+from harness_search.models.exchange import Request, tool_call
 
 _SAME = ("max_tokens", "temperature", "top_p", "top_k")
 _READ = ("model", "messages", "system", "tools", "tool_choice", "stream", "stop_sequences")
-_NO_EFFECT = ("metadata", "cache_control", "service_tier", "speed")
+_NO_EFFECT = ("metadata", "service_tier", "speed")
 """These change the price or the speed on Anthropic's servers, and not the reply."""
-_KNOWN = {*_SAME, *_READ, *_NO_EFFECT, "thinking", "output_config", "output_format"}
+_CACHE = "cache_control"
+_KNOWN = {*_SAME, *_READ, *_NO_EFFECT, _CACHE, "thinking", "output_config", "output_format"}
 _THINKING = ("thinking", "redacted_thinking")
 NO_THREADS = "no `thread` is stored here; send the whole conversation in `messages`"
 
@@ -38,12 +40,47 @@ def read(body: Json) -> ClientRequest:
         raise BadInput("`messages` must hold at least one message")
     if system := _content(body, "system"):
         messages.insert(0, {"role": "system", "content": system})
-    tools = each(body, "tools", _tool)
+    if marker := optional(body, _CACHE, dict):  # it stands for one on the last block
+        _last_block(messages[-1]).setdefault(_CACHE, marker)
+    tools = _blocks(body, "tools", _tool)
     settings = _settings(body) | (
         _tool_choice(optional(body, "tool_choice", dict)) if tools else {}
     )
     model, stream = optional(body, "model", str), optional(body, "stream", bool)
-    return ClientRequest(messages, tools, settings, model, stream, body)
+    for_claude = Request(messages, tools, settings | _claudes_thinking(body))
+    if effort := _effort(body):
+        settings["reasoning_effort"] = effort
+    plain_messages, plain_tools = [*map(_plain, messages)], [*map(_unmarked, tools)]
+    return ClientRequest(plain_messages, plain_tools, settings, model, stream, body, for_claude)
+
+
+def _blocks(holder: Json, key: str, read_block: Callable[[Json], Json]) -> list[Json]:
+    """Each keeps its cache marker, where litellm looks for it."""
+    return each(holder, key, lambda block: read_block(block) | given(block, [_CACHE]))
+
+
+def _last_block(message: Json) -> Json:
+    if message.get("tool_calls"):
+        last: Json = message["tool_calls"][-1]
+    elif message["role"] != "tool" and isinstance(message["content"], list):
+        last = message["content"][-1]
+    else:
+        last = message
+    return last
+
+
+def _plain(message: Json) -> Json:
+    """As any server takes it, and the same wherever the client has moved its cache markers."""
+    plain = _unmarked(message)
+    if isinstance(plain["content"], list):
+        plain["content"] = as_content([*map(_unmarked, plain["content"])])
+    if "tool_calls" in plain:
+        plain["tool_calls"] = [*map(_unmarked, plain["tool_calls"])]
+    return plain
+
+
+def _unmarked(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != _CACHE}
 
 
 def _turn(turn: Json) -> list[Json]:
@@ -53,15 +90,15 @@ def _turn(turn: Json) -> list[Json]:
     if not isinstance(turn.get("content"), list):
         return [{"role": role, "content": required(turn, "content", str)}]
     if role == "assistant":
-        return [_assistant(each(turn, "content", _assistant_block))]
-    blocks = each(turn, "content", _user_block)
+        return [_assistant(_blocks(turn, "content", _assistant_block))]
+    blocks = _blocks(turn, "content", _user_block)
     results = [block for block in blocks if "role" in block]
     parts = [block for block in blocks if "role" not in block]
-    return [*results, {"role": role, "content": as_content(parts)}] if parts else results
+    return [*results, {"role": role, "content": parts}] if parts else results
 
 
 def _assistant(blocks: list[Json]) -> Json:
-    text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    text = [block for block in blocks if block["type"] == "text" and block["text"]]
     calls = [block for block in blocks if block["type"] == "function"]
     message: Json = {"role": "assistant", "content": text or (None if calls else "")}
     if calls:
@@ -89,17 +126,24 @@ def _user_block(block: Json) -> Json:
     if block.get("type") != "tool_result":
         return _part(block)
     content = _content(block, "content")
-    if block.get("is_error"):  # the chat format has only the text to say so
-        if isinstance(content, list):
-            content = [text_part(ERROR), *content]
-        else:
-            content = ERROR + content.removeprefix(ERROR)
+    if block.get("is_error"):
+        content = _as_error(content)
     return {"role": "tool", "tool_call_id": required(block, "tool_use_id", str), "content": content}
+
+
+def _as_error(content: str | list[Json]) -> str | list[Json]:
+    """The chat format has only the text to say that a call failed."""
+    if isinstance(content, str):
+        return ERROR + content.removeprefix(ERROR)
+    first, *rest = content
+    if first["type"] == "text":
+        return [first | {"text": _as_error(first["text"])}, *rest]
+    return [text_part(ERROR), *content]
 
 
 def _content(holder: Json, key: str) -> str | list[Json]:
     if isinstance(holder.get(key), list):
-        return as_content(each(holder, key, _part))
+        return _blocks(holder, key, _part) or ""
     return optional(holder, key, str)
 
 
@@ -143,16 +187,22 @@ def _settings(body: Json) -> Json:
     settings = given(body, _SAME)
     if stop := optional(body, "stop_sequences", list):
         settings["stop"] = stop
-    if effort := output.get("effort") or _effort(optional(body, "thinking", dict)):
-        settings["reasoning_effort"] = effort
     if form := optional(output, "format", dict) or optional(body, "output_format", dict):
         schema = {"name": "answer", "schema": required(form, "schema", dict)}
         settings["response_format"] = {"type": "json_schema", "json_schema": schema}
     return settings
 
 
-def _effort(thinking: Json) -> str | None:
+def _claudes_thinking(body: Json) -> Json:
+    effort = given(optional(body, "output_config", dict), ["effort"])
+    return given(body, ["thinking"]) | ({"output_config": effort} if effort else {})
+
+
+def _effort(body: Json) -> str | None:
     """The chat format has levels in place of a budget. litellm's are 1024, 2048 and 4096 tokens."""
+    thinking = optional(body, "thinking", dict)
+    if effort := optional(optional(body, "output_config", dict), "effort", str):
+        return effort
     match thinking:
         case {"type": "enabled", "budget_tokens": int(tokens)}:
             return "low" if tokens < 2048 else "medium" if tokens < 4096 else "high"

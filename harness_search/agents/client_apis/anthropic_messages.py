@@ -34,7 +34,7 @@ class AnthropicMessages:
         return anthropic_input.read(body)
 
     def write(self, request: ClientRequest, reply: ClientReply) -> Json:
-        stream = BlockStream(with_thinking=True)
+        stream = BlockStream()
         changes = stream.changes(chunks_of(reply))
         content = [_content(change.block) for change in changes if change.what == "stop"]
         end = {"content": content, "stop_reason": _stop_reason(stream)}
@@ -96,17 +96,15 @@ def _content(block: Block) -> Json:
             if arguments is None:  # `input` must be an object, and an empty one might be run
                 arguments = {"INVALID_JSON": block.text}
             return {"type": "tool_use", "id": block.id, "name": block.name, "input": arguments}
-        case "thinking":
-            return {"type": "thinking", "thinking": block.text, "signature": block.signature}
-        case "redacted_thinking":
-            return {"type": "redacted_thinking", "data": block.signature}
+        case "thinking" | "redacted_thinking":
+            return block.as_thinking()
         case _:
             return {"type": "text", "text": block.text}
 
 
 def _events(start: Json, chunks: Iterable[Json]) -> Iterator[Json]:
     yield {"type": "message_start", "message": start}
-    stream = BlockStream(with_thinking=True)
+    stream = BlockStream()
     for change in stream.changes(chunks):
         yield from (event | {"index": change.index} for event in _block_events(change))
     delta = {"stop_reason": _stop_reason(stream), "stop_sequence": None}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness_search.common.data import Json
+from harness_search.models.exchange import Request
 from harness_search.models.usage import Usage
 
 
@@ -18,6 +19,14 @@ class ClientRequest:
     stream: bool = False
     body: Json = field(default_factory=dict)
     """As the client sent it."""
+    for_claude: Request | None = None
+    """With what only Claude takes, such as cache markers and a thinking budget."""
+
+    def for_model(self, name: str) -> Request:
+        """What the model of this name is sent when no harness applies."""
+        if self.for_claude and ("claude" in name or name.startswith("anthropic/")):
+            return self.for_claude
+        return Request(self.messages, self.tools, self.settings)
 
 
 @dataclass(frozen=True)

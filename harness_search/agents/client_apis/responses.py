@@ -1,5 +1,6 @@
 """OpenAI's Responses API, without stored responses."""
 
+import json
 import time
 from collections.abc import Iterable, Iterator
 
@@ -59,11 +60,9 @@ def _events(request: ClientRequest, chunks: Iterable[Json], response_id: str) ->
     yield {"type": "response.created", "response": response}
     yield {"type": "response.in_progress", "response": response}
 
-    stream, output, suffix = BlockStream(), [], new_id("")
+    stream, output, suffix = BlockStream(with_reasoning=True), [], new_id("")
     for change in stream.changes(chunks):
-        is_call = change.block.kind == "call"
-        item_id = f"{'fc' if is_call else 'msg'}{suffix}{change.index}"
-        for event in (_call_events if is_call else _text_events)(change, item_id):
+        for event in _item_events(change, f"{suffix}{change.index}"):
             yield event | {"type": f"response.{event['type']}", "output_index": change.index}
             if event["type"] == "output_item.done":
                 output.append(event["item"])
@@ -80,6 +79,38 @@ def _events(request: ClientRequest, chunks: Iterable[Json], response_id: str) ->
         "total_tokens": usage.input_tokens + usage.output_tokens,
     }
     yield {"type": f"response.{status}", "response": response | end}
+
+
+def _item_events(change: Change, suffix: str) -> Iterator[Json]:
+    match change.block.kind:
+        case "call":
+            return _call_events(change, f"fc{suffix}")
+        case "text" | "refusal":
+            return _text_events(change, f"msg{suffix}")
+        case _:
+            return _reasoning_events(change, change.block.id or f"rs{suffix}")
+
+
+def _reasoning_events(change: Change, item_id: str) -> Iterator[Json]:
+    block = change.block
+    item: Json = {"type": "reasoning", "id": item_id, "summary": []}
+    where: Json = {"item_id": item_id, "summary_index": 0}
+    part = {"type": "summary_text", "text": block.text}
+    if change.what == "start":
+        yield {"type": "output_item.added", "item": item}
+    elif change.what == "more":
+        if change.text == block.text:  # the first piece
+            yield where | {"type": "reasoning_summary_part.added", "part": part | {"text": ""}}
+        yield where | {"type": "reasoning_summary_text.delta", "delta": change.text}
+    else:
+        if block.text:
+            yield where | {"type": "reasoning_summary_text.done", "text": block.text}
+            yield where | {"type": "reasoning_summary_part.done", "part": part}
+        kept = block.signature or None
+        if kept and block.kind != "reasoning":
+            kept = responses_input.CLAUDES_THINKING + json.dumps(block.as_thinking())
+        done = {"summary": [part] if block.text else [], "encrypted_content": kept}
+        yield {"type": "output_item.done", "item": item | done}
 
 
 def _call_events(change: Change, item_id: str) -> Iterator[Json]:

@@ -13,6 +13,7 @@ from harness_search.agents.client_apis.reading import (
     unsupported,
     unsupported_tool,
 )
+from harness_search.agents.client_apis.streams import json_object
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput
 from harness_search.models.exchange import tool_call
@@ -25,6 +26,9 @@ _NO_EFFECT = ("store", "metadata", "include", "stream_options", "truncation", "m
 _KNOWN = {*_SAME, *_READ, *_NO_EFFECT, "max_output_tokens", "prompt_cache_options"}
 _NOT_STORED = "no response is stored here, so send the whole conversation in `input`"
 _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+_LISTS = ("tool_calls", "reasoning_items", "thinking_blocks")
+CLAUDES_THINKING = "thinking_block:"
+"""Begins the `encrypted_content` in which the client keeps a signed block for us, as JSON."""
 
 
 def read(body: Json) -> ClientRequest:
@@ -61,27 +65,40 @@ def _item(item: Json) -> Json | None:
         case "function_call_output":
             call_id = required(item, "call_id", str)
             return {"role": "tool", "tool_call_id": call_id, "content": _content(item, "output")}
-        case "reasoning":  # only the server that wrote it can read it
-            return None
+        case "reasoning":
+            return _reasoning(item)
         case "item_reference":
             raise unsupported("an `item_reference`", _NOT_STORED)
         case other:
             raise unsupported(f"an item of type `{other}`")
 
 
+def _reasoning(item: Json) -> Json | None:
+    """Without its encrypted content it only refers to a stored response."""
+    if not (kept := optional(item, "encrypted_content", str)):
+        return None
+    message: Json = {"role": "assistant", "content": None}
+    if not kept.startswith(CLAUDES_THINKING):
+        fields = given(item, ["type", "id", "summary", "encrypted_content"])
+        return message | {"reasoning_items": [fields]}
+    if not (block := json_object(kept.removeprefix(CLAUDES_THINKING))):
+        raise BadInput("`encrypted_content` has been changed; send it back as it came")
+    return message | {"thinking_blocks": [block]}
+
+
 def _merged(items: list[Json | None]) -> list[Json]:
-    """One reply's text and calls are separate items, but one chat message."""
+    """One reply's reasoning, text and calls are separate items, but one chat message."""
     messages: list[Json] = []
     for item in filter(None, items):
         last: Json = messages[-1] if messages else {"role": None}
-        calls = [*last.get("tool_calls", ()), *item.get("tool_calls", ())]
+        lists = {key: both for key in _LISTS if (both := last.get(key, []) + item.get(key, []))}
         texts = [one["content"] for one in (last, item) if one.get("content")]
         is_text = all(isinstance(text, str) for text in texts)
-        if last["role"] == item["role"] == "assistant" and calls and is_text:
-            last |= {"content": "\n".join(texts) or None, "tool_calls": calls}
+        if last["role"] == item["role"] == "assistant" and lists and is_text:
+            last |= {"content": "\n".join(texts) or None} | lists
         else:
             messages.append(item)
-    return messages
+    return [one for one in messages if one["content"] is not None or "tool_calls" in one]
 
 
 def _content(item: Json, key: str) -> str | list[Json]:

@@ -54,7 +54,7 @@ def json_object(text: str) -> Json | None:
     return value if isinstance(value, dict) else None
 
 
-type Kind = Literal["text", "refusal", "call", "thinking", "redacted_thinking"]
+type Kind = Literal["text", "refusal", "call", "thinking", "redacted_thinking", "reasoning"]
 
 
 @dataclass
@@ -65,7 +65,12 @@ class Block:
     id: str = ""
     name: str = ""
     signature: str = ""
-    """What lets Claude check its own thinking, or all of it where that is redacted."""
+    """What lets Claude check its own thinking, or all of it where that is encrypted."""
+
+    def as_thinking(self) -> Json:
+        if self.kind == "redacted_thinking":
+            return {"type": self.kind, "data": self.signature}
+        return {"type": self.kind, "thinking": self.text, "signature": self.signature}
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,8 @@ class BlockStream:
     blocks: list[Block] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     finish_reason: str = ""
-    with_thinking: bool = False
+    with_reasoning: bool = False
+    """Whether OpenAI's reasoning items become blocks. Claude's thinking always does."""
     _calls: dict[int, Block] = field(default_factory=dict)
     _current: int = 0
     _sent: int | None = None
@@ -105,8 +111,10 @@ class BlockStream:
         for choice in chunk.get("choices") or ():
             self.finish_reason = choice.get("finish_reason") or self.finish_reason
             delta = choice.get("delta") or {}
-            for thought in (self.with_thinking and delta.get("thinking_blocks")) or ():
+            for thought in delta.get("thinking_blocks") or ():
                 self._add_thought(thought)
+            for item in (self.with_reasoning and delta.get("reasoning_items")) or ():
+                self._add_reasoning(item)
             if delta.get("content"):
                 self._last("text").text += delta["content"]
             if delta.get("refusal"):
@@ -125,6 +133,11 @@ class BlockStream:
         text = thought.get("thinking") or ""
         if not (block.signature and text == block.text):  # litellm repeats it with the signature
             block.text += text
+
+    def _add_reasoning(self, item: Json) -> None:
+        text = "\n\n".join(part["text"] for part in item.get("summary") or ())
+        encrypted = item.get("encrypted_content") or ""
+        self.blocks.append(Block("reasoning", text, item.get("id") or "", signature=encrypted))
 
     def _add_call(self, call: Json) -> None:
         index, function = call.get("index") or 0, call.get("function") or {}
