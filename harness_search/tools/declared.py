@@ -17,10 +17,16 @@ _PARAMETERS = ("parameters", "input_schema", "inputSchema")
 
 def read_definition(given: object) -> tuple[str | None, str | None, Json]:
     """The name, description and parameters in a tool's definition, or in a bare schema."""
+    if isinstance(given, Mapping):
+        given = given.get("function") or given
     if not isinstance(given, Mapping):
         raise BadInput(f"a tool's schema is a dict, not a {type(given).__name__}")
-    definition = copy.deepcopy(dict(given.get("function") or given))
+    definition = copy.deepcopy(dict(given))
     key = next((key for key in _PARAMETERS if key in definition), None)
+    if not all(isinstance(definition.get(one) or "", str) for one in ("name", "description")):
+        raise BadInput("a tool's name and description must be text")
+    if key is None and "name" in definition and any(map(_has_properties, [given, *given.values()])):
+        raise BadInput(f'put the schema of {definition["name"]} under "parameters"')
     schema = definition if key is None and "name" not in definition else definition.get(key) or {}
     try:
         check_schema(schema)
@@ -30,6 +36,10 @@ def read_definition(given: object) -> tuple[str | None, str | None, Json]:
         raise BadInput('write a tool\'s schema as {"type": "object", "properties": {...}}')
     parameters = {"type": "object", "properties": {}} | schema
     return definition.get("name"), definition.get("description"), parameters
+
+
+def _has_properties(value: object) -> bool:
+    return isinstance(value, Mapping) and "properties" in value
 
 
 class SchemaArguments:

@@ -259,6 +259,10 @@ def tool(
         raise BadInput(
             f"hs.tool has no {min(unknown)}=; it takes side_effects, name, schema and stub"
         )
+    if "stub" in given and given["stub"] is None and side_effects is None:
+        raise BadInput(
+            "stub=None does not say whether the tool may run; add side_effects=True or False"
+        )
     given = cast(Declared, {key: value for key, value in given.items() if value is not None})
     if not isinstance(given.get("name", ""), str):
         raise BadInput("a tool's name must be text")

@@ -109,3 +109,22 @@ def test_a_declaration_that_does_not_fit_is_refused(server, function, given, mes
     with pytest.raises(hs.BadInput, match=message):
         told(server, hs.tool(function, **given), finish())
     assert not server.requests
+
+
+def test_a_stub_of_none_cannot_leave_a_write_running():
+    with pytest.raises(hs.BadInput, match="side_effects"):
+        hs.tool(lambda: None, stub=None)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"name": "find", "type": "object", "properties": {"id": {"type": "string"}}},
+        {"name": "find", "args_schema": {"properties": {"id": {"type": "string"}}}},
+        {"name": 3, "parameters": {}},
+        {"function": "find"},
+    ],
+)
+def test_a_definition_of_an_unknown_form_is_refused(schema):
+    with pytest.raises(hs.BadInput, match=r"schema|name"):
+        hs.tool(lambda **arguments: None, schema=schema)
