@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from harness_search.runs.teacher import teach
 from harness_search.runs.threshold import Fitted
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.inputs.logged_tools import logged_tools
-from harness_search.task.task import Task
+from harness_search.task.task import Task, TaskKeepingPrompt
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class EvalOptions(RunOptions):
             task.has_program or logged_tools(task.tools)
         ):
             return task
-        return replace(task, keeps_prompt=True)
+        return TaskKeepingPrompt.of(task)
 
 
 @takes(EvalOptions)

@@ -2,11 +2,11 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 from pydantic import BaseModel
 
@@ -77,10 +77,9 @@ class Task:
     """For one call of a tool, `setup` or the grader."""
     name: str = "task"
     case_seed: int = 0
-    keeps_prompt: bool = False
-    """A harness's prompt is added to that of a log or a program, and does not replace it."""
     folder: Path = field(default_factory=_defining_folder)
     """Relative paths start here."""
+    keeps_prompt: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.instructions, str):
@@ -167,3 +166,13 @@ class Task:
             if not re.fullmatch(NAME_PATTERN, name):
                 raise BadInput(f"rename the tool {name!r}: use up to 64 letters, digits, _ and -")
         return {spec.name: spec for spec in specs}
+
+
+class TaskKeepingPrompt(Task):
+    """A harness's prompt is added to that of its log or program, and does not replace it."""
+
+    keeps_prompt = True
+
+    @classmethod
+    def of(cls, task: Task) -> Task:
+        return cls(**{one.name: getattr(task, one.name) for one in fields(Task)})
