@@ -42,6 +42,7 @@ class Command:
             "answer": outcome.answer,
             "calls": [{key: getattr(call, key) for key in _CALL_KEYS} for call in outcome.calls],
             "messages": outcome.messages,
+            "skipped_user": outcome.skipped_user,
             "workspace": str(outcome.workspace),
         }
         # Files and not pipes: a child left running would hold a pipe open.

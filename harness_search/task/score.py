@@ -47,6 +47,8 @@ class Outcome:
     """The whole conversation in OpenAI's chat format, without the task's instructions."""
     output: Any = None
     """The answer as an instance of the task's `output`, if it has one."""
+    skipped_user: bool = False
+    """A script, such as the `reference`, made the calls, and never talked to the task's user."""
 
 
 @dataclass(frozen=True)

@@ -102,8 +102,8 @@ class Session:
         """Why the rollout cannot be scored: a call failed, and it is not known by whose fault."""
 
     def __enter__(self) -> Self:
-        if self.has_user and isinstance(self.task.user, SimulatedUser):
-            self.task.user.scenario(self.case)  # before the agent's first turn is paid for
+        if self.has_user:
+            self._require_scenario()  # before the agent's first turn is paid for
         if not self._live:
             for toolset in self.task.toolsets:
                 toolset.require_declared()
@@ -158,8 +158,10 @@ class Session:
             raise Ungraded(f"the simulated user failed on case {self.case.id}: {error}") from error
 
     def grade(
-        self, answer: str, ask: AskJudge = no_judge, exchanges: Sequence[Exchange] = ()
+        self, answer: str, ask: AskJudge = no_judge, exchanges: Sequence[Exchange] | None = None
     ) -> Score:
+        """`exchanges` is None for a script, which holds no conversation."""
+        self._require_scenario()  # so that `check` finds a case that lacks one
         if self._doubt:
             raise Ungraded(self._doubt)
         stops: list[HarnessSearchError] = []
@@ -175,8 +177,9 @@ class Session:
 
         tools = {name: spec.parameters for name, spec in self.task.specs.items()}
         calls, form = tuple(self.calls), None if self.case.step_kind else self.task.output
-        messages = whole_conversation(self.case, calls, exchanges, answer)
+        messages = whole_conversation(self.case, calls, exchanges or (), answer)
         outcome = Outcome(answer, calls, self.workspace, self._state, ask_judge, tools, messages)
+        skipped_user = exchanges is None and self.task.user is not None
         grader = self.task.grade or (same_output if form else exact)
 
         def job() -> Score:
@@ -184,13 +187,18 @@ class Session:
                 output = read_output(form, answer) if form else None
             except ValidationError as error:
                 return Score(0, {"valid output": False}, f"invalid answer: {describe(error)}")
-            return as_score(resolve(grader(self.case, replace(outcome, output=output))))
+            given = replace(outcome, output=output, skipped_user=skipped_user)
+            return as_score(resolve(grader(self.case, given)))
 
         try:
             return self._guarded("the grader", job)
         finally:
             if stops:  # a grader that catches the judge's outage must not turn it into a score
                 raise stops[0]
+
+    def _require_scenario(self) -> None:
+        if isinstance(self.task.user, SimulatedUser):
+            self.task.user.scenario(self.case)
 
     def _result(self, name: str, arguments: Json) -> Any:
         """A failure that may be the service's or the call's is looked into before it counts."""

@@ -1,7 +1,9 @@
 """A model that plays the user in a conversation."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import groupby
 from pathlib import Path
 from string import Template
 
@@ -13,6 +15,7 @@ from harness_search.task.case import Case
 from harness_search.task.inputs.cells import is_blank
 
 STOP = "###STOP###"
+_ANY_STOP = re.compile(r"##+ ?stop ?##+", re.IGNORECASE)
 _PROMPT = Template(Path(__file__).with_name("user_prompt.txt").read_text(encoding="utf-8"))
 _REMINDER = f"\nReply with your message, or with {STOP} to end the conversation. Never with both."
 _GREETING = {"role": "user", "content": "Hello. How can I help?"}
@@ -49,15 +52,19 @@ class SimulatedUser:
     ) -> str | None:
         """Its next message, or None if it ends the conversation. Raises UserFailed."""
         prompt = _PROMPT.substitute(scenario=self.scenario(case), stop=STOP)
-        turns = [message | {"role": _OTHER_SIDE[message["role"]]} for message in messages]
-        if turns[0]["role"] != "user":  # some servers refuse any other beginning
+        # Some servers want the roles to alternate, beginning with the user.
+        turns = [
+            {"role": _OTHER_SIDE[role], "content": "\n\n".join(one["content"] for one in run)}
+            for role, run in groupby(messages, key=lambda message: message["role"])
+        ]
+        if turns[0]["role"] != "user":
             turns.insert(0, _GREETING)
         # To end at "Yes, go ahead. ###STOP###" would fail an agent that had no chance to act.
         for system in (prompt, prompt + _REMINDER):
             text = _text(ask(Request([{"role": "system", "content": system}, *turns])))
-            if STOP not in text:
+            if not _ANY_STOP.search(text):
                 return text
-            if not any(map(str.isalnum, text.replace(STOP, ""))):
+            if not any(map(str.isalnum, _ANY_STOP.sub("", text))):
                 break
         return None
 

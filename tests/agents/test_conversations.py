@@ -7,6 +7,7 @@ import pytest
 from scripted import call, error, finish, in_turn, last, say, text_of
 
 import harness_search as hs
+from harness_search.api.task_check import check_task
 
 STOP = "###STOP###"
 CASE = {"id": "c", "input": "Cancel my order.", "scenario": "Your secret order is A7."}
@@ -178,6 +179,59 @@ def test_the_confirm_hook_makes_a_hasty_model_pass_the_check(server):
 def test_a_check_of_no_known_tool_is_refused(server, tools):
     with pytest.raises(hs.BadInput, match="confirmed"):
         measure(server, None, grade=hs.graders.confirmed(tools))
+
+
+def shop(**given):
+    calls = [{"name": "cancel", "arguments": {"order_id": "A7"}}]
+    cases = [CASE | {"id": f"c{n}", "input": f"Cancel item {n}.", "calls": calls} for n in range(9)]
+    checks = {"calls": hs.graders.tool_calls(), "asks": hs.graders.confirmed("cancel")}
+    return hs.Task("Help.", cases, [cancel], hs.graders.combine(checks, require_all=True), **given)
+
+
+def cancel_at_once(request, call):
+    return call("cancel", order_id="A7")
+
+
+@pytest.mark.parametrize("reference", [None, cancel_at_once])
+def test_a_script_is_not_blamed_for_a_user_that_it_cannot_ask(reference):
+    found = check_task(shop(user=saying("A7", "Yes."), reference=reference))
+    assert found.ok and found.idle_score == 0
+    assert (found.reference_score if reference else found.expected_score) == 1
+
+
+def test_a_reference_fails_where_there_is_nobody_to_agree():
+    assert "before the user agreed" in check_task(shop(reference=cancel_at_once)).problems[0]
+
+
+def test_a_search_finds_the_confirm_hook_for_a_task_with_a_reference(server):
+    def hasty(request):
+        if request["messages"][-1]["role"] == "user":
+            return call("cancel", order_id="A7")
+        return say("Done." if last(request) == "Done." else ASKED)
+
+    def propose(brief):
+        return hs.Harness(hooks={"ask": {"kind": "confirm", "tools": ["cancel"]}})
+
+    def user(case, messages):
+        return "Yes." if messages[-1]["content"] == ASKED else None
+
+    task, model = shop(user=user, reference=cancel_at_once), server.model("small", hasty)
+    assert "ask" in hs.optimize(task, model=model, proposer=propose, run_dir="run").best.hooks
+
+
+def test_check_finds_a_case_without_a_scenario():
+    found = check_task(shop(user=hs.SimulatedUser("frontier", column="persona")))
+    assert "no `persona`" in found.problems[0]
+
+
+def test_a_simulated_user_gets_alternating_roles_and_may_misspell_its_stop(server):
+    said = [("user", "Hello."), ("user", "Cancel my order.")]
+    messages = [{"role": role, "content": text} for role, text in said]
+    case = hs.Case("c", "Cancel my order.", data={"scenario": "A7"}, messages=messages)
+    user = hs.SimulatedUser(server.model("customer", in_turn(say("### Stop ###"))))
+    measure(server, user, case=case)
+    [request] = server.sent_to("customer")
+    assert [one["role"] for one in request["messages"]] == ["system", "user", "assistant", "user"]
 
 
 def test_a_judge_reads_the_conversation(server):
