@@ -22,9 +22,7 @@ def step_for(model: HarnessedModel, request: ClientRequest) -> Step | None:
     """None if the harness was not made for this request, which is then to be sent unchanged."""
     if not request.messages or not all("function" in tool for tool in request.tools):
         return None
-    functions = [tool["function"] for tool in request.tools]
-    tools = {function["name"]: _spec(function) for function in functions}
-    prompts, record = _prompts(request.messages), model.searched_for
+    tools, prompts, record = specs_of(request), _prompts(request.messages), model.searched_for
     if record and not record.suits(prompts, tools):
         return None
     try:
@@ -45,6 +43,11 @@ def logged_step(
     prompts, record = _prompts(messages), model.searched_for
     client = Client(prompts, record.replaced(prompts) if record else ())
     return _step(model, messages, tools, client)
+
+
+def specs_of(request: ClientRequest) -> dict[str, ToolSpec]:
+    specs = (_spec(tool["function"]) for tool in request.tools if "function" in tool)
+    return {spec.name: spec for spec in specs}
 
 
 def _step(

@@ -16,7 +16,7 @@ from harness_search.common.errors import BadInput, describe
 MODELS_FILE = "models.toml"
 LOCAL = "local/"
 KEY_VARIABLES: set[str] = set()
-"""Every `api_key_env` that this process has met. A user's program is given none of them."""
+"""Where this process's models have their keys. A user's program is given none of them."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,7 @@ class Model:
     """What a server of your own costs. Reports go by it; budgets go by `price`."""
 
     def __post_init__(self) -> None:
-        if self.api_key_env:
-            KEY_VARIABLES.add(self.api_key_env)
+        self._note_key_variables()
         if self.price is not None and not (
             len(self.price) in (2, 3)
             and all(isinstance(part, int | float) and 0 <= part < math.inf for part in self.price)
@@ -91,9 +90,9 @@ class Model:
 
     @property
     def api_key(self) -> str | None:
+        self._note_key_variables()  # a cluster's worker gets the model ready made
         if self.api_key_env is None:
             return None
-        KEY_VARIABLES.add(self.api_key_env)  # a cluster's worker gets the model ready made
         if not (key := os.environ.get(self.api_key_env, "").strip()):
             raise BadInput(f"{self.name} needs a key; set the variable that its api_key_env names")
         return key
@@ -102,6 +101,12 @@ class Model:
     def identity(self) -> Json:
         """What decides its replies. A server can move, and a key change, within a run."""
         return {"name": self.name, "settings": self.settings}
+
+    def _note_key_variables(self) -> None:
+        if self.api_key_env:
+            KEY_VARIABLES.add(self.api_key_env)
+        elif "/" in self.name and not self.is_local:
+            KEY_VARIABLES.add(f"{self.name.partition('/')[0].upper()}_API_KEY")  # as in litellm
 
 
 def resolve_model(

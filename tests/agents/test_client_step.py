@@ -172,6 +172,21 @@ def test_a_clients_own_finish_is_a_tool_like_any_other():
     assert (agent.say("Hello."), agent.steps) == ("Bye.", [["finish"]])
 
 
+def test_a_condenser_keeps_a_system_message_that_follows_the_request():
+    harness = {"condenser": {"kind": "summary", "max_steps": 2, "keep_steps": 1}}
+    numbers = iter(range(99))
+    agent = Agent(harness, lambda sent: call("find", n=next(numbers)) if sent.tools else say("So."))
+    late = {"role": "system", "content": "Answer in French."}
+    agent.messages += [user("Find A1."), late]
+    for _ in range(6):
+        message = agent.step().message
+        result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "No."}
+        agent.messages += [message, result]
+    sent = agent.requests[-1].messages
+    assert [one["role"] for one in sent] == ["system", "user", "system", "assistant", "tool"]
+    assert sent[2] == late
+
+
 def test_a_client_may_poll():
     agent = Agent({}, in_turn(*[call("find")] * 5, say("It has come.")))
     assert agent.say("Wait for A1.") == "It has come."

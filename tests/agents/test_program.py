@@ -214,6 +214,20 @@ def test_a_command_gets_its_own_settings_and_no_models_key(server, monkeypatch):
     assert one["ANTHROPIC_API_KEY"] == one["OPENAI_API_KEY"] != other["OPENAI_API_KEY"]
 
 
+def test_a_command_gets_no_key_from_a_dotenv_file_or_of_a_rarer_provider(server, monkeypatch):
+    Path(".env").write_text("SHOP_API_KEY=shop\nexport GROQ_API_KEY = real-1\nGATEWAY=real-2\n")
+    monkeypatch.setenv("NSCALE_API_KEY", "real-3")
+    monkeypatch.setenv("OPENAI_TOKEN_LIMIT", "4000")
+    hs.Model("nscale/big"), hs.Model("big", api_key_env="GATEWAY")
+    agent = python(ASK + "ask('Hi')\njson.dump(dict(os.environ), open('given', 'w'))")
+    measure(agent, server.model("small", able))
+    given = json.loads(Path("given").read_text())
+    keys = {given[name] for name in ("GROQ_API_KEY", "GATEWAY", "NSCALE_API_KEY")}
+    assert keys == {given["OPENAI_API_KEY"]}
+    assert given["OPENAI_TOKEN_LIMIT"] == "4000"
+    assert "SHOP_API_KEY" not in given  # so the program's loader sets it
+
+
 def test_another_key_is_refused(server):
     def agent(request, base_url, api_key):
         return support(request, base_url, "another")

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from harness_search.agents.client_apis.protocol import ClientRequest
+from harness_search.agents.client_step import specs_of
 from harness_search.agents.program.launch import Exit
-from harness_search.agents.program.record import Exchange, specs_of
+from harness_search.agents.program.record import Exchange
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.common.json_schema import violation

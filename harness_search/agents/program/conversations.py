@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness_search.agents.client_apis.protocol import ClientReply, ClientRequest
-from harness_search.agents.client_step import step_for
-from harness_search.agents.program.record import Record, events_of, specs_of
+from harness_search.agents.client_step import specs_of, step_for
+from harness_search.agents.program.record import Record, events_of
 from harness_search.agents.program.server import NoReply, StopProgram
 from harness_search.common.data import Json, digest
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step

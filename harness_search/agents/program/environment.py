@@ -19,19 +19,22 @@ _PROVIDERS = (
 )
 _PROVIDER = re.compile(rf"(^|_)({_PROVIDERS})(_|$)", re.I)
 _CREDENTIAL = re.compile(r"(^|_)((API)?KEYS?|TOKEN|SECRET|CREDENTIALS|HEADERS)(_|$)", re.I)
+_ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=(.*)", re.MULTILINE)
+_NUMBER_OR_FLAG = re.compile(r"""\s*["']?([\d.]+|true|false)["']?\s*(#.*)?""", re.I)
 _SHORTEST_KEY = 8  # a shorter value, such as "none", may be part of any setting
 
 
 def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[str, str]:
     """All else stays, as the program's own tools need their settings and keys."""
-    names = {name for name in os.environ if _PROVIDER.search(name) and _CREDENTIAL.search(name)}
+    found = dict(_in_dotenv_files(folder)) | dict(os.environ)
+    names = {name for name, value in found.items() if _is_providers_key(name, value)}
     names.update(KEY_VARIABLES, _named_in_models_files(folder))
     values = (os.environ.get(name, "").strip() for name in names)
     real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
     kept = {
         # Replaced and not removed, or a `.env` file would fill it in again.
         name: key if name in names or any(real in value for real in real_keys) else value
-        for name, value in os.environ.items()
+        for name, value in (dict.fromkeys(names & found.keys(), key) | dict(os.environ)).items()
         if not (name in names and name.upper().endswith("HEADERS"))
     }
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
@@ -47,6 +50,19 @@ def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[st
         "NO_PROXY": direct,
         "no_proxy": direct,
     }
+
+
+def _is_providers_key(name: str, value: str) -> bool:
+    """A setting such as `OPENAI_TOKEN_LIMIT=4000` is none."""
+    is_named = _PROVIDER.search(name) and _CREDENTIAL.search(name)
+    return bool(is_named) and not _NUMBER_OR_FLAG.fullmatch(value)
+
+
+def _in_dotenv_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """Libraries look for the file in the program's folder and those above it."""
+    for place in (*reversed(folder.resolve().parents), folder.resolve()):
+        with suppress(OSError):
+            yield from _ASSIGNED.findall((place / ".env").read_text("utf-8-sig", "replace"))
 
 
 def _named_in_models_files(folder: Path) -> Iterator[str]:

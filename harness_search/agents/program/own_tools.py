@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from harness_search.agents.client_apis.protocol import ClientRequest
-from harness_search.agents.program.record import specs_of
+from harness_search.agents.client_step import specs_of
 from harness_search.agents.program.server import StopProgram, serve_program
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, ToolError

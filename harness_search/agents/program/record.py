@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness_search.agents.client_apis.protocol import ClientRequest
+from harness_search.agents.client_step import specs_of
 from harness_search.common.data import Json
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.step.agent_tools import ToolResult
@@ -15,7 +16,6 @@ from harness_search.harness.step.messages import calls_with_results, read_call, 
 from harness_search.harness.trajectory import Ending, Event, Trajectory
 from harness_search.models.usage import Usage
 from harness_search.task.score import Call
-from harness_search.tools.toolset import ToolSpec
 
 type Exchange = tuple[ClientRequest, Json]
 """A request, and the message that answered it."""
@@ -106,18 +106,6 @@ def events_of(message: Json) -> tuple[Event, ...]:
     said = redact(text_of(message), secrets_in_environment())
     made = (Event("call", "", call.name, call.arguments) for call in calls)
     return (Event("say", said), *made) if said else tuple(made)
-
-
-def specs_of(request: ClientRequest) -> dict[str, ToolSpec]:
-    functions = (tool["function"] for tool in request.tools if "function" in tool)
-    return {
-        one["name"]: ToolSpec(
-            one["name"],
-            one.get("description") or "",
-            one.get("parameters") or {"type": "object", "properties": {}},
-        )
-        for one in functions
-    }
 
 
 def _keys(message: Json) -> list[tuple[str, str]]:

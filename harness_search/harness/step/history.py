@@ -58,12 +58,14 @@ class History:
         self.messages.append({"role": "user", "content": text})
 
     def condense(self, settings: Condenser, keep_steps: int, ask: Ask) -> str:
-        """Put a summary in place of all but the last steps, and return it."""
+        """Put a summary in place of all but the last steps and system messages, and return it."""
         end = self._steps[-keep_steps] if keep_steps else len(self.messages)
         summary = _summary(settings, self.messages[self._request_at : end], ask)
         # It is joined to the request, so that roles alternate.
-        self.messages[self._request_at : end] = [with_text(self._request, [summary])]
-        removed = end - self._request_at - 1
+        prompts = [one for one in self.messages[self._request_at : end] if one["role"] == "system"]
+        kept = [with_text(self._request, [summary]), *prompts]
+        self.messages[self._request_at : end] = kept
+        removed = end - self._request_at - len(kept)
         self._steps = [at - removed for at in self._steps if at >= end]
         self.drop_signed_reasoning()
         return summary

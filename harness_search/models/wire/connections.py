@@ -33,9 +33,24 @@ _parsed = cache(parse_url)
 
 def fetch(url: str, headers: dict[str, str], body: bytes | None, timeout_s: float) -> bytes:
     """POST the body, or GET. Reading stops past `MAX_REPLY_BYTES`. Raises ServerError."""
+    deadline, data = time.monotonic() + timeout_s, bytearray()
+    with opened(url, headers, body, timeout_s) as response:
+        while len(data) <= MAX_REPLY_BYTES and (chunk := response.read1(2**16)):
+            data += chunk
+            if time.monotonic() > deadline:  # urllib3 times each read, not their sum
+                raise ServerError("the reply never ends", fault="timeout")
+    if not 200 <= response.status < 300:
+        raise ServerError(data.decode(errors="replace"), response.status, response.headers)
+    return bytes(data)
+
+
+@contextmanager
+def opened(
+    url: str, headers: dict[str, str], body: bytes | None, timeout_s: float
+) -> Iterator[urllib3.BaseHTTPResponse]:
+    """The response, whatever its status, with its body still to be read. Raises ServerError."""
     method = "GET" if body is None else "POST"
     timeout = urllib3.Timeout(connect=min(timeout_s, CONNECT_TIMEOUT_S), read=timeout_s)
-    deadline, data = time.monotonic() + timeout_s, bytearray()
     try:
         with _connection(_parsed(url)) as pool:
             # A proxy that does not tunnel needs the whole address.
@@ -43,10 +58,7 @@ def fetch(url: str, headers: dict[str, str], body: bytes | None, timeout_s: floa
             options = {"redirect": False, "assert_same_host": False, "preload_content": False}
             response = pool.urlopen(method, target, body, headers, timeout=timeout, **options)
             with response:
-                while len(data) <= MAX_REPLY_BYTES and (chunk := response.read1(2**16)):
-                    data += chunk
-                    if time.monotonic() > deadline:  # urllib3 times each read, not their sum
-                        raise ServerError("the reply never ends", fault="timeout")
+                yield response
             response.release_conn()
     except (ConnectTimeoutError, ProxyError, SSLError) as error:  # the first includes a refusal
         raise ServerError(str(error.__cause__ or error), fault="unreachable") from error
@@ -54,9 +66,6 @@ def fetch(url: str, headers: dict[str, str], body: bytes | None, timeout_s: floa
         raise ServerError("timed out", fault="timeout") from error
     except HTTPError as error:
         raise ServerError(str(error)) from error
-    if not 200 <= response.status < 300:
-        raise ServerError(data.decode(errors="replace"), response.status, response.headers)
-    return bytes(data)
 
 
 @contextmanager
