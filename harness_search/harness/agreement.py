@@ -39,8 +39,9 @@ _DOUBT = _words(
     r"no|nope|nah|not|never|\w+n't|dont|cant|wont|cannot|nothing|neither|none|stop|wait|hold|hang"
     r"|but|however|though|although|except|unless|if|only|provided|assuming|as long as|instead"
     r"|rather|actually|first|before|after|once|until|later|maybe|perhaps|might|unsure|think"
-    r"|let me|second thoughts?|forget|nevermind|my mind|leave it|keep it|make (?:it|that)"
+    r"|let me|second thoughts?|forget|nevermind|my mind|leave|keep|make (?:it|that)"
     r"|(?:cancel|scratch|skip) that(?=\W*$)|wrong|incorrect|mistake"
+    r"|decline|refuse|reject|(?:i|i'll|will) pass|skip it|as is|too (?:much|expensive)|(?:good)?bye"
 )
 
 

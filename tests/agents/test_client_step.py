@@ -271,6 +271,7 @@ def test_a_restart_repeats_no_write_and_keeps_what_was_done(name, restarts):
             for reply in [
                 *("No.", "Yes, but only half.", "Not sure", "OK, how much is it?", "Yesterday."),
                 *("Don't go ahead.", "Sure, if it is free", "Yes. Wait.", "My wife says yes"),
+                *("Okay, I'll keep the order.", "OK, I'll pass.", "Alright, that's too expensive."),
             ]
         ),
         ("Please confirm the refund (yes/no).", "Yes", True),

@@ -57,7 +57,7 @@ def restore(
             history.add_step(said | {"tool_calls": calls} if calls else said)
             conversation.last_said = text or conversation.last_said
         elif message["role"] == "user":
-            request = {key: message[key] for key in ("role", "content", "name") if key in message}
+            request: Json = {k: message[k] for k in ("role", "content", "name") if k in message}
             request["content"] = message.get("content") or ""
             history.add_request(with_text(request, dispatcher.begin_turn(text)))
             conversation.begin_turn(text)
