@@ -29,8 +29,8 @@ from harness_search.models.wire.truncation import TruncationWatch
 FEWEST_MAX_TOKENS = 256
 _NO_PARAMETERS = {"parameters": {"type": "object", "properties": {}}}
 _LOCAL_ROUTE = Route({"model": "local"}, is_compatible=True)
-_COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|(in|for) the completion|output tokens"
-_REPLY_LIMIT = r"max_(completion_)?tokens\W* (is too large|must be less than)"
+COUNTS_THE_REPLY = r"max_(new_|completion_)?tokens|(in|for) the completion|output tokens"
+REPLY_LIMIT = r"max_(completion_)?tokens\W* (is too large|must be less than)"
 
 
 class Endpoint:
@@ -48,19 +48,19 @@ class Endpoint:
         self._first_call = threading.Lock()
         self._fixes: set[Repair] = set()
         self._truncation = TruncationWatch()
-        self._local = local_server(model.name.removeprefix(LOCAL)) if model.is_local else None
-        self._route = _LOCAL_ROUTE if self._local else route_to(model)
+        self.local = local_server(model.name.removeprefix(LOCAL)) if model.is_local else None
+        self.route = _LOCAL_ROUTE if self.local else route_to(model)
         headers = model.settings.get("headers", {}) | model.settings.get("extra_headers", {})
-        self._secrets = [self._route.arguments.get("api_key"), *map(str, headers.values())]
-        self.defaults = providers.default_settings(model, is_compatible=self._route.is_compatible)
-        if self._local:
-            self.defaults |= self._local.defaults
+        self.secrets = [self.route.arguments.get("api_key"), *map(str, headers.values())]
+        self.defaults = providers.default_settings(model, is_compatible=self.route.is_compatible)
+        if self.local:
+            self.defaults |= self.local.defaults
         settings = dict(model.settings)
         if "max_completion_tokens" in settings:
             settings["max_tokens"] = settings.pop("max_completion_tokens")
         self.defaults |= settings
-        server = self._route.arguments if self._route.is_compatible and not self._local else None
-        self._template = ChatTemplate(model, self._local, server)
+        server = self.route.arguments if self.route.is_compatible and not self.local else None
+        self._template = ChatTemplate(model, self.local, server)
 
     def allow_for(self, hidden_tokens: int, runaway_tokens: int) -> bool:
         """Expect such a bill from now on. True if it is more than was expected."""
@@ -95,7 +95,7 @@ class Endpoint:
         if self._template.should_resend(request, sent):
             message = f"{self.model.label} was slow to show its chat template; try again"
             raise CallFailed(message, "passing", billed_usd=billed_usd)
-        watched = self.model.check_truncation and not self._local and not reply.is_estimated
+        watched = self.model.check_truncation and not self.local and not reply.is_estimated
         if watched and self._truncation.is_cut(request, reply.usage.input_tokens):
             raise CallFailed(
                 f"{self.model.label} silently truncated a prompt: it read only "
@@ -117,9 +117,9 @@ class Endpoint:
                 if not error.is_refusal or error.is_unparsed_call:
                     raise
                 fewer = request.settings["max_tokens"] // 2
-                if error.is_overflow or error.says(_REPLY_LIMIT):
+                if error.is_overflow or error.says(REPLY_LIMIT):
                     # vLLM wants room for the longest reply allowed
-                    if fewer < FEWEST_MAX_TOKENS or not error.says(_COUNTS_THE_REPLY):
+                    if fewer < FEWEST_MAX_TOKENS or not error.says(COUNTS_THE_REPLY):
                         raise
                     request = replace(request, settings=request.settings | {"max_tokens": fewer})
                     lowered = [Repair.LOWER_MAX_TOKENS]
@@ -134,11 +134,11 @@ class Endpoint:
     def _exchange(self, fixed: Request, request: Request) -> Reply:
         server: AbstractContextManager[Json]
         logprobs = bool(fixed.settings.get("logprobs"))
-        server = self._local.replica(logprobs=logprobs) if self._local else nullcontext({})
+        server = self.local.replica(logprobs=logprobs) if self.local else nullcontext({})
         with server as address:
-            route: Json = {"timeout": self.model.timeout_s} | self._route.arguments | address
+            route: Json = {"timeout": self.model.timeout_s} | self.route.arguments | address
             started = time.monotonic()
-            if self._route.is_compatible:
+            if self.route.is_compatible:
                 body, billed = compatible.complete(fixed, route), None
             else:
                 body, billed = hosted.complete(providers.shape(self.model, fixed), route)
@@ -163,7 +163,7 @@ class Endpoint:
         control = self._control(request, error)
         if control and error.may_concern(request.chosen):
             raise RequestRefused(control, refusal.after(Repair.REFUSED)) from None
-        raise read_failure(error, self.model, self._secrets) from None
+        raise read_failure(error, self.model, self.secrets) from None
 
     def _control(self, request: Request, error: ServerError) -> Request | None:
         """The request without what a harness may have added, unless that leaves it the same."""
@@ -177,7 +177,7 @@ class Endpoint:
         return Request(request.messages, tools, self.defaults)
 
     def _said(self, error: ServerError) -> str:
-        return f"The server says: {error.summary(self._secrets)}"
+        return f"The server says: {error.summary(self.secrets)}"
 
     def _unread(self, request: Request) -> Reply:
         """For a reply that was generated, and that never reached us."""

@@ -4,7 +4,6 @@ import itertools
 import threading
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Fallback
-from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
@@ -97,7 +95,6 @@ class Solver(LiveModels):
         small, large = partial(self.ask, MODEL, supervisor, live=live), None
         if self.fallback:
             large = Fallback(partial(self.ask, FALLBACK, supervisor, live=live), threshold)
-        harness, case = _keeping_system_messages(harness, case)
         with _SupervisedSession(self.task, case, supervisor, live=live) as session:
             try:
                 return run_agent(harness, session, small, large)
@@ -112,16 +109,6 @@ class _SupervisedSession(Session):
 
     def call(self, name: str, arguments: Json) -> Call:
         return self._supervisor.call_tool(super().call, name, arguments)
-
-
-def _keeping_system_messages(harness: Harness, case: Case) -> tuple[Harness, Case]:
-    """A harness's prompt stands in for the task's instructions, and not for a client's own."""
-    said = [text_of(message) for message in case.messages if message["role"] in SYSTEM_ROLES]
-    if not (harness.prompt and said):
-        return harness, case
-    others = [message for message in case.messages if message["role"] not in SYSTEM_ROLES]
-    prompt = "\n\n".join([harness.prompt, *said])
-    return harness.model_copy(update={"prompt": prompt}), replace(case, messages=others)
 
 
 def no_answer(done: Trajectory) -> HarnessSearchError | None:

@@ -190,6 +190,55 @@ def test_the_budget_stops_requests_that_are_passed_on(proxy, upstream):
     assert statuses == [200, 200, 429] and upstream.billed_usd <= 0.003
 
 
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/chat/completions", {}),
+        ("/chat/completions", {"max_tokens": None, "stream": True}),
+        ("/chat/completions", {"max_tokens": 4000, "max_completion_tokens": 1}),
+        ("/responses", {}),
+    ],
+)
+def test_the_budget_holds_however_long_the_model_would_go_on(proxy, upstream, path, fields):
+    def script(request):
+        tokens = request.get("max_tokens") or 100_000
+        return say("On", usage={"prompt_tokens": 10, "completion_tokens": tokens})
+
+    with proxy(script, "--budget-usd", "0.02") as client:
+        statuses = [client.post(path, json=BODIES[path] | fields).status_code for _ in range(3)]
+        assert ask(client, "Hello", max_tokens=-1).status_code == 400
+    assert statuses == [200, 200, 429] and upstream.billed_usd <= 0.02
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_limit_that_a_budget_adds_is_fitted_to_the_server(proxy, upstream, stream):
+    def script(request):
+        if "max_tokens" in request:
+            return error(400, "Unsupported: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        if request["max_completion_tokens"] > 2048:
+            return error(400, "maximum context length is 4096, with 4096 in the completion")
+        return say("Fitted")
+
+    with proxy(script, "--budget-usd", "1") as client:
+        assert "Fitted" in ask(client, "Hello", stream=stream).text
+        assert ask(client, "Hello", max_tokens=9, stream=stream).status_code == 400
+    assert [r.get("max_completion_tokens") for r in upstream.requests] == [None, 4096, 2048, None]
+
+
+def test_the_budget_allows_for_a_server_that_ignores_the_limit(proxy, upstream):
+    costly = say("Hi", usage={"prompt_tokens": 10, "completion_tokens": 4000})
+    with proxy(lambda _: costly, "--budget-usd", "0.02") as client, ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(lambda _: ask(client, "Hello", max_tokens=5), range(4)))
+    assert sorted(reply.status_code for reply in replies) == [200, 200, 429, 429]
+    assert upstream.billed_usd <= 0.02
+
+
+def test_under_a_budget_a_broken_stream_counts_as_the_most_it_could_cost(proxy):
+    with proxy(lambda _: Raw(200, (c for c in [chunk("half")])), "--budget-usd", "1") as client:
+        ask(client, "Hello", stream=True, max_tokens=1000)
+        assert health(client)["spent_usd"] > 1000 * 2e-6
+
+
 def test_guards_take_either_form_of_key_and_answer_in_the_clients_shape(proxy, monkeypatch):
     monkeypatch.setenv("HARNESS_SEARCH_TOKEN", TOKEN)
     body, key = BODIES["/messages"], {"x-api-key": TOKEN}

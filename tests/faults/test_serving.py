@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import openai
@@ -17,6 +18,7 @@ import harness_search as hs
 from harness_search.cli import main
 
 TASK = '''
+from dataclasses import replace
 from pathlib import Path
 import harness_search as hs
 
@@ -144,6 +146,18 @@ def test_history_and_system_messages_reach_the_model(serve, server, prompt):
     assert ask(client, REQUEST, key).status_code == 422  # another history is another request
     counts = client.get(client.base_url.copy_with(path="/health")).json()
     assert (counts["requests"], counts["spent_usd"]) == (2, pytest.approx(server.billed_usd))
+
+
+@pytest.mark.parametrize("prompt", [None, "Be brief."])
+def test_a_cases_system_messages_are_measured_as_they_are_served(serve, server, prompt):
+    hs.Harness(prompt=prompt, rules=["Be exact."]).save(Path("harness"))
+    messages = [_said("system", "NEVER refund.\n"), _said("user", REQUEST)]
+    ask(serve("--harness", "harness", script=lambda _: finish()), "", messages=messages)
+    case = hs.Case("one", REQUEST, "done", messages=messages)
+    task = replace(hs.load_task("task.py"), cases=[case])
+    hs.evaluate(task, "harness", model="small", base_url=server.url, split="all")
+    served, measured = (request["messages"] for request in server.requests)
+    assert served == measured and "NEVER refund." in served[0]["content"]
 
 
 def test_what_loses_nothing_is_answered(serve):

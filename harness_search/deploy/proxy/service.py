@@ -18,13 +18,12 @@ from harness_search.deploy.proxy.steps import Steps
 from harness_search.deploy.source import HarnessSource
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.exchange import Reply, Request
-from harness_search.models.wire.forward import Forwarder
+from harness_search.models.wire.forward import Forwarder, Stream
 from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.solver import LiveModels
 
 _STREAM = {"stream": True, "stream_options": {"include_usage": True}}
 
-type _Stream = Generator[Json, None, Reply]
 type Answer = Json | Generator[str]
 """A whole reply, or server-sent events."""
 
@@ -78,9 +77,9 @@ class Proxy:
             return self._write(exchange, request, _for_client(exchange, reply))
         if request.stream:
             if is_chat:
-                return self._relay(exchange, request, *_begun(forwarder, request.body))
+                return self._relay(exchange, request, *forwarder.stream(request.body))
             begun = forwarder.translated(
-                _for_model(request), lambda body: _begun(forwarder, body | _STREAM)
+                _for_model(request), lambda body: forwarder.stream(body | _STREAM)
             )
             return self._relay(exchange, request, *begun)
         if is_chat:
@@ -91,7 +90,7 @@ class Proxy:
         return self._write(exchange, request, _for_client(exchange, reply))
 
     def _relay(
-        self, exchange: Exchange, request: ClientRequest, first: Json, stream: _Stream
+        self, exchange: Exchange, request: ClientRequest, first: Json, stream: Stream
     ) -> Generator[str]:
         def chunks() -> Iterator[Json]:
             yield first
@@ -116,12 +115,6 @@ class Proxy:
             model = self.models.by_role[exchange.role].name
             with never_failing(f"the recording of {exchange.id}"):
                 self._recording.add(exchange.id, request, message, model, exchange.keys)
-
-
-def _begun(forwarder: Forwarder, body: Json) -> tuple[Json, _Stream]:
-    """The first chunk comes before any event is sent, so that a refusal has its own status."""
-    stream = forwarder.stream(body)
-    return next(stream), stream
 
 
 def _parse(data: bytes) -> Json:

@@ -28,7 +28,7 @@ class TooLarge(Exception):
     """The reply is past the limit of size or nesting."""
 
 
-def _body(request: Request, model: str) -> bytes:
+def body_for(request: Request, model: str) -> bytes:
     settings = request.settings
     left_out = _NOT_FOR_THE_BODY.union(
         settings.get("additional_drop_params", ()), () if request.tools else TOOL_SETTINGS
@@ -57,14 +57,14 @@ def headers_for(settings: Json, key: str) -> dict[str, str]:
 def complete(request: Request, route: Json) -> Json:
     """`route` has `model`, `api_base`, `api_key` and `timeout`. Raises ServerError or TooLarge."""
     headers = headers_for(request.settings, route["api_key"])
-    url, body = address(route["api_base"], "/chat/completions"), _body(request, route["model"])
+    url, body = address(route["api_base"], "/chat/completions"), body_for(request, route["model"])
     data = fetch(url, headers, body, route["timeout"])
     if len(data) > MAX_REPLY_BYTES:
         raise TooLarge
     text = data.decode(errors="replace")
     if text.lstrip()[:14].lower().startswith(("<!doctype html", "<html")):
         raise ServerError("it sent a web page")
-    return _parse(redact(text, [route["api_key"]]))
+    return parse_reply(redact(text, [route["api_key"]]))
 
 
 @cache
@@ -74,7 +74,7 @@ def address(base_url: str, route: str, *, beside_v1: bool = False) -> str:
     return url._replace(path=(path.removesuffix("/v1") if beside_v1 else path) + route).geturl()
 
 
-def _parse(text: str) -> Json:
+def parse_reply(text: str) -> Json:
     try:
         is_stream = text.lstrip().startswith(("data:", "event:", ":"))
         body = _join_stream(text) if is_stream else json.loads(text, strict=False)

@@ -1,4 +1,7 @@
-"""Passes a client's chat request on as it is, with no defaults, cache or retries."""
+"""Passes a client's chat request on as it is, with no cache or retries.
+
+A budget adds a token limit where there is none, as the cost would have no bound.
+"""
 
 import json
 import math
@@ -12,10 +15,16 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.common.secrets import redact
 from harness_search.models.client import TEMPLATE_TOKENS
 from harness_search.models.content import IMAGE_TOKENS, image_urls
-from harness_search.models.endpoint import Endpoint
+from harness_search.models.endpoint import (
+    COUNTS_THE_REPLY,
+    FEWEST_MAX_TOKENS,
+    REPLY_LIMIT,
+    Endpoint,
+)
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.failures import ServerError
 from harness_search.models.ledger import Ledger
+from harness_search.models.usage import Usage
 from harness_search.models.wire import compatible, hosted, request_fixes
 from harness_search.models.wire.completion import (
     cache_write_tokens,
@@ -39,19 +48,27 @@ _FOR_PROVIDERS = {
 """litellm would take others for its own options, such as the address to send the key to."""
 
 
+type Stream = Generator[Json, None, Reply]
+"""Each chunk as it comes, and then the whole reply."""
+
+
 @dataclass
 class _Bill:
     request: Request
-    cost_usd: float | None
+    cost_usd: float | None = 0.0
+    usage: Usage | None = None
+    """Only if the server gave it."""
+    was_answered: bool = False
 
 
 class Forwarder:
     """Calls count against the ledger's budget. They raise ServerError or BudgetExhausted."""
 
     def __init__(self, endpoint: Endpoint, ledger: Ledger, role: str) -> None:
-        self.model, self.secrets = endpoint.model, endpoint._secrets
-        self._endpoint, self._route = endpoint, endpoint._route
+        self.model, self.secrets = endpoint.model, endpoint.secrets
+        self._endpoint, self._route = endpoint, endpoint.route
         self._ledger, self._role = ledger, role
+        self._is_capped = ledger.budget_usd < math.inf and endpoint.price is not None
         self._fixes: set[Repair] = set()
         self._settings = self._body_of(Request((), (), self.model.settings))
         """Those of its entry in models.toml. A client's own take precedence."""
@@ -75,6 +92,41 @@ class Forwarder:
 
     def whole(self, body: Json) -> tuple[Json, Reply]:
         """The completion as the server wrote it, and as we read it."""
+        return self._limited(body, self._whole)
+
+    def stream(self, body: Json) -> tuple[Json, Stream]:
+        """The first chunk and the rest, so that a refusal is raised before anything is relayed."""
+
+        def begin(body: Json) -> tuple[Json, Stream]:
+            chunks = self._stream(body)
+            return next(chunks), chunks
+
+        return self._limited(body, begin)
+
+    def _limited[T](self, body: Json, send: Callable[[Json], T]) -> T:
+        """A limit that we add is ours to fit to the server."""
+        if not self._is_capped or _largest(self._with_settings(body), *_LIMITS):
+            return send(body)
+        body = {name: value for name, value in body.items() if name not in _LIMITS}
+        limit = self._endpoint.defaults["max_tokens"]
+        while True:
+            is_renamed = Repair.RENAMED_MAX_TOKENS in self._fixes
+            try:
+                return send(body | {"max_completion_tokens" if is_renamed else "max_tokens": limit})
+            except ServerError as error:
+                if not error.is_refusal:
+                    raise
+                if error.is_overflow or error.says(REPLY_LIMIT):
+                    if (limit := limit // 2) < FEWEST_MAX_TOKENS or not error.says(
+                        COUNTS_THE_REPLY
+                    ):
+                        raise
+                elif not is_renamed and error.says("max_completion_tokens"):
+                    self._fixes.add(Repair.RENAMED_MAX_TOKENS)
+                else:
+                    raise
+
+    def _whole(self, body: Json) -> tuple[Json, Reply]:
         with self._billing(body) as bill:
             if self._route.is_compatible:
                 completion = _completion("".join(self._lines(body)))
@@ -83,12 +135,11 @@ class Forwarder:
                 completion, _ = hosted.complete(request, {})
             return completion, self._read(completion, bill)
 
-    def stream(self, body: Json) -> Generator[Json, None, Reply]:
-        """Each chunk as it comes, and then the whole reply."""
+    def _stream(self, body: Json) -> Stream:
         options = body.get("stream_options") or {}
         if not isinstance(options, dict):
             raise BadInput("stream_options must be an object")
-        needs_usage = self._ledger.budget_usd < math.inf or not self._route.is_compatible
+        needs_usage = self._is_capped or not self._route.is_compatible
         hides_usage = needs_usage and not options.get("include_usage")
         if hides_usage:
             body = body | {"stream_options": options | _WITH_USAGE}
@@ -104,34 +155,46 @@ class Forwarder:
                     elif chunk.get("choices"):
                         yield {name: value for name, value in chunk.items() if name != "usage"}
             finally:
+                bill.was_answered = bool(seen)
                 if seen and (price := self._endpoint.price):  # what a broken stream has cost
                     bill.cost_usd = price.cost(estimated_usage(bill.request, len(seen)))
             return self._read(_completion("".join(seen)), bill)
 
     @contextmanager
     def _billing(self, body: Json) -> Iterator[_Bill]:
-        price, asked = self._endpoint.price, self._with_settings(body)
-        limits = map(asked.get, _LIMITS)
-        limit = _first_count(*limits, self._endpoint.defaults["max_tokens"])
-        request = Request(body["messages"], body.get("tools") or (), {"max_tokens": limit})
-        at_most = 0.0 if price else None
-        if price and self._ledger.budget_usd < math.inf:
-            images = sum(IMAGE_TOKENS - len(url) for url in image_urls(request.messages))
-            size = len(json.dumps(body)) + images + TEMPLATE_TOKENS  # at most a token for a byte
-            at_most = price.at_most(size, limit * _first_count(asked.get("n"), 1))
-        ticket = self._ledger.reserve("", self._role, lambda: at_most)
-        bill = _Bill(request, 0.0)
-        try:
-            yield bill
-        except ServerError as error:
-            if price and not (error.status or error.fault == "unreachable" or bill.cost_usd):
-                bill.cost_usd = at_most  # the server may have done the work
-            raise
-        finally:
-            self._ledger.settle(ticket, bill.cost_usd)
+        endpoint, price = self._endpoint, self._endpoint.price
+        messages, tools = body["messages"], body.get("tools") or ()
+        bill = _Bill(Request(messages, tools, endpoint.defaults))
+        size = limit = 0
+        if self._is_capped:
+            asked = self._with_settings(body)
+            size = len(json.dumps(body)) + sum(IMAGE_TOKENS - len(u) for u in image_urls(messages))
+            limit = _largest(asked, *_LIMITS) * (_largest(asked, "n") or 1)
+
+        def at_most() -> float | None:
+            if not (price and self._is_capped):
+                return 0.0 if price else None
+            read = size + TEMPLATE_TOKENS + endpoint.hidden_tokens  # at most a token for a byte
+            return price.at_most(read, max(limit, endpoint.runaway_tokens))
+
+        with endpoint.first_call_alone(is_capped=self._is_capped):
+            ticket = self._ledger.reserve("", self._role, at_most)
+            try:
+                yield bill
+            except ServerError as error:
+                bill.was_answered |= not (error.status or error.fault == "unreachable")  # perhaps
+                raise
+            finally:
+                if self._is_capped and (usage := bill.usage):
+                    runaway = usage.output_tokens if usage.output_tokens > limit else 0
+                    endpoint.allow_for(usage.input_tokens - size, runaway)
+                elif self._is_capped and bill.was_answered:
+                    bill.cost_usd = at_most()  # reasoning is billed, and may never be shown
+                self._ledger.settle(ticket, bill.cost_usd)
+            endpoint.billing_is_known |= self._is_capped
 
     def _read(self, completion: Json, bill: _Bill) -> Reply:
-        price = self._endpoint.price
+        price, bill.was_answered = self._endpoint.price, True
         try:
             reply = read_completion(completion, bill.request)
         except ServerError:
@@ -139,6 +202,7 @@ class Forwarder:
                 raise
             blank = completion | {"choices": [{"message": {}}]}
             reply = replace(read_completion(blank, bill.request), message={})
+        bill.usage = None if reply.is_estimated else reply.usage
         bill.cost_usd = price.cost(reply.usage, cache_write_tokens(completion)) if price else None
         return replace(reply, usage=replace(reply.usage, cost_usd=bill.cost_usd))
 
@@ -159,11 +223,11 @@ class Forwarder:
             for chunk in hosted.load_litellm().completion(**{"max_retries": 0} | arguments):
                 yield chunk.model_dump(exclude_none=True, warnings=False)
         except Exception as error:
-            raise hosted._server_error(error) from error
+            raise hosted.server_error(error) from error
 
     def _body_of(self, request: Request) -> Json:
         if self._route.is_compatible:
-            return dict(json.loads(compatible._body(request, "")))
+            return dict(json.loads(compatible.body_for(request, "")))
         tools = {"tools": request.tools} if request.tools else {}
         return request.settings | tools | {"messages": request.messages}
 
@@ -180,7 +244,7 @@ class Forwarder:
         return {"timeout": self.model.timeout_s} | self._with_settings(body) | self._route.arguments
 
     def _lines(self, body: Json) -> Generator[str]:
-        local = self._endpoint._local
+        local = self._endpoint.local
         server: AbstractContextManager[Json]
         server = local.replica(logprobs=bool(body.get("logprobs"))) if local else nullcontext({})
         with server as address:
@@ -195,7 +259,7 @@ class Forwarder:
 
 def _completion(text: str) -> Json:
     try:
-        return compatible._parse(text)
+        return compatible.parse_reply(text)
     except compatible.TooLarge:
         raise ServerError("its reply is nested too deeply") from None
 
@@ -222,5 +286,10 @@ def _has_custom_call(completion: Json) -> bool:
     return False
 
 
-def _first_count(*values: object) -> int:
-    return next(value for value in values if isinstance(value, int) and 0 < value < 10**9)
+def _largest(body: Json, *names: str) -> int:
+    """Of the fields that bound a call's cost, or 0 if none is given."""
+    counts = {name: body[name] for name in names if body.get(name) is not None}
+    for name, count in counts.items():
+        if not (isinstance(count, int) and 0 < count < 10**9):
+            raise BadInput(f"under a budget, give {name} as a whole number from 1 to 999,999,999")
+    return max(counts.values(), default=0)

@@ -50,12 +50,12 @@ def complete(request: Request, route: Json) -> tuple[Json, float | None]:
     try:
         response = load_litellm().completion(**{"max_retries": 0} | route | arguments)
     except Exception as error:
-        raise _server_error(error) from error
+        raise server_error(error) from error
     body = response.model_dump(exclude_none=True, warnings=False)
     return body, response._hidden_params.get("response_cost")
 
 
-def _server_error(error: Exception) -> ServerError:
+def server_error(error: Exception) -> ServerError:
     import httpx
 
     kinds, text = load_litellm().exceptions, str(error)
