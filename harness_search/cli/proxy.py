@@ -53,8 +53,7 @@ def _source(
     harness = read_harness(place)
     threshold = threshold_for(place, harness, models.model, models.fallback, args.threshold)
     if registry := serve.registry_of(args, threshold):
-        task = registry.gated_task(models.model)
-        return registry, SearchedFor(system_prompts=(task.instructions,), tools=tuple(task.specs))
+        return registry, registry.searched_for(models.model)
     if place is None and models.fallback is None:
         return None, None
     folder = place and (Path(place).parent if Path(place).is_file() else Path(place))

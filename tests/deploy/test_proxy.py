@@ -432,3 +432,23 @@ def test_a_registrys_shadow_and_new_version_reach_a_running_proxy(proxy, upstrea
         after = ask(client, "T1: my password is lost", tools=tools)
     assert (before.headers["X-Harness"], answer(before)) == ("v1", "unsure")
     assert (after.headers["X-Harness"], answer(after)) == ("v2", "accounts")
+
+
+PROGRAM = """
+import harness_search as hs
+
+def agent(request, base_url, api_key):
+    return request
+
+cases = [hs.Case(f"c{n}", f"A{n}", "paid") for n in range(40)]
+task = hs.Task(instructions="Refund orders.", cases=cases, agent=agent)
+"""
+
+
+def test_a_registry_for_a_program_applies_to_the_programs_own_tools(proxy, tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    with (
+        hs.Registry.create("registry", "program.py", "small", user="olga"),
+        proxy(lambda _: say("Done"), "--registry", "registry") as client,
+    ):
+        assert ask(client, "A1", tools=[tool("refund")]).headers["X-Harness"] == "v1"

@@ -55,10 +55,16 @@ class _Handler:
             self._in_flight -= not isinstance(part, str)
             parts.put_nowait(part)
 
+        def send(part: _Part) -> None:
+            loop.call_soon_threadsafe(receive, part)
+
+        async def halt_when_gone() -> None:
+            await web.disconnect(request)
+            exchange.supervisor.halt.set()
+
         self._in_flight += 1
-        self._workers.submit(self._work, exchange, partial(loop.call_soon_threadsafe, receive))
-        gone = asyncio.create_task(web.disconnect(request))
-        gone.add_done_callback(lambda _: gone.cancelled() or exchange.supervisor.halt.set())
+        self._workers.submit(self._work, exchange, send)
+        gone = asyncio.create_task(halt_when_gone())
         try:
             first = await parts.get()
         finally:

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from os import PathLike
 from pathlib import Path
 
+from harness_search.agents.search_record import searched_for
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.common.limits import check_value
 from harness_search.deploy.registry.evaluator import Evaluator
@@ -13,6 +14,7 @@ from harness_search.deploy.registry.gate import changed
 from harness_search.deploy.registry.policy import CORE
 from harness_search.deploy.registry.store import MESSAGES, Store
 from harness_search.deploy.source import Feedback, Served, ServedVersion, Versions
+from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.model import Model
 from harness_search.runs.fingerprint import fingerprint
 from harness_search.runs.records import to_json
@@ -47,23 +49,23 @@ class RegistrySource:
     def require_same(self, task: Task, model: Model) -> None:
         """Evidence holds only for the task, agent and model that it was measured on."""
         evaluator, served = Evaluator(self._reader, self._scope), fingerprint(task, [])
-        others = changed(
-            evaluator.basis, {name: served[name] for name in ("instructions", "tools")}
-        )
-        others += ["agent"] * (task.agent != evaluator.task.agent)
-        others += ["model"] * (model.identity != evaluator.policy.model.identity)
-        if others:
-            policy = evaluator.policy
+        compared = {name: served[name] for name in ("instructions", "tools", "agent")}
+        self._require(evaluator, changed(evaluator.basis, compared), model)
+
+    def _require(self, evaluator: Evaluator, others: list[str], model: Model) -> None:
+        """`others` are the parts of the task that differ."""
+        policy = evaluator.policy
+        if others := others + ["model"] * (model.identity != policy.model.identity):
             raise BadInput(
                 f"the versions of {self._scope} are gated with other {' and '.join(others)}; "
                 f"serve {policy.task} on {policy.model.name}, or use `registry set`"
             )
 
-    def gated_task(self, model: Model) -> Task:
-        """The task that the versions were measured on, for a server that has none of its own."""
-        task = Evaluator(self._reader, self._scope).task
-        self.require_same(task, model)
-        return task
+    def searched_for(self, model: Model) -> SearchedFor | None:
+        """The requests that the versions were measured on, for a server that has no task."""
+        gated = Evaluator(self._reader, self._scope)
+        self._require(gated, [], model)
+        return searched_for(gated.task, gated.cases)
 
     def versions(self) -> Versions:
         with self._lock:

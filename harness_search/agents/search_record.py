@@ -1,0 +1,27 @@
+"""Which requests a harness is made for, where it is measured on a task's cases."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+
+from harness_search.harness.searched_for import SearchedFor
+from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
+from harness_search.task.case import Case
+from harness_search.task.inputs.logged_tools import logged_tools
+from harness_search.task.task import Task
+
+
+def searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor | None:
+    """None for a program whose task names no tools: the harness met all of its requests."""
+    if task.has_program:
+        from harness_search.agents.program.own_tools import declares_tools
+
+        if not declares_tools(task):
+            return None
+    replaced = logged.system_prompt if (logged := logged_tools(task.tools)) else task.instructions
+    others = {_system_prompt(case) for case in cases} - {replaced, ""}
+    return SearchedFor(system_prompts=(replaced, *sorted(others)), tools=tuple(task.specs))
+
+
+def _system_prompt(case: Case) -> str:
+    first = takewhile(lambda message: message["role"] in SYSTEM_ROLES, case.messages)
+    return "\n\n".join(map(text_of, first))
