@@ -200,7 +200,7 @@ class Forwarder:
         except ServerError:
             if not _has_custom_call(completion):
                 raise
-            blank = completion | {"choices": [{"message": {}}]}
+            blank: Json = completion | {"choices": [{"message": {}}]}
             reply = replace(read_completion(blank, bill.request), message={})
         bill.usage = None if reply.is_estimated else reply.usage
         bill.cost_usd = price.cost(reply.usage, cache_write_tokens(completion)) if price else None
