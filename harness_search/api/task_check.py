@@ -152,7 +152,7 @@ class _Grading:
             yield "the grader cannot fail: every wrong answer gets full marks; make it stricter"
         if self._task.reference and (missed := self._missed()):
             yield f"the reference solution {missed}; fix it or the grader"
-        elif self._cannot_pass() and not (self._task.tools or self._task.setup):
+        elif self._cannot_pass() and not (self._task.tools or self._task.uses_case_data):
             yield f"the grader cannot pass: the expected answer {self._missed()}; fix the grader"
 
     def warnings(self) -> Iterator[str]:
@@ -170,7 +170,7 @@ class _Grading:
         if self._task.reference or self.right.needs_judge or self.idle.faults:
             return
         if not self.right.scores or (
-            self._cannot_pass() and (self._task.tools or self._task.setup)
+            self._cannot_pass() and (self._task.tools or self._task.uses_case_data)
         ):
             yield "nothing shows that the grader can pass; give the task a `reference` solution"
         elif not self._cannot_pass() and (missed := self._missed()):

@@ -17,7 +17,7 @@ from harness_search.deploy.proxy.recording import Recording
 from harness_search.deploy.proxy.steps import Steps
 from harness_search.deploy.source import HarnessSource
 from harness_search.harness.searched_for import SearchedFor
-from harness_search.models.exchange import Reply, Request
+from harness_search.models.exchange import Reply
 from harness_search.models.wire.forward import Forwarder, Stream
 from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.solver import LiveModels
@@ -73,20 +73,23 @@ class Proxy:
         forwarder, is_chat = self._forwarders[exchange.role], exchange.api.path == CHAT_PATH
         if forwarder.model.is_local and request.tools:  # its template may have no place for them
             request = exchange.api.read(request.body)
-            reply = self.models.ask(exchange.role, exchange.supervisor, _for_model(request))
+            reply = self.models.ask(
+                exchange.role, exchange.supervisor, request.for_model(forwarder.model.name)
+            )
             return self._write(exchange, request, _for_client(exchange, reply))
         if request.stream:
             if is_chat:
                 return self._relay(exchange, request, *forwarder.stream(request.body))
             begun = forwarder.translated(
-                _for_model(request), lambda body: forwarder.stream(body | _STREAM)
+                request.for_model(forwarder.model.name),
+                lambda body: forwarder.stream(body | _STREAM),
             )
             return self._relay(exchange, request, *begun)
         if is_chat:
             completion, reply = forwarder.whole(request.body)
             self._record(exchange, request, reply.message)
             return completion
-        _, reply = forwarder.translated(_for_model(request), forwarder.whole)
+        _, reply = forwarder.translated(request.for_model(forwarder.model.name), forwarder.whole)
         return self._write(exchange, request, _for_client(exchange, reply))
 
     def _relay(
@@ -139,10 +142,6 @@ def _unread(body: Json) -> ClientRequest:
 
 def _are_objects(values: object) -> TypeGuard[list[Json]]:
     return isinstance(values, list) and all(isinstance(value, dict) for value in values)
-
-
-def _for_model(request: ClientRequest) -> Request:
-    return Request(request.messages, request.tools, request.settings)
 
 
 def _for_client(exchange: Exchange, reply: Reply) -> ClientReply:

@@ -43,7 +43,7 @@ _FOR_PROVIDERS = {
     *("logit_bias", "logprobs", "top_logprobs", "reasoning_effort", "thinking", "verbosity"),
     *("functions", "function_call", "modalities", "audio", "prediction", "web_search_options"),
     *("service_tier", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"),
-    *("metadata", "min_p", "repetition_penalty", "chat_template_kwargs"),
+    *("metadata", "min_p", "repetition_penalty", "chat_template_kwargs", "output_config"),
 }
 """litellm would take others for its own options, such as the address to send the key to."""
 
