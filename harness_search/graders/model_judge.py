@@ -1,8 +1,8 @@
 """Asks a model whether an attempt meets a rubric."""
 
 import json
-import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from string import Template
 
@@ -11,11 +11,10 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.task.case import Case
 from harness_search.task.messages import spoken
 from harness_search.task.score import Outcome, Score
+from harness_search.task.verdict import ask_verdict
 
 _PROMPT = Template(Path(__file__).with_name("judge_prompt.txt").read_text(encoding="utf-8"))
-_REMINDER = "\nYour reply's last line must be VERDICT: PASS or VERDICT: FAIL, and nothing else."
 _RESULT_CHARS = 2000
-_VERDICT = re.compile(r"(?:(?:final )?verdict ?: ?)?(pass|fail)\.?")
 
 
 @dataclass(frozen=True)
@@ -33,15 +32,8 @@ class Judge:
     def __call__(self, case: Case, outcome: Outcome) -> Score:
         if not outcome.answer.strip() and not outcome.calls:
             return Score(0, {"judge": False}, "there is no answer")
-        prompt = self._prompt(case, outcome)
-        for question in (prompt, prompt + _REMINDER):
-            reply = outcome.ask(self.model, question)
-            if (passed := _verdict(reply)) is not None:
-                return Score(passed, {"judge": passed}, one_line(reply, 1000))
-        raise ValueError(
-            f"the judge {self.model} twice gave no verdict, ending {one_line(reply[-80:])!r}; "
-            "choose a stronger judge"
-        )
+        ask = partial(outcome.ask, self.model)
+        return ask_verdict(ask, self.model, self._prompt(case, outcome))
 
     def _prompt(self, case: Case, outcome: Outcome) -> str:
         calls = [
@@ -62,10 +54,3 @@ class Judge:
         text = json.dumps(plain(material), ensure_ascii=False, indent=1)
         # The mark is a hash of the material, which therefore cannot hold it and close the fence.
         return _PROMPT.substitute(rubric=self.rubric, material=text, mark=digest(text)[:16])
-
-
-def _verdict(reply: str) -> bool | None:
-    """Only the last line counts: the reasoning may quote a verdict planted in the answer."""
-    lines = re.sub(r"[*_`#]", "", reply).strip().lower().splitlines() or [""]
-    found = _VERDICT.fullmatch(" ".join(lines[-1].split()))
-    return found[1] == "pass" if found else None
