@@ -194,6 +194,41 @@ def test_replies_that_cannot_be_cases_are_counted(write, check):
     assert (found["call_steps"], found["text_steps"], len(found["dropped"])) == (1, 2, 3)
 
 
+def test_duplicates_share_a_split_whatever_their_sessions(write):
+    rows = [{"messages": chat(n % 5), "group": f"session {n}"} for n in range(20)]
+    assert len({(case.group, case.split) for case in steps(write(rows))}) == 5
+
+
+def test_sessions_that_share_only_one_conversation_are_not_tied(write):
+    rows = [{"messages": log, "group": f"s{n}"} for n in range(5) for log in (chat(n), ONE_CALL)]
+    assert len({case.group for case in steps(write(rows))}) == 5
+
+
+def test_failed_requests_and_empty_logs_are_counted(write, check):
+    responses = [{"choices": [{"message": chat()[4]}]}, {"error": {"message": "busy"}}, None]
+    rows = [{"request": {"messages": chat()[:4]}, "response": one} for one in responses]
+    assert check(write(rows))["dropped"] == {"requests that failed": 2}
+    rows = [{"messages": log} for log in (chat(), [], None)]
+    assert check(write(rows))["dropped"] == {"logs with no messages": 2}
+
+
+def test_an_image_that_a_tool_returned_is_not_sent_as_text(write, check):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    found = check(write([[*chat()[:5], chat()[5] | {"content": [image]}, chat()[6]]]))
+    assert (found["call_steps"], found["text_steps"]) == (1, 1)
+    assert found["dropped"] == {"ends of logs, from where a tool's result holds an image": 1}
+
+
+def test_export_sends_logs_to_the_proxy(write, tmp_path, capsys):
+    assert main(["export", write([chat()]), "--out", str(tmp_path / "out")]) == 1
+    assert "harness-search proxy" in capsys.readouterr().err
+
+
+def test_a_case_without_an_answer_names_the_teacher(write):
+    with pytest.raises(hs.BadInput, match="--teacher MODEL"):
+        steps(write([{"input": "a"}, {"input": "b"}]))
+
+
 def test_a_task_with_a_grader_reads_first_turns_and_its_traces_keep_all():
     log = [*chat()[3:], said("user", "Thanks"), said("assistant", "Bye")]
     task = hs.load_task(hs.Task("", [{"messages": log, "split": "train"}], grade=lambda *_: True))
@@ -201,6 +236,8 @@ def test_a_task_with_a_grader_reads_first_turns_and_its_traces_keep_all():
     trace = load_teacher_traces(task, [case])[case.id]
     assert (case.input, case.step_kind) == ("Where is A0?", None)
     assert (list(trace.history), trace.input, trace.answer) == (log[:-2], "Thanks", "Bye")
+    first = load_teacher_traces(task, [case], later_turns=False)[case.id]
+    assert (first.history, first.input, first.answer) == ((), "Where is A0?", "In Oslo 0.")
     assert [one.name for one in as_solution(trace, task).calls] == ["find"]
 
 

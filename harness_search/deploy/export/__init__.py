@@ -23,6 +23,7 @@ from harness_search.deploy.export.runtime import runtime_for
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
 from harness_search.runs.threshold import Fitted, threshold_for
+from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
 from harness_search.task.task import Task
 from harness_search.tools.workspace.toolset import Workspace
@@ -84,6 +85,11 @@ def export(
         raise BadInput(
             "a program cannot be exported; deploy it as you do today, with its base URL at "
             "`harness-search proxy`"
+        )
+    if logged_tools(task.tools):
+        raise BadInput(
+            "logs have no tools to export; keep your agent, and point its base URL at "
+            "`harness-search proxy --harness FOLDER`"
         )
     loaded, file = load_harness(harness, task), _python_file(source)
     small = (

@@ -57,7 +57,7 @@ def cases_with_records(task: Task) -> list[tuple[Case, Record]]:
         if task.grade in (None, exact) and is_blank(case.expected):
             raise BadInput(
                 f"{record.where}: there is no `expected` to compare the answer with; "
-                "add it, or give the task a grader of its own"
+                "add it, have `--teacher MODEL` answer it, or give the task a grader of its own"
             )
         cases[case.id], records[case.id] = case, record
     ordered = [cases[key] for key in sorted(cases, key=digest)]

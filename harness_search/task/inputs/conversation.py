@@ -92,6 +92,8 @@ class _Reader:
 
     def _result(self, message: Json) -> None:
         """A result that answers no call is left out, as providers refuse it."""
+        if isinstance(parts := message["content"], list) and any(map(_image, parts)):
+            raise NotText("a tool's result holds an image")
         answered, name = str(message["tool_call_id"]), message["name"]
         by_id = (call for call in self._waiting if call["id"] == answered)
         by_name = (call for call in self._waiting if name in (None, call["function"]["name"]))

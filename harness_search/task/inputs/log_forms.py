@@ -32,7 +32,7 @@ def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
     elif any(map(is_opentelemetry, rows)):
         read = read_opentelemetry
     else:
-        return list(map(_as_exchange, records))
+        return _without_unanswered(list(map(_as_exchange, records)))
 
     def logs_in(record: Record) -> Iterator[Record]:
         if isinstance(record.value, Mapping) and not record.dropped:
@@ -40,6 +40,25 @@ def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
         return iter([record])
 
     return [log for record in records for log in logs_in(record)]
+
+
+def _without_unanswered(records: list[Record]) -> list[Record]:
+    """Among logs, a request that failed or an empty log is no reason to refuse the file."""
+    if not any(messages_in(record.value) for record in records):
+        return records
+    has_requests = any(record.requests for record in records)
+
+    def checked(record: Record) -> Record:
+        row = record.value
+        if record.requests or record.dropped or not isinstance(row, dict) or "input" in row:
+            return record
+        if has_requests and isinstance(row.get("request"), Mapping):
+            return replace(record, dropped="requests that failed")
+        if "messages" in row and row["messages"] in (None, []):
+            return replace(record, dropped="logs with no messages")
+        return record
+
+    return list(map(checked, records))
 
 
 def _key(row: object, column: str) -> Any:

@@ -19,7 +19,9 @@ from harness_search.task.splits import identity
 from harness_search.task.task import Task
 
 
-def load_teacher_traces(task: Task, train_cases: Sequence[Case]) -> dict[str, Example]:
+def load_teacher_traces(
+    task: Task, train_cases: Sequence[Case], *, later_turns: bool = True
+) -> dict[str, Example]:
     """A trace for each train case that has one, from `task.teacher` or else the cases' own logs.
 
     Proposers read the result, so a log that may belong to any other case is left out.
@@ -33,7 +35,7 @@ def load_teacher_traces(task: Task, train_cases: Sequence[Case]) -> dict[str, Ex
             rivals = [(trace, record), traces.get(case.id, (trace, record))]
             traces[case.id] = min(rivals, key=lambda rival: _preference(rival[0]))
     return {
-        key: _with_later_turns(trace, record)
+        key: _with_later_turns(trace, record) if later_turns else trace
         for key, (trace, record) in traces.items()
         if trace.calls or trace.answer
     }

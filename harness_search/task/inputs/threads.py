@@ -92,8 +92,7 @@ def join_logs(logs: Sequence[Log]) -> list[Thread]:
     longest = [log for log in ordered if log.end not in continued]
     sharing = Counter(key for log in longest for key in log.replies)
     recorded = _Recorded(ordered)
-    groups = {log: log.group or _content_group(log) for log in longest}
-    ties = Ties()
+    groups, ties = _groups(longest)
     owners: dict[str, str] = {}
     threads = []
     for log in longest:
@@ -138,6 +137,21 @@ class _Recorded:
         is_new = key not in self._taken
         self._taken.add(key)
         return is_new
+
+
+def _groups(logs: Sequence[Log]) -> tuple[dict[Log, str], Ties]:
+    """Each log's group. Groups that hold the same conversations are tied."""
+    groups: dict[Log, str] = {}
+    contents: defaultdict[str, set[str]] = defaultdict(set)
+    for log in logs:
+        content = _content_group(log)
+        groups[log] = log.group or content
+        contents[groups[log]].add(content)
+    ties = Ties()
+    first: dict[frozenset[str], str] = {}
+    for group, held in contents.items():
+        ties.join(group, first.setdefault(frozenset(held), group))
+    return groups, ties
 
 
 def _content_group(log: Log) -> str:
