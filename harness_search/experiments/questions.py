@@ -51,7 +51,7 @@ def _claims(study: Study) -> Table:
             "gain": difference(adapted, start),
             "improved": _shown(gain is not None and gain.improved),
             "against baseline": difference(adapted, baseline),
-            "gap closed": _shown(gap is not None and gap.closed),
+            "gap closed": _closed(cell, gap),
         }
         for cell, (start, adapted, baseline), gain, gap in zip(
             cells, runs, gains, gaps, strict=True
@@ -63,6 +63,12 @@ def _claims(study: Study) -> Table:
         "correction across the rows; the intervals do not."
     )
     return Table.of("Gain and remaining gap", note, rows)
+
+
+def _closed(cell: Cell, gap: verdicts.Gap | None) -> str:
+    if cell.workflow.cases[0].step_kind:  # it takes a judge, and each kind of step
+        return "see the verdict"
+    return _shown(gap is not None and gap.closed)
 
 
 def _shown(holds: bool) -> str:

@@ -14,7 +14,7 @@ from harness_search.reports.lineage import EditRecord, lineage
 from harness_search.reports.runs import FallbackFigures, RunRecord, Sample
 from harness_search.reports.sources import Pair, Sources
 from harness_search.reports.table import Table
-from harness_search.runs.agreement import by_kind
+from harness_search.runs.agreement import STEP_KINDS, by_kind
 from harness_search.runs.entries import BestSoFar
 
 VERSION = 1
@@ -125,7 +125,8 @@ class Report:
 def compute(sources: Sources, margin: float) -> Report:
     pairs, measure = sources.pairs, cache(_measure)
     gains = verdicts.gains([_differences(pair, pair.start) for pair in pairs])
-    gaps = verdicts.gaps([_differences(pair, pair.baseline) for pair in pairs], margin)
+    against_baseline = [_differences(pair, pair.baseline) for pair in pairs]
+    gaps = verdicts.gaps(against_baseline, margin, [_by_kind(pair) for pair in pairs])
     decisions = []
     for pair, gain, gap in zip(pairs, gains, gaps, strict=True):
         start, small, baseline = (
@@ -148,12 +149,20 @@ def score_of(measured: MeasurementFigures | None) -> float | None:
     return measured.accuracy.value if measured else None
 
 
-def _differences(pair: Pair, other: Sample | None) -> Comparison:
+def _differences(pair: Pair, other: Sample | None, kind: str | None = None) -> Comparison:
     """Nothing until the run has finished: a test that is looked at again and again misleads."""
     plan = pair.chosen.plan
     if not (plan and plan.finished and pair.small and other):
         return Comparison.complete([])
-    return pair.small.bounded_scores.minus(other.bounded_scores, plan.units)
+    own = {case.id for case in plan.cases if kind in (None, case.step_kind)}
+    units = [[case for case in unit if case in own] for unit in plan.units]
+    return pair.small.bounded_scores.minus(other.bounded_scores, units)
+
+
+def _by_kind(pair: Pair) -> dict[str, Comparison]:
+    """Against the baseline. Nothing unless there are logged steps of both kinds."""
+    kinds = {kind: _differences(pair, pair.baseline, kind) for kind in STEP_KINDS}
+    return kinds if all(one.worst for one in kinds.values()) else {}
 
 
 def _measure(sample: Sample) -> MeasurementFigures:

@@ -96,6 +96,8 @@ def _decision_cells(decision: Decision | None, margin: float) -> Json:
         if test:
             figures = asdict(test)
             cells |= _interval(name, figures.pop("difference"))
+            for kind, difference in figures.pop("by_kind", {}).items():
+                cells |= _interval(f"{name}_{kind}", difference)
             cells |= {f"{name}_{key}": value for key, value in figures.items()}
     if decision.spread:
         cells |= {f"searches_{key}": value for key, value in asdict(decision.spread).items()}

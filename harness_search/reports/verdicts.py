@@ -1,7 +1,8 @@
 """Switch, stay or measure more: paired tests, corrected across all the pairs of one report."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from harness_search.common import statistics
@@ -35,6 +36,10 @@ class Gap:
     """If neither is shown: how many more should settle it. None if that is out of reach."""
     needs_grades: bool = False
     """Neither is shown, and some rollouts have no grade."""
+    by_kind: Mapping[str, Estimate] = field(default_factory=dict)
+    """For logs with both, the difference on "call" and on "text" steps."""
+    kind: str | None = None
+    """The kind of step that says most against a switch, unless all steps together do."""
 
     @property
     def closed(self) -> bool:
@@ -59,20 +64,54 @@ def gains(pairs: Sequence[Comparison]) -> list[Gain | None]:
     return [judged(pair) if pair else None for pair in pairs]
 
 
-def gaps(pairs: Sequence[Comparison], margin: float) -> list[Gap | None]:
-    p_closed = [statistics.p_of_non_inferiority(one.worst, margin) for one in pairs if one]
-    p_wider = [1 - statistics.p_of_non_inferiority(one.best, margin) for one in pairs if one]
-    adjusted = zip(statistics.holm(p_closed), statistics.holm(p_wider), strict=True)
+def gaps(
+    pairs: Sequence[Comparison],
+    margin: float,
+    by_kind: Sequence[Mapping[str, Comparison]] | None = None,
+) -> list[Gap | None]:
+    """`by_kind` has each pair's kinds of step. A gap is closed only if it is closed on each kind
+    too, and is wider if it is wider on any."""
+    kinds = by_kind or [{}] * len(pairs)
+    tests = [_GapTests(one, own, margin) for one, own in zip(pairs, kinds, strict=True) if one]
+    p_closed = statistics.holm([one.p_closed for one in tests])
+    p_wider = statistics.holm([one.p_wider for one in tests])
+    found = (
+        one.gap(closed, wider, ALPHA / len(tests))
+        for one, closed, wider in zip(tests, p_closed, p_wider, strict=True)
+    )
+    return [next(found) if pair else None for pair in pairs]
 
-    def judged(pair: Comparison) -> Gap:
-        closed, wider = next(adjusted)
-        is_open = min(closed, wider) > ALPHA
-        needs_grades, more = is_open and pair.worst != pair.best, None
+
+class _GapTests:
+    """Of one pair: on all its cases (the key None), and on each kind of step."""
+
+    def __init__(self, pair: Comparison, kinds: Mapping[str, Comparison], margin: float) -> None:
+        self._parts: dict[str | None, Comparison] = {None: pair}
+        self._parts.update(kinds.items())
+        self._margin, p_value = margin, statistics.p_of_non_inferiority
+        self._closed = {kind: p_value(one.worst, margin) for kind, one in self._parts.items()}
+        self._wider = {kind: 1 - p_value(one.best, margin) for kind, one in self._parts.items()}
+        self.p_closed = max(self._closed.values())  # all must hold, which needs no correction
+        self.p_wider = min(1.0, len(self._parts) * min(self._wider.values()))
+
+    def gap(self, p_closed: float, p_wider: float, alpha: float) -> Gap:
+        """Given its p-values as corrected across pairs."""
+        pair, more = self._parts[None], None
+        kind = min(self._parts, key=self._wider.__getitem__)
+        if p_wider > ALPHA:
+            kind = max(self._parts, key=self._closed.__getitem__)
+        is_open = min(p_closed, p_wider) > ALPHA
+        needs_grades = is_open and pair.worst != pair.best
         if is_open and not needs_grades:
-            more = statistics.cases_needed(pair.graded, margin, ALPHA / len(p_closed))
-        return Gap(pair.gain, sum(map(len, pair.graded)), closed, wider, more, needs_grades)
+            part = self._parts[kind]
+            more = statistics.cases_needed(part.graded, self._margin, alpha)
+            more = more and math.ceil(more * _cases(pair) / _cases(part))
+        by_kind = {name: one.gain for name, one in self._parts.items() if name and one}
+        return Gap(pair.gain, _cases(pair), p_closed, p_wider, more, needs_grades, by_kind, kind)
 
-    return [judged(pair) if pair else None for pair in pairs]
+
+def _cases(pair: Comparison) -> int:
+    return sum(map(len, pair.graded))
 
 
 def verdict_of(

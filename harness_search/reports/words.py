@@ -126,8 +126,9 @@ def _on_gap(decision: Decision, margin: float) -> str:
         )
     scores += f", against {percent(baseline.accuracy.value)} for {short(baseline.model)}."
     allowed, cases = f"the margin of {100 * margin:g} points", count(gap.cases, "case")
+    the_gap = f"the gap on {gap.kind} steps" if gap.kind else "the gap"
     if gap.wider:
-        return f"{scores} On {cases}, the gap is shown to be wider than {allowed}."
+        return f"{scores} On {cases}, {the_gap} is shown to be wider than {allowed}."
     if saves_nothing(small.cost.per_case, baseline.cost.per_case):
         return f"{scores} It costs no less per case, so a switch would save nothing."
     if decision.verdict == "needs a judge":
@@ -142,13 +143,15 @@ def _on_gap(decision: Decision, margin: float) -> str:
             f"{scores} That is on the {cases} with a grade, and the others could reverse it. "
             "Fix the task, and repeat the command."
         )
-    unsettled = f"{scores} With {cases}, the gap may lie on either side of {allowed}."
-    if not gap.difference.low <= -margin <= gap.difference.high:
-        unsettled = f"{scores} With {cases}, the test at {allowed} is not conclusive:"
+    unsettled = f"{scores} With {cases}, {the_gap} may lie on either side of {allowed}."
+    measured = gap.by_kind[gap.kind] if gap.kind else gap.difference
+    if not measured.low <= -margin <= measured.high:
+        test = f"the test of {gap.kind} steps" if gap.kind else "the test"
+        unsettled = f"{scores} With {cases}, {test} at {allowed} is not conclusive:"
         unsettled += " it is stricter than the interval."
     if gap.more_cases is None:
         return f"{unsettled} It is so near the margin that {MOST_CASES:,} more would not tell."
-    side = "a switch" if gap.difference.value > -margin else "staying"
+    side = "a switch" if measured.value > -margin else "staying"
     more = _about(gap.more_cases)
     return f"{unsettled} If the gap is as measured, {more} more should settle it for {side}."
 

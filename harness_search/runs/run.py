@@ -308,6 +308,8 @@ def open_run(
         require_same(journal, folder, identity | dict(settings))
         if note_code(journal, code):
             run.report("The task's files have changed: grading again from the cached replies.")
+            for plan in journal.entries(Plan):  # no verdict on a mix of old and new scores
+                journal.record(replace(plan, finished=False))
         if journal.has_results() and (note := undeclared_note(task)):
             run.report(note)
         for plan in journal.entries(Plan):  # the first version of the journal noted neither

@@ -47,6 +47,10 @@ class Taught:
             )
         return kept
 
+    def for_proposers(self, cases: Sequence[Case]) -> list[Case]:
+        """Unlike a user's label, a teacher's answer may say anything about its case."""
+        return [case for case in cases if case.split == "train" or case.id not in self.answered]
+
     @property
     def warnings(self) -> list[str]:
         if not self.left_out:
@@ -94,7 +98,7 @@ def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
             left_out[case.id] = str(result.mode)
             continue
         answer, calls = rollout.trajectory.answer, _calls(run.task, rollout.trajectory.events)
-        if not answer.strip() and not (calls and _has_own_grader(run.task)):
+        if not answer.strip() and not (calls and has_own_grader(run.task)):
             left_out[case.id] = "its answer is empty"
         elif "valid output" in rollout.score.failed_checks:
             left_out[case.id] = rollout.score.feedback
@@ -117,7 +121,7 @@ def _note_answers(run: Run, asked: Sequence[str], answered: Mapping[str, Case]) 
     run.journal.set_note(_NOTE, before | now)
 
 
-def _has_own_grader(task: Task) -> bool:
+def has_own_grader(task: Task) -> bool:
     return task.grade not in (None, exact) and not isinstance(task.grade, SameAnswer)
 
 
@@ -135,7 +139,7 @@ def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Call]) -> Cas
 
 def _grade_against_itself(task: Task, case: Case, outcome: Outcome) -> Grade:
     """A trace does not teach if the task's own checks fail it. No judge is paid for this."""
-    if not task.grade or not _has_own_grader(task):
+    if not task.grade or not has_own_grader(task):
         return True
     calls = [call for call in outcome.calls if call.error is None]
     labelled = _labelled(task, case, outcome.answer, calls)

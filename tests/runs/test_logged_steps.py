@@ -73,6 +73,28 @@ def test_there_is_no_switch_on_text_that_nobody_judged(server, logs, tmp_path):
     assert "also the judge, which favours the baseline" in result.warnings[0]
 
 
+@pytest.mark.parametrize(("right", "verdict"), [(0, "stay"), (6, "not enough cases")])
+def test_many_good_text_steps_do_not_hide_poor_call_steps(server, logs, tmp_path, right, verdict):
+    chat = [{"role": "user", "content": "Thanks"}, {"role": "assistant", "content": "Welcome."}]
+    rows = [log(n) | {"messages": log(n)["messages"] + chat * 3} for n in range(10)]
+    logs.write_text("\n".join(map(json.dumps, rows)))
+
+    def script(request, right=10):
+        if last(request) == "Thanks":
+            return say("Welcome.")
+        is_wrong = last(request).startswith("Where") and int(last(request).split()[-1]) >= right
+        return call("find", order=-1) if is_wrong else agent("It has shipped.")(request)
+
+    small = server.model("small", lambda request: script(request, right), price=(0.1, 0.1))
+    frontier = server.model("frontier", script)
+    keywords = {"baseline": frontier, "judge": frontier, "split": "all", "run_dir": tmp_path / "r"}
+    assert hs.evaluate(logs, model=small, **keywords).accuracy >= 0.8
+    report = hs.report(tmp_path / "r", margin=0.5, markdown=tmp_path / "report.md")
+    assert report.verdict == verdict
+    assert report.decisions[0].gap.by_kind["call"].value == pytest.approx(right / 10 - 1)
+    assert "the gap on call steps" in (tmp_path / "report.md").read_text()
+
+
 def test_the_page_shows_agreement_and_each_steps_conversation(server, logs, tmp_path):
     run = hs.evaluate(logs, model=server.model("small", agent("Sent.")), run_dir=tmp_path / "run")
     hs.report(run.run_dir, html=tmp_path / "page.html")
