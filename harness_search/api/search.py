@@ -118,6 +118,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     proposer, strategy, keep_ties = options.proposer_name, options.strategy, options.keep_ties
     if options.teacher and proposer == "external":
         raise BadInput("--proposer external cannot read a teacher's answers; use another proposer")
+    if options.teacher and options.final_split != "test":
+        raise BadInput("a search with a teacher ends on the test split; leave out `final_split`")
     meta_model = options.meta_model if proposer == "meta" else None
     models = options.models(
         {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: options.diagnosis_model}
@@ -160,7 +162,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             test=[] if shared_test else test,
             trials=trials,
             diagnostician=_diagnostician(run),
-            labels=labels_of(cases),
+            labels=labels_of(taught.for_proposers(cases)),
             teacher=teacher,
         )
         choice = driver.search(notes)

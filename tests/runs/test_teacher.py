@@ -91,6 +91,18 @@ def test_only_traces_of_train_cases_reach_the_proposer(server, keywords):
     assert len(server.requests) == sent
 
 
+def test_answers_to_other_cases_reach_the_proposer_as_no_label(server, keywords):
+    server.scripts["frontier"] = lambda r: (
+        say(f"{last(r)} is held out") if last(r) in ("number 1", "number 2") else parity(r)
+    )
+    briefs, task = [], hs.Task("Odd or even?", unlabelled(15))
+    with pytest.raises(hs.BadInput, match="leave out `final_split`"):
+        hs.optimize(task, final_split="val", **keywords)
+    assert not server.requests
+    hs.optimize(task, proposer=briefs.append, **keywords)
+    assert {label.value for label in briefs[0].labels} == {"odd", "even"}
+
+
 def test_a_baseline_that_is_the_teacher_is_said_to_be_favoured(keywords, tmp_path):
     task = hs.Task("Odd or even?", unlabelled())
     result = hs.evaluate(task, baseline=keywords["teacher"], **keywords)
@@ -131,6 +143,8 @@ def test_the_teachers_answers_follow_what_the_tools_return(server, keywords):
         say(last(request)) if request["messages"][-1]["role"] == "tool" else call("look_up")
     )
     task = hs.Task("Give the level.", unlabelled(3), [look_up])
-    assert hs.evaluate(task, **keywords).accuracy == 1
+    result = hs.evaluate(task, **keywords)
+    assert result.accuracy == 1
+    assert "a wrong call can pass" in result.warnings[0]
     stock["level"] = "high"
     assert hs.evaluate(task, **keywords).accuracy == 0
