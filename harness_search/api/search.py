@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
+from harness_search.agents.search_record import searched_for
 from harness_search.api.measurement import Location, baseline_subject, measure_and_save
 from harness_search.api.options import RunOptions, takes
 from harness_search.api.task_check import SAMPLE, check_task
@@ -16,8 +16,6 @@ from harness_search.api.tool_check import what_runs
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness, parts_outside
-from harness_search.harness.searched_for import SearchedFor
-from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
 from harness_search.models.model import Model
 from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
@@ -36,7 +34,6 @@ from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.protocol import Strategy
 from harness_search.task.case import Case
 from harness_search.task.inputs.cases import load_cases
-from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
@@ -133,7 +130,9 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "starting harness": start.hash,
         "search settings": [name, proposer, keep_ties, seed, options.limit, sorted(task.locked)],
         "diagnosis": options.diagnosis_model is not None,
-        "teacher traces": teacher,
+        # Runs of 0.1.0 noted only the first turns.
+        "teacher traces": load_teacher_traces(options.to_read(task), train, later_turns=False),
+        "turns in teacher traces": teacher,
     }
     cases = options.cases
     notes = [] if options.teacher else _checked(task, cases)
@@ -167,9 +166,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         )
         choice = driver.search(notes)
         best = pruned(choice.apply(start), task.specs)
-        best_dir = outputs.save_best(
-            run.folder, best, _searched_for(task, train + val), run.journal
-        )
+        best_dir = outputs.save_best(run.folder, best, searched_for(task, train + val), run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
         warnings, tested = list(choice.warnings), test[: choice.test_cases]
         if best_dir.name != outputs.BEST:
@@ -204,23 +201,6 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
             return SettingsTuner(start, options.seed)
     external = options.proposer if isinstance(options.proposer, External) else External()
     return ExternalProposer(external.for_task(options.task, options.agent), run.folder, run.report)
-
-
-def _searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor | None:
-    """None for a program whose task names no tools: the harness met all of its requests."""
-    if task.has_program:
-        from harness_search.agents.program.own_tools import declares_tools
-
-        if not declares_tools(task):
-            return None
-    replaced = logged.system_prompt if (logged := logged_tools(task.tools)) else task.instructions
-    others = {_system_prompt(case) for case in cases} - {replaced, ""}
-    return SearchedFor(system_prompts=(replaced, *sorted(others)), tools=tuple(task.specs))
-
-
-def _system_prompt(case: Case) -> str:
-    first = takewhile(lambda message: message["role"] in SYSTEM_ROLES, case.messages)
-    return "\n\n".join(map(text_of, first))
 
 
 def _checked(task: Task, cases: Sequence[Case]) -> list[str]:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from harness_search.common.data import Data
 from harness_search.common.errors import BadInput, describe
+from harness_search.common.tool_names import FINISH
 
 FILE = "searched_for.json"
 SHARED_WORDS = 0.6
@@ -25,9 +26,10 @@ class SearchedFor(Data):
 
     def suits(self, prompts: Sequence[str], tools: Collection[str]) -> bool:
         """Whether a request is this agent's: it has the same tools, or some and a like prompt."""
-        if tools and set(tools) == set(self.tools):
+        offered, own = set(tools) - {FINISH}, set(self.tools) - {FINISH}  # logs leave it out
+        if offered and offered == own:
             return True
-        if not set(tools) <= set(self.tools) or (self.tools and not tools):
+        if not offered <= own or (own and not offered):
             return False
         texts = {" ".join(prompts), *prompts}
         return any(_is_alike(one, text) for one in self.system_prompts or [""] for text in texts)

@@ -66,7 +66,10 @@ def _case_hash(case: Case, shared: _SharedHashes) -> str:
         data = {str(name): shared.of(value) for name, value in case.data.items()}
         return digest(case.id, case.expected, data, case.split, case.group, history, case.step_kind)
     unused = {"messages", "step_kind"}  # the hashes in stored runs are without them
-    return digest(to_jsonable_python(case, exclude=unused, fallback=str, bytes_mode="base64"))
+    try:
+        return digest(to_jsonable_python(case, exclude=unused, fallback=str, bytes_mode="base64"))
+    except (TypeError, ValueError):  # such as NaT, which `digest` can write
+        return digest(case)
 
 
 def _whole(data: Mapping[str, object]) -> object:

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,9 +15,21 @@ from harness_search.models.model import Model
 from harness_search.runs.journal import Journal, RolloutKey
 from harness_search.runs.recheck import Recheck
 from harness_search.task.case import Case
+from harness_search.task.inputs.tasks import DEFAULT_INSTRUCTIONS
 
 SPOT_CHECKS = 32
 """Of a resumed search's train and validation rollouts, how many may run tools to be rechecked."""
+
+
+def refuse_steps_after_first_turns(journal: Journal, folder: Path, cases: Sequence[Case]) -> None:
+    """Runs of 0.1.0 noted no code, and graded only the first turn of a log."""
+    if journal.note("code") is None and journal.has_results() and any(c.step_kind for c in cases):
+        raise BadInput(
+            f"{folder} holds a run of 0.1.0, which did not grade logs step by step; use a new "
+            "--run-dir or, to go on with first turns, give the task `grade=hs.graders.exact`. For "
+            "a log file, run a task.py with "
+            f'`task = hs.Task("{DEFAULT_INSTRUCTIONS}", "FILE", grade=hs.graders.exact)`'
+        )
 
 
 def require_same(journal: Journal, folder: Path, settings: Mapping[str, object]) -> None:

@@ -38,7 +38,12 @@ from harness_search.runs.journal import FILE, Journal, RolloutKey
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.recheck import Recheck, undeclared_note
 from harness_search.runs.records import Graded
-from harness_search.runs.resume import StoredRollouts, note_code, require_same
+from harness_search.runs.resume import (
+    StoredRollouts,
+    note_code,
+    refuse_steps_after_first_turns,
+    require_same,
+)
 from harness_search.runs.roles import JUDGE, MODEL
 from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.runs.workers import run_all
@@ -305,6 +310,7 @@ def open_run(
     hide(folder)  # first, so that a cluster's workers hide it too
     with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
         run = Run(task, models, folder, journal, limits, watcher, execute)
+        refuse_steps_after_first_turns(journal, folder, cases)
         require_same(journal, folder, identity | dict(settings))
         if note_code(journal, code):
             run.report("The task's files have changed: grading again from the cached replies.")
