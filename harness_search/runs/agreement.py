@@ -35,7 +35,7 @@ def unjudged_steps(run: Run, cases: Sequence[Case]) -> int:
     """The text steps that any text passes."""
     if not isinstance(grader := run.task.grade, LoggedStep) or grader.judge:
         return 0
-    return sum(case.step_kind == "text" for case in cases)
+    return sum(case.step_kind != "call" for case in cases)  # on any other case it grades text
 
 
 def require_other_judge(models: Mapping[str, Model]) -> None:

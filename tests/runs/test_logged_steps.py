@@ -9,6 +9,7 @@ import pytest
 from scripted import call, last, say
 
 import harness_search as hs
+from harness_search.graders.logged_step import LoggedStep
 
 PROMPT = "You are the order desk."
 
@@ -143,3 +144,12 @@ def test_a_judge_also_compares_plain_answers(server, tmp_path):
     assert hs.evaluate(hs.Task("Answer.", cases), **keywords).accuracy == 1
     with pytest.raises(hs.BadInput, match="grader of its own"):
         hs.evaluate(hs.Task("Answer.", cases, grade=lambda *_: True), **keywords)
+
+
+def test_the_step_grader_needs_a_judge_on_plain_cases_too(server, tmp_path):
+    cases = [{"input": f"Order {n}?", "expected": "Sent.", "split": "test"} for n in range(10)]
+    small = server.model("small", lambda _: say("No idea."), price=(0.1, 0.1))
+    frontier = server.model("frontier", lambda _: say("Sent."))
+    task = hs.Task("Answer.", cases, grade=LoggedStep())
+    run = hs.evaluate(task, model=small, baseline=frontier, run_dir=tmp_path / "run")
+    assert hs.report(run.run_dir, margin=0.5).verdict == "needs a judge"
