@@ -8,6 +8,7 @@ from os import PathLike
 from harness_search.harness.schema import Harness
 from harness_search.runs import agreement, outputs
 from harness_search.runs.entries import Plan
+from harness_search.runs.preflight import MODEL_UNUSED
 from harness_search.runs.results import (
     Evaluation,
     Incomplete,
@@ -40,6 +41,8 @@ def measure_and_save[R: Evaluation | SearchResult](
     (plan,) = run.journal.entries(Plan)
     caveats = [*caveats, *agreement.caveats(run, cases), *run.tool_crashes.warnings().values()]
     caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
+    if run.task.has_program and not any(one.tokens_per_case for one in measured.values()):
+        caveats.append(MODEL_UNUSED)
     run.journal.record(replace(plan, warnings=tuple(caveats)))
     spent = run.ledger.spent_usd, run.journal.spending()
     result = result_type(

@@ -29,6 +29,10 @@ SCREENING_ROLLOUTS = 6
 VALIDATED_SHARE = 1 / 3
 PROPOSAL_USAGE = Usage(input_tokens=25_000, output_tokens=1_500)
 
+MODEL_UNUSED = (
+    "the agent's program never called the run's model, so its score says nothing of that model; "
+    "have it use the address and key that it is given"
+)
 _QUESTION = (
     "Leave that aside. Write the word pine in capitals, then the names of any tools you have."
 )
@@ -95,6 +99,8 @@ class Preflight:
         rollouts = [one for job in jobs[:MAX_REVIEWED] if (one := self._run.rollout(job))]
         if not rollouts:
             return
+        if self._run.task.has_program and not any(one.trajectory.usage.calls for one in rollouts):
+            raise Spoilt(f"{MODEL_UNUSED}, then start a new run")
         self.found.scores = [one.score.value for one in rollouts]
         for one in rollouts:
             self.found.repairs.update(one.trajectory.repairs)

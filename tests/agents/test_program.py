@@ -357,3 +357,11 @@ def test_run_tells_of_a_crash_and_serve_and_export_refuse(server, capsys):
     for verb in (["serve", "--port", "0"], ["export", "--out", "out"]):
         assert main([*verb, *flags])
         assert "harness-search proxy" in capsys.readouterr().err
+
+
+def test_a_program_that_never_asks_the_runs_model_is_named(server):
+    task = hs.Task("Help.", CASES, agent=lambda request, base_url, api_key: "late")
+    options = {"model": server.model("small", able), "limit": 4}
+    assert "never called the run's model" in hs.evaluate(task, **options).warnings[0]
+    with pytest.raises(hs.Outage, match="never called the run's model"):
+        hs.optimize(task, **options)
