@@ -2,6 +2,7 @@ import json
 import urllib.request
 
 import pytest
+from pydantic import BaseModel
 from scripted import call, last, say, text_of
 
 import harness_search as hs
@@ -102,6 +103,103 @@ def test_an_example_of_a_case_with_a_history_has_that_history(server):
     run = hs.optimize(task, model=small, strategy=AsksOnce(), run_dir="run")
     shown = {(example.history[0]["content"], example.answer) for example in run.best.examples}
     assert shown == {("Mine is red.", "red"), ("Mine is blue.", "blue")}
+
+
+def log_of(case, *turns):
+    """Each turn is what the user says, whether the agent cancels, and its reply."""
+    messages = []
+    for said, cancels, reply in turns:
+        messages.append({"role": "user", "content": said})
+        if cancels:
+            function = {"name": "cancel", "arguments": '{"order": "it"}'}
+            messages.append(
+                {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]}
+            )
+            messages.append({"role": "tool", "tool_call_id": "1", "content": "Cancelled."})
+        messages.append({"role": "assistant", "content": reply})
+    return {"id": case["id"], "messages": messages}
+
+
+THANKS = ("Thanks", False, "Bye.")
+
+
+def searched(server, task, **options):
+    small = server.model("small", lambda _: say("No."))
+    return hs.optimize(task, model=small, strategy=AsksOnce(), run_dir="run", **options)
+
+
+def hide_all(brief):
+    return hs.Harness(tools={"allow": []})
+
+
+def test_a_single_request_is_taught_by_the_first_turn_of_its_log(server):
+    logs = [log_of(case, (case["input"], True, "Done."), THANKS) for case in CASES]
+    examples = searched(server, hs.Task("Help.", CASES, [cancel], teacher=logs)).best.examples
+    shown = {(one.input, one.history, len(one.calls), one.answer) for one in examples}
+    assert shown == {(case["input"], (), 1, "Done.") for case in CASES[:6]}
+
+
+def test_a_write_in_an_earlier_turn_of_a_log_stays_on_offer(server):
+    later = ("Is it gone?", True, "Yes.")
+    logs = [log_of(case, (case["input"], True, "Done."), later) for case in CASES]
+    for log in logs:
+        log["messages"][-3]["tool_calls"][0]["function"]["name"] = "look_up"
+    task = hs.Task("Help.", CASES, [cancel], teacher=logs)
+    hidden = "the filter hides cancel"
+    assert any(hidden in line for line in searched(server, task, proposer=hide_all).warnings)
+
+
+def test_a_case_with_a_history_is_taught_by_its_own_turn_of_the_log(server):
+    logs = [
+        log_of(case, (case["input"], False, "Shall I?"), ("Yes", True, "Done."), THANKS)
+        for case in CASES
+    ]
+    cases = [
+        hs.Case(log["id"], f"Yes {log['id']}", "Done.", split=split, messages=log["messages"][:3])
+        for log, split in zip(logs, SPLITS, strict=True)
+    ]
+    examples = searched(server, hs.Task("Help.", cases, [cancel], teacher=logs)).best.examples
+    shown = {(one.history[-1]["content"], len(one.calls), one.answer) for one in examples}
+    assert shown == {("Shall I?", 1, "Done.")}
+
+
+def test_a_teachers_write_is_shown_after_its_question(server):
+    logs = [
+        log_of(case, (case["input"], False, "Shall I?"), ("Yes", True, "Done."), THANKS)
+        for case in CASES
+    ]
+    task = hs.Task("Help.", CASES, [cancel], cancelled, teacher=logs, user=says_yes_once)
+    writing = [one for one in searched(server, task).best.examples if one.calls]
+    assert {(one.history[-1]["content"], one.input) for one in writing} == {("Shall I?", "Yes")}
+
+
+def test_an_answer_in_two_messages_is_shown_with_its_question(server):
+    logs = [log_of(c, (c["input"], False, "Shall I?"), ("Yes", True, "Done.")) for c in CASES]
+    for log in logs:
+        log["messages"].insert(3, {"role": "user", "content": "Please"})
+    task = hs.Task("Help.", CASES, [cancel], cancelled, teacher=logs, user=says_yes_once)
+    writing = [one for one in searched(server, task).best.examples if one.calls]
+    assert {one.history[1]["content"] for one in writing} == {"Shall I?"}
+
+
+def test_a_write_that_only_needs_confirming_stays_on_offer(server):
+    def grade(case, outcome):
+        was_asked = any(message.get("content") == "Yes" for message in outcome.messages)
+        return outcome.answer == "Done." and (was_asked or not outcome.calls)
+
+    task = hs.Task("Help.", CASES, [cancel], grade, user=says_yes_once)
+    hidden = "the filter hides cancel"
+    assert any(hidden in line for line in searched(server, task, proposer=hide_all).warnings)
+
+
+def test_the_miner_adds_no_constraint_to_a_tasks_own_output(server):
+    class Order(BaseModel):
+        number: int
+
+    cases = [case | {"expected": {"number": at}} for at, case in enumerate(CASES)]
+    run = searched(server, hs.Task("Help.", cases, output=Order))
+    assert run.best.examples
+    assert run.best.decoding == run.start.decoding
 
 
 def program(request, base_url, api_key):

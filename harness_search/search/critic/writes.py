@@ -15,7 +15,7 @@ from typing import Any, Literal
 from harness_search.common.data import as_text
 from harness_search.common.errors import HarnessSearchError, ToolError
 from harness_search.harness.schema import Example
-from harness_search.search.conversations import are_steps
+from harness_search.search.conversations import are_steps, solution_in
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.rehearsal import Rehearsal
 from harness_search.search.proposers.rehearsal.guesses import guess_arguments
@@ -69,8 +69,9 @@ class Writes:
         if are_steps(cases.values()):  # every logged call is graded, so no write is lost unseen
             self.names = []
         self._task, self._cases, self._labels = task, cases, labels
+        logs = {key: solution_in(teacher[key], cases[key], task) for key in cases if key in teacher}
         # Logs that hold no call at all may have been stripped of them.
-        self._logs = teacher if any(log.calls for log in teacher.values()) else {}
+        self._logs = logs if any(log.calls for log in logs.values()) else {}
         self._rehearsal = Rehearsal(task, list(task.specs)) if rehearse and self.names else None
         self._sample_size, self._seconds_left = sample, time_limit_s
         self._solutions: defaultdict[str, list[Solution]] = defaultdict(list)
@@ -193,6 +194,8 @@ def _is_required(session: Session, played: Played, name: str) -> bool:
 
 def _is_forbidden(session: Session, played: Played, name: str) -> bool:
     """With every plausible set of arguments, as a grader may only object to wrong ones."""
+    if session.task.user:  # the grader may only object that the user was not asked first
+        return False
     guesses = guess_arguments(session.task.specs[name], session.case, played.calls) or [{}]
     extended = ([*played.calls, Call(name, arguments, RECORDED)] for arguments in guesses)
     return all(passes_with(session, calls, played.answer) is False for calls in extended)

@@ -29,6 +29,8 @@ _LABEL = "_label_"
 
 
 def answer_form(demos: Sequence[Example], brief: Brief) -> list[Operation]:
+    if brief.task.output is not None:  # it constrains the answer already
+        return []
     answered = [demo for demo in demos if demo.answer]
     if schema := _common_schema(answered, brief):
         return [ops.SetDecoding(decoding=Decoding(answer_schema=schema))]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import as_text
 from harness_search.harness.schema import Example, ExampleCall
+from harness_search.search.conversations import solution_in
 from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.miner.logged_turns import history_of
@@ -35,10 +36,15 @@ class Demonstrations:
         ]
         passed.sort(key=lambda rollout: -len(rollout.trajectory.events))  # the shortest wins
         own = {rollout.case: _own(rollout, brief) for rollout in passed}
+        taught = {
+            case.id: solution_in(brief.teacher[case.id], case, brief.task)
+            for case in cases
+            if case.id in brief.teacher
+        }
         best = {
             case: demo.model_copy(update={"history": history_of(brief.train[case])})
-            for case, demo in (own | self._rehearsed).items()
-        } | dict(brief.teacher)
+            for case, demo in (own | self._rehearsed | taught).items()
+        }
         demos = [best[case.id] for case in cases if case.id in best]
         return [demo for demo in demos if {c.name for c in demo.calls} <= brief.task.specs.keys()]
 

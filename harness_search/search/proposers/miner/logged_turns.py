@@ -14,6 +14,7 @@ from harness_search.harness.step.messages import calls_with_results, text_of
 from harness_search.search.conversations import conversation_of, lines, logged_calls, without_prompt
 from harness_search.search.proposers.miner.from_successes import RESULT_CHARS
 from harness_search.task.case import Case
+from harness_search.task.inputs.transcripts import turn_starts
 from harness_search.task.labels import leaves
 
 MAX_EXAMPLES = 300
@@ -62,7 +63,7 @@ def _requests(messages: Sequence[Json]) -> list[int]:
 
 def _histories(messages: Sequence[Json]) -> list[tuple[Json, ...]]:
     """The last turn before the user's latest message, the last two, and so on."""
-    *earlier, end = _requests(messages) or [0]
+    earlier, end = turn_starts(list(messages))[:-1], max(_requests(messages), default=0)
     starts = reversed(earlier[-MAX_EARLIER_TURNS:] or [0])
     return [tuple(map(_shortened, messages[start:end])) for start in starts]
 
@@ -92,11 +93,12 @@ def _example(step: Case) -> Example:
         text = "\n".join([*lines(history), step.input]).casefold()
         return sum(value in text for value in values)
 
+    speaks = step.step_kind == "text" and step.expected is not None
     return Example(
         input=step.input,
         history=max(_histories(messages), key=values_shown),  # the shortest that shows their source
         calls=tuple(calls),
-        answer=as_text(step.expected) if step.step_kind == "text" else None,
+        answer=as_text(step.expected) if speaks else None,
         case=step.id,
     )
 
