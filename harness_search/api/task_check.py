@@ -11,9 +11,10 @@ from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
 from harness_search.api.probes import Probe, run_probe
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, one_line
+from harness_search.search.conversations import solution_in
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.inputs.cases import load_cases
-from harness_search.task.inputs.logs import as_solution, load_teacher_traces
+from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.inputs.record import listed
 from harness_search.task.splits import identity
 from harness_search.task.task import Task
@@ -74,7 +75,8 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
     try:
         cases = load_cases(task)
         specs = list(task.specs.values())
-        traces = {k: as_solution(v, task) for k, v in load_teacher_traces(task, cases).items()}
+        taught = load_teacher_traces(task, cases)
+        traces = {c.id: solution_in(taught[c.id], c, task) for c in cases if c.id in taught}
         logs = check_logs(task, cases)
     except BadInput as error:
         return TaskCheck(task.name, problems=(str(error),))
