@@ -1,8 +1,16 @@
+import gc
 import os
+import sys
 
 import pytest
 from hypothesis import settings
 from scripted import Server
+
+# Many tests start a process, which would otherwise compile its libraries each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test workers already take every core
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +28,12 @@ def pytest_collection_modifyitems(config, items):
             costly = [item for item in items if item.get_closest_marker(marker)]
             config.hook.pytest_deselected(items=costly)
             items[:] = [item for item in items if item not in costly]
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from walking the imported libraries again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

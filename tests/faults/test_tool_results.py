@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import date
 from decimal import Decimal
 from types import MappingProxyType, SimpleNamespace
@@ -163,8 +163,9 @@ def test_an_unused_column_may_hold_anything(server):
 
 def test_the_hashes_in_stored_runs_still_hold():
     data = {"b": [1, 2.5, None], "a": (date(2027, 1, 8), Decimal("1.10"), b"x", {"s"}, np.int64(3))}
+    stored_case = make_dataclass("Case", ["id", "input", "expected", "data", "split", "group"])
     assert (
-        digest(hs.Case("a", "é", data, data), Model(value=data))
+        digest(stored_case("a", "é", data, data, None, None), Model(value=data))
         == "6609e13394047cec0a306e96ec62831c"
     )
 
