@@ -51,8 +51,9 @@ def hidden() -> list[Path]:
 
 def mounts() -> Iterator[str]:
     """Arguments for bubblewrap."""
-    private = _private()
-    for target, source in _shown().items():
+    shown = _shown()
+    private = _private(tuple(f"{source}/" for source in shown.values()))
+    for target, source in shown.items():
         yield from ("--ro-bind", str(source), target)
         inside = {folder for folder in private if source in folder.parents}
         for folder in sorted(inside):
@@ -97,9 +98,10 @@ def _packages() -> dict[str, Path]:
     return {f"/opt/packages/{number}": folder for number, folder in enumerate(folders)}
 
 
-def _private() -> set[Path]:
+def _private(shown: tuple[str, ...]) -> set[Path]:
+    """`shown` are the beginnings of visible paths. Each run hides a folder, mostly outside them."""
     folders = {
-        *_hidden,
+        *(folder for folder in _hidden.copy() if str(folder).startswith(shown)),
         Path(__file__).parents[2],
         BUNDLED,
         Path.cwd(),
