@@ -61,6 +61,7 @@ class _Relay(ModelClient):
     """Stands in for the driver's client during one rollout."""
 
     def __init__(self) -> None:
+        self.halt = threading.Event()  # never set: the driver stops a run by ending its workers
         self._outcomes: queue.SimpleQueue[tuple[_Outcome, Future[Reply | Raised]]] = (
             queue.SimpleQueue()
         )
