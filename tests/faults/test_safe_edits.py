@@ -409,6 +409,7 @@ def test_ctrl_c_does_not_wait_for_a_tool_that_is_being_rehearsed(server):
     def slow(order_id: str) -> str:
         """Look up an order."""
         if proposing.is_set():
+            time.sleep(0.5)  # Python misses a signal that comes just as a thread begins to wait
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             returned.append(released.wait(10))
         return ""
