@@ -104,10 +104,12 @@ def run_agent(
 
 def _for_case(harness: Harness, session: Session) -> Harness:
     """With what no harness may replace: the task's `output`, and the case's system messages."""
-    task = session.task
-    if task.has_program or session.case.step_kind:  # their requests hold both
+    task, case = session.task, session.case
+    if harness.bank and case.split:  # a case is never judged by what was fitted on it
+        harness = harness.model_copy(update={"bank": harness.bank.for_judging(case.id, case.input)})
+    if task.has_program or case.step_kind:  # their requests hold both
         return harness
-    if harness.prompt and session.case.messages:
+    if harness.prompt and case.messages:
         harness = harness.model_copy(update={"prompt": with_case_prompts(harness.prompt, session)})
     if task.output is not None:
         form = {"answer_schema": task.output_schema, "answer_choices": ()}

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from harness_search.common.data import Data, Json
+from harness_search.harness.bank import Arguments, Router, Similar
 from harness_search.harness.hooks import Hook, Tagged
 from harness_search.harness.schema import (
     Code,
@@ -199,6 +200,43 @@ class SetDecoding(_Operation):
         return Decoding(**kept | self.decoding.model_dump(exclude_defaults=True))
 
 
+class SetSimilar(_Operation):
+    """At each step, show the solved train steps that are nearest in meaning; null shows none."""
+
+    part = "similar"
+    op: Literal["set_similar"] = "set_similar"
+    similar: Similar | None
+
+    @property
+    def parts(self) -> set[str]:
+        return {self.part, "examples"}
+
+    def changed(self, old: Any) -> Any:
+        return self.similar
+
+
+class SetRouter(_Operation):
+    """Have a classifier, fitted on the solved train cases, choose labels and tools."""
+
+    part = "router"
+    op: Literal["set_router"] = "set_router"
+    router: Router | None
+
+    def changed(self, old: Any) -> Any:
+        return self.router
+
+
+class SetArguments(_Operation):
+    """Hold the arguments of calls to the conversation, as the solved train cases do."""
+
+    part = "arguments"
+    op: Literal["set_arguments"] = "set_arguments"
+    arguments: Arguments | None
+
+    def changed(self, old: Any) -> Any:
+        return self.arguments
+
+
 class _SetCode(_Operation):
     part = "code"
     kind: ClassVar[str]
@@ -255,6 +293,9 @@ type Operation = Annotated[
     | SetCondenser
     | SetSubagent
     | SetDecoding
+    | SetSimilar
+    | SetRouter
+    | SetArguments
     | SetToolCode
     | SetHookCode,
     Field(discriminator="op"),

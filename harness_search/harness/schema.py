@@ -20,7 +20,10 @@ from harness_search.common.errors import BadInput, describe
 from harness_search.common.json_schema import check_schema
 from harness_search.common.tool_names import NAME_PATTERN, RESERVED_TOOLS
 from harness_search.harness import folder as harness_folder
+from harness_search.harness.bank import Arguments, Bank, Router, Similar
 from harness_search.harness.code import source as code
+from harness_search.harness.examples import Example as Example
+from harness_search.harness.examples import ExampleCall as ExampleCall
 from harness_search.harness.hooks import CheckArgument, Hook
 from harness_search.tools.toolset import ToolSpec
 
@@ -29,52 +32,6 @@ TOOL_FIELDS = ("tool", "tools", "after", "called_all", "called_any")
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-
-
-class ExampleCall(Data):
-    name: str
-    arguments: Json = {}
-    result: str = ""
-
-
-class Example(Data):
-    """A worked case, shown to the model as earlier turns of the conversation."""
-
-    input: str
-    history: tuple[Json, ...] = Field(default=(), exclude_if=lambda history: not history)
-    """The messages before `input`, in OpenAI's chat format."""
-    calls: tuple[ExampleCall, ...] = ()
-    answer: str | None = None
-    case: str | None = None
-    """The id of the train case that it comes from."""
-
-    @field_validator("history")
-    @classmethod
-    def _well_formed(cls, history: tuple[Json, ...]) -> tuple[Json, ...]:
-        for number, message in enumerate(history, 1):
-            if not _is_message(message):
-                raise ValueError(f"write message {number} in OpenAI's chat format")
-        return history
-
-
-def _is_message(message: Json) -> bool:
-    content, calls = message.get("content") or "", message.get("tool_calls") or []
-    parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
-    return (
-        message.get("role") in ("system", "developer", "user", "assistant", "tool")
-        and (message["role"] != "tool" or isinstance(message.get("tool_call_id"), str))
-        and all(isinstance(part, dict) for part in parts)
-        and all(part.get("type") != "text" or isinstance(part.get("text"), str) for part in parts)
-        and isinstance(calls, list)
-        and all(map(_is_call, calls))
-    )
-
-
-def _is_call(call: object) -> bool:
-    match call:
-        case {"id": str(), "function": {"name": str(), "arguments": str()}}:
-            return True
-    return False
 
 
 class Skill(Data):
@@ -207,6 +164,15 @@ class Harness(Data):
     subagents: dict[Name, Subagent] = {}
     decoding: Decoding = Decoding()
     code: Code = Code()
+    bank: Bank | None = None
+    """The solved steps that `similar`, `router` and `arguments` learn from."""
+    similar: Similar | None = None
+    router: Router | None = None
+    arguments: Arguments | None = None
+
+    @property
+    def needs_bank(self) -> bool:
+        return bool(self.similar or self.router or self.arguments)
 
     @property
     def hash(self) -> str:
@@ -275,10 +241,11 @@ class Harness(Data):
                 yield f"hooks.{name}", [value] if isinstance(value, str) else value
 
 
-PARTS = tuple(part for part in Harness.model_fields if part != "nearest_examples")
+PARTS = tuple(part for part in Harness.model_fields if part not in ("nearest_examples", "bank"))
 """What a task can lock."""
 _AREAS = {part: {part} for part in PARTS} | {
     "prompt": {"prompt", "rules", "plan"},
+    "examples": {"examples", "similar"},
     "tools": {"tools", "code"},
     "hooks": {"hooks", "code"},
     "code": {"code", "tools", "hooks"},

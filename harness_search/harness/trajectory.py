@@ -35,6 +35,16 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Route:
+    """What a router made of one step."""
+
+    options: dict[str, float]
+    """The moves that it left open, with their probabilities. With one, the choice was its own."""
+    asked_model: bool
+    """The model chose among them, or wrote the arguments or the text."""
+
+
+@dataclass(frozen=True)
 class Trajectory:
     events: tuple[Event, ...]
     answer: str
@@ -47,6 +57,7 @@ class Trajectory:
     """With a fallback: of each of the small model's steps, and 0 where it gave up."""
     handover: str | None = None
     """Why the fallback model took the case over, if it did."""
+    routes: tuple[Route, ...] = ()
 
     @property
     def calls(self) -> list[Event]:

@@ -36,6 +36,11 @@ class History:
         self._request, self._request_at, self._steps = message, len(self.messages), []
         self.messages.append(message)
 
+    def with_request(self, text: str) -> list[Json]:
+        """The messages, with the request as the user wrote it: without skills or a summary."""
+        before, after = self.messages[: self._request_at], self.messages[self._request_at + 1 :]
+        return [*before, {"role": "user", "content": text}, *after]
+
     def add_reply(self, reply: Reply, calls: Sequence[Json]) -> None:
         """The model's own message, with its reasoning, and those of its calls that get a result."""
         message = {key: value for key, value in reply.message.items() if key != "tool_calls"}

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from harness_search.common.data import Json, digest
 from harness_search.common.tool_names import FINISH, READ_SKILL
+from harness_search.harness.bank import SolvedStep
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.conversation import Client
@@ -44,27 +45,38 @@ def _system_prompt(prompts: Sequence[str], harness: Harness) -> str:
 
 def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iterator[Json]:
     for number, example in enumerate(_chosen(harness, request)):
-        yield from _history(example, number)
+        yield from _history(example.history, number)
         skills = Hooks(harness).read_request(example.input)
         yield {"role": "user", "content": "\n\n".join([example.input, *skills])}
-        calls = [(call.name, call.arguments, call.result) for call in example.calls]
-        if example.answer is not None and answers.by_tool:
-            calls.append((FINISH, {"message": answers.as_value(example.answer)}, ""))
-        for step, (name, arguments, result) in enumerate(calls):
-            call_id = digest("example", number, step)[:9]  # Mistral wants nine letters or digits
-            call = tool_call(call_id, name, json.dumps(arguments, ensure_ascii=False))
-            yield {"role": "assistant", "tool_calls": [call]}
-            yield {"role": "tool", "tool_call_id": call_id, "content": result or "Done."}
-        if example.answer is not None and not answers.by_tool:
-            yield {"role": "assistant", "content": answers.as_reply(example.answer)}
+        yield from _solution(example, number, answers)
 
 
-def _history(example: Example, number: int) -> Iterator[Json]:
+def solved_turns(steps: Sequence[SolvedStep], answers: AnswerFormat) -> Iterator[Json]:
+    for at, step in enumerate(steps):
+        number = -1 - at  # their ids must differ from those of the harness's examples
+        yield from _history(step.messages, number)
+        yield from _solution(step, number, answers)
+
+
+def _solution(example: Example | SolvedStep, number: int, answers: AnswerFormat) -> Iterator[Json]:
+    calls = [(call.name, call.arguments, call.result) for call in example.calls]
+    if example.answer is not None and answers.by_tool:
+        calls.append((FINISH, {"message": answers.as_value(example.answer)}, ""))
+    for step, (name, arguments, result) in enumerate(calls):
+        call_id = digest("example", number, step)[:9]  # Mistral wants nine letters or digits
+        call = tool_call(call_id, name, json.dumps(arguments, ensure_ascii=False))
+        yield {"role": "assistant", "tool_calls": [call]}
+        yield {"role": "tool", "tool_call_id": call_id, "content": result or "Done."}
+    if example.answer is not None and not answers.by_tool:
+        yield {"role": "assistant", "content": answers.as_reply(example.answer)}
+
+
+def _history(messages: Sequence[Json], number: int) -> Iterator[Json]:
     """With ids of its own, as the same ones may be in another example or in the conversation."""
-    for at, message in enumerate(example.history):
+    for at, message in enumerate(messages):
         if message["role"] in (*SYSTEM_ROLES, "tool"):
             continue
-        made = list(calls_with_results(example.history, at))
+        made = list(calls_with_results(messages, at))
         ids = [digest("history", number, at, place)[:9] for place in range(len(made))]
         calls = [
             tool_call(call_id, call.name, written["function"]["arguments"])

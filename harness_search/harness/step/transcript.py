@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.step.agent_tools import Made
 from harness_search.harness.step.hooks import trim
-from harness_search.harness.trajectory import Event
+from harness_search.harness.trajectory import Event, Route
 from harness_search.models.exchange import Reply
 from harness_search.models.usage import Usage
 
@@ -15,6 +15,7 @@ from harness_search.models.usage import Usage
 @dataclass
 class Transcript:
     events: list[Event] = field(default_factory=list)
+    routes: list[Route] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     step_usage: Usage = field(default_factory=Usage)
     """The part of it since the agent's last step."""

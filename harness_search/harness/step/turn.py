@@ -17,7 +17,7 @@ from harness_search.harness.step.generated import HookCrash
 from harness_search.harness.step.history import History
 from harness_search.harness.step.messages import calls_message, parse_arguments
 from harness_search.harness.step.prompt import example_turns, system_messages
-from harness_search.harness.step.request import build_request
+from harness_search.harness.step.request import Offer, build_request
 from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event, Trajectory
 from harness_search.models.exchange import Reply, Request
@@ -40,7 +40,8 @@ class Turn:
         self._steps_left = self._max_steps = max_steps
         self._asked_again: Counter[Ending] = Counter()
         self._calls_at_handover: int | None = None
-        self._last_offered: list[str] | None = None
+        self._last_shown: tuple[list[str], Sequence[Json]] | None = None
+        """The tools and the chosen examples of the last request."""
         self._latest: Sequence[Json] | None = None
         """A client's messages, if it has sent new ones since the model was last asked."""
         self._said = ""
@@ -103,6 +104,7 @@ class Turn:
             dict(self._transcript.repairs),
             tuple(self._model.confidence),
             self._model.handover,
+            tuple(self._transcript.routes),
         )
 
     def call(self, name: str, raw_arguments: str) -> Calling[str]:
@@ -162,7 +164,7 @@ class Turn:
         if condenser and self._history.steps > condenser.max_steps:
             self._condense(condenser.keep_steps)
         faults = sum(call.status != "ok" for call in self._own_calls())
-        reply = self._model.ask_or_hand_over(self._request(), faults)
+        reply = self._reply(faults)
         if reply is None:
             self._take_over()
             reply = self._model.ask(self._request())
@@ -172,13 +174,33 @@ class Turn:
             self._transcript.events.append(Event("say", self._said, agent=self._subagent))
         return reply
 
-    def _request(self) -> Request:
-        offered = self._dispatcher.offered()
-        if self._last_offered not in (None, offered):
+    def _reply(self, faults: int) -> Reply | None:
+        """None if the fallback has taken over."""
+        if not (self._harness.needs_bank and self._model.use_decoding):
+            return self._model.ask_or_hand_over(self._request(), faults)
+        from harness_search.harness.step.guidance import guide  # numpy is slow to import
+
+        messages = self._history.with_request(self._input)
+        # A router that has led to a failure, or a loop, does not get to do so again.
+        is_routed = not faults and not self._asked_again and not _is_repeating(self._own_calls())
+        guidance = guide(self._harness, self._dispatcher, messages, is_routed=is_routed)
+        if guidance.route:
+            self._transcript.routes.append(guidance.route)
+            self._model.doubt("unsure", guidance.confidence)
+        if self._model.handover:
+            return None
+        return guidance.reply or self._model.ask_or_hand_over(
+            self._request(guidance.offer, guidance.examples), faults
+        )
+
+    def _request(self, offer: Offer | None = None, examples: Sequence[Json] = ()) -> Request:
+        offer = offer or Offer.of(self._dispatcher)
+        if self._last_shown not in (None, (list(offer.tools), examples)):
             self._history.drop_signed_reasoning()
-        self._last_offered = offered
+        self._last_shown = list(offer.tools), examples
         decoding = self._harness.decoding if self._model.use_decoding else None
-        return build_request(self._opening + self._history.messages, self._dispatcher, decoding)
+        messages = [*self._opening, *examples, *self._history.messages]
+        return build_request(messages, self._dispatcher, decoding, offer)
 
     def _act_on(self, reply: Reply) -> Calling[None]:
         if reply.overflow:
@@ -309,6 +331,10 @@ class Turn:
     def _note(self, text: str) -> str:
         self._transcript.events.append(Event("note", text, agent=self._subagent))
         return text
+
+
+def _is_repeating(calls: list[Event]) -> bool:
+    return bool(calls) and calls[-1] in calls[:-1]
 
 
 def _is_stuck(calls: list[Event]) -> bool:
