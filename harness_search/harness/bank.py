@@ -1,4 +1,4 @@
-"""Solved steps, and the settings of the parts that are fitted on them (see `fitted/`)."""
+"""The solved steps that a harness's fitted parts learn from."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -95,30 +95,3 @@ class Bank(Data):
     def _fold_of_case(self) -> dict[tuple[str | None, str], int]:
         keys = ((step.case, step.request[:MATCHED_CHARS].strip()) for step in self.steps)
         return dict(zip(keys, self.folds, strict=True))
-
-
-class Similar(Data):
-    """Shows the model the solved steps nearest to this one, among the moves that are open."""
-
-    count: int = Field(default=4, ge=1, le=100)
-    for_text: bool = True
-    """Also where the router has decided that the model is to speak."""
-
-
-class Router(Data):
-    """A logistic regression from the end of the conversation to the next move."""
-
-    shortlist: int = Field(default=3, ge=2)
-    """Where it is unsure, the model chooses among so many of the likeliest moves."""
-    decide_above: float | None = Field(default=0.9, ge=0, le=1)
-    """It decides alone at this probability or more. 0 is always, and null never."""
-    penalty: float = Field(default=0.01, gt=0)
-    """Of large weights: scikit-learn's `alpha`."""
-    spelling: float = Field(default=1.0, ge=0)
-    """How much pieces of words count, beside the embedding."""
-    context: float = Field(default=1.0, ge=0)
-    """How much the assistant's message before the request counts."""
-
-
-class Arguments(Data):
-    """Holds each parameter to where the solved steps took its values from."""

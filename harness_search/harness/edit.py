@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from harness_search.common.data import Data, Json
-from harness_search.harness.bank import Arguments, Router, Similar
+from harness_search.harness.fitted_settings import Arguments, Router, Similar
 from harness_search.harness.hooks import Hook, Tagged
 from harness_search.harness.schema import (
     Code,

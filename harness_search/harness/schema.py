@@ -20,10 +20,11 @@ from harness_search.common.errors import BadInput, describe
 from harness_search.common.json_schema import check_schema
 from harness_search.common.tool_names import NAME_PATTERN, RESERVED_TOOLS
 from harness_search.harness import folder as harness_folder
-from harness_search.harness.bank import Arguments, Bank, Router, Similar
+from harness_search.harness.bank import Bank
 from harness_search.harness.code import source as code
 from harness_search.harness.examples import Example as Example
 from harness_search.harness.examples import ExampleCall as ExampleCall
+from harness_search.harness.fitted_settings import Arguments, Router, Similar
 from harness_search.harness.hooks import CheckArgument, Hook
 from harness_search.tools.toolset import ToolSpec
 

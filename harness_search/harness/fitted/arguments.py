@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from harness_search.common.data import Json
-from harness_search.harness.bank import Arguments, Bank
+from harness_search.harness.bank import Bank
+from harness_search.harness.fitted_settings import Arguments
 from harness_search.tools.toolset import ToolSpec
 
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from harness_search.harness.bank import Bank, Move, Router
+from harness_search.harness.bank import Bank, Move
 from harness_search.harness.fitted.cache import fitted
 from harness_search.harness.fitted.features import Features, Featurizer, Situation
+from harness_search.harness.fitted_settings import Router
 
 
 class FittedRouter:

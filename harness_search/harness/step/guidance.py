@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from harness_search.common.data import Json, digest
 from harness_search.common.tool_names import FINISH
-from harness_search.harness.bank import Bank, Move, Router
+from harness_search.harness.bank import Bank, Move
 from harness_search.harness.fitted.arguments import FittedArguments
 from harness_search.harness.fitted.features import Situation
 from harness_search.harness.fitted.nearest import nearest
 from harness_search.harness.fitted.router import FittedRouter
+from harness_search.harness.fitted_settings import Router
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.dispatch import Dispatcher
