@@ -30,3 +30,12 @@ class Router(Data):
 
 class Arguments(Data):
     """Holds each parameter to where the solved steps took its values from."""
+
+    decide_above: float | None = Field(default=0.5, ge=0, le=1)
+    """Where the router is sure of the tool, the likeliest arguments are used with no model at this
+    probability or more. 0 is always, and null never."""
+    shortlist: int | None = Field(default=None, ge=2, le=20)
+    """Where it is unsure, the model chooses each value among so many of the likeliest. With null,
+    it may write any value that the parameter's source allows."""
+    penalty: float = Field(default=0.05, gt=0)
+    """Of large weights in the tagger."""
