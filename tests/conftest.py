@@ -1,8 +1,11 @@
 import gc
 import os
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
+from huggingface_hub import constants as hub
 from hypothesis import settings
 from scripted import Server
 
@@ -34,6 +37,20 @@ def pytest_collection_finish():
     """Keep the garbage collector from walking the imported libraries again and again."""
     gc.freeze()
     gc.set_threshold(20_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """The hub is offline and its caches are empty, here and in the processes that a test starts."""
+    if item.get_closest_marker("real_model"):
+        return (yield)
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        settings = {"HF_HUB_OFFLINE": "1"}
+        settings |= {name: str(Path(folder, name)) for name in ("HF_HUB_CACHE", "HF_ASSETS_CACHE")}
+        for name, value in settings.items():
+            patch.setenv(name, value)
+            patch.setattr(hub, name, value)  # it reads the environment once
+        return (yield)
 
 
 def pytest_runtest_setup(item):

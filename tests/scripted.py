@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import re
 import threading
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -66,6 +68,14 @@ def last(request):
     return request["messages"][-1]["content"]
 
 
+def by_words(text):
+    """A stand-in for an embedding: texts are close where they share words."""
+    vector = [0.0] * 63 + [0.01]
+    for word in re.findall(r"\w+", text.lower()):
+        vector[zlib.crc32(word.encode()) % 63] += 1
+    return vector
+
+
 class Server(ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 512
@@ -92,6 +102,10 @@ class Server(ThreadingHTTPServer):
         self.scripts[name] = script
         return hs.Model(name, **{"base_url": self.url, "price": PRICE} | settings)
 
+    def embedding_model(self, name, script=by_words, **settings):
+        """`script(text)` gives a vector, or Raw for the whole request."""
+        return self.model(name, script, **settings)
+
     def sent_to(self, name):
         return [request for request in self.requests if request["model"] == name]
 
@@ -99,6 +113,8 @@ class Server(ThreadingHTTPServer):
         self.requests.append(request)
         if request["model"] not in self.scripts:
             return error(404, "no such model")
+        if "input" in request:
+            return self._embeddings(request)
         reply = self.scripts[request["model"]](request)
         if isinstance(reply, Raw):
             return reply
@@ -115,6 +131,17 @@ class Server(ThreadingHTTPServer):
         body = {"id": "r", "object": "chat.completion", "created": 0, "model": request["model"]}
         body["choices"] = [{"index": 0, "message": message, "finish_reason": reason}]
         return Raw(200, body | ({"usage": usage | {"total_tokens": sum(tokens)}} if usage else {}))
+
+    def _embeddings(self, request):
+        vectors = [self.scripts[request["model"]](text) for text in request["input"]]
+        if raw := next((vector for vector in vectors if isinstance(vector, Raw)), None):
+            return raw
+        tokens = sum(len(text) // 4 + 1 for text in request["input"])
+        with self.lock:
+            self.billed_usd += tokens * PRICE[0] / 1e6
+        data = [{"object": "embedding", "index": n, "embedding": v} for n, v in enumerate(vectors)]
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return Raw(200, {"object": "list", "model": request["model"], "data": data, "usage": usage})
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -199,6 +199,7 @@ assert os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"] and "lmnr" not in os.sys.module
         names = ["OTEL_EXPORTER_OTLP_ENDPOINT", "LMNR_BASE_URL", "OLLAMA_API_BASE", "HF_ENDPOINT"]
         env = dict.fromkeys([*names, "LITELLM_MODEL_COST_MAP_URL"], other.url)
         env |= {"DEBUG_LLM": "true", "PYTHONPATH": str(Path(__file__).parents[1])}
+        env["HF_HUB_OFFLINE"] = "0"  # so that a request to the hub would be seen
         command = [sys.executable, "-c", program]
         subprocess.run(command, cwd=tmp_path, env=os.environ | env, input=b"", check=True)
         assert (len(server.requests), other.connections) == (2, 0)

@@ -23,7 +23,10 @@ def default_embedding_model(texts: Sequence[str]) -> str:
 
 def embed(model: str, texts: Sequence[str]) -> Vectors:
     """One row for each text. Raises EmbeddingUnavailable."""
-    tokenizer, session = _load(model.removeprefix("local/"))
+    try:
+        tokenizer, session = _load(model.removeprefix("local/"))
+    except OSError as error:
+        raise EmbeddingUnavailable(f"{model} cannot be had from the hub") from error
     for text in texts:
         if (model, text) not in _known:
             ids = np.array([tokenizer.encode(text).ids])
