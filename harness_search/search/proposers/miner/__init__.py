@@ -15,6 +15,7 @@ from harness_search.search.proposers.miner.from_failures import edits_against
 from harness_search.search.proposers.miner.from_logs import LogMiner
 from harness_search.search.proposers.miner.from_successes import Imitation
 from harness_search.search.proposers.rehearsal.play import undeclared
+from harness_search.search.solutions import doubtful_write
 
 OFFERS = 2
 
@@ -58,7 +59,7 @@ class Miner:
 
     def _trusted(self, solutions: Sequence[Example], brief: Brief, writes: Writes) -> list[Example]:
         """The solutions that make the writes that their case is shown to need, and no others."""
-        doubts = [_doubtful_write(solution, writes) for solution in solutions]
+        doubts = [doubtful_write(solution, writes) for solution in solutions]
         trusted = [one for one, doubt in zip(solutions, doubts, strict=True) if doubt is None]
         names = [] if brief.task.has_program else undeclared(brief.task)
         if names and (set(doubts) & set(names) or not any(demo.calls for demo in trusted)):
@@ -80,9 +81,3 @@ class Miner:
         if line not in self._reported:
             self._reported.add(line)
             brief.report(line)
-
-
-def _doubtful_write(solution: Example, writes: Writes) -> str | None:
-    assert solution.case is not None
-    made = {call.name for call in solution.calls}
-    return next((n for n in writes.names if writes.needs(solution.case, n) != (n in made)), None)

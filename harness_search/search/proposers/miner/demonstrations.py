@@ -1,20 +1,13 @@
 """One good solution for each train case: a teacher's, a rehearsed one, or the model's own."""
 
-from collections.abc import Sequence
-
 from harness_search.agents.rollout import Rollout
-from harness_search.common.data import as_text
 from harness_search.harness.schema import Example, ExampleCall
 from harness_search.search.conversations import solution_in
 from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.miner.logged_turns import history_of
-from harness_search.search.proposers.rehearsal import Rehearsal
-from harness_search.search.proposers.rehearsal.play import Played, undeclared
-from harness_search.task.case import Case
+from harness_search.search.solutions import rehearsed
 from harness_search.task.labels import covering
-from harness_search.task.session import JudgeNeeded
-from harness_search.task.task import Task
 
 MAX_CASES = 300
 
@@ -27,7 +20,7 @@ class Demonstrations:
         cases = covering(brief.train.values(), MAX_CASES)
         if self._rehearsed is None:
             untaught = [case for case in cases if case.id not in brief.teacher]
-            self._rehearsed = _rehearse(brief.task, untaught)
+            self._rehearsed = rehearsed(brief.task, untaught)
         unlisted = set(unlisted_tools(brief))  # an example cannot show their calls
         passed = [
             rollout
@@ -47,34 +40,6 @@ class Demonstrations:
         }
         demos = [best[case.id] for case in cases if case.id in best]
         return [demo for demo in demos if {c.name for c in demo.calls} <= brief.task.specs.keys()]
-
-
-def _rehearse(task: Task, cases: Sequence[Case]) -> dict[str, Example]:
-    labelled = {
-        case.id: Example(input=case.input, answer=as_text(case.expected), case=case.id)
-        for case in cases
-        if case.expected is not None
-    }
-    if not task.tools and task.grade is None:
-        return labelled
-    if "terminal" in task.specs:  # a shell command cannot be guessed
-        return {}
-    rehearsal = Rehearsal(task, [name for name in task.specs if name not in undeclared(task)])
-    try:
-        solved = [(case, rehearsal.solve(case)) for case in cases]
-    except JudgeNeeded:  # rehearsing would cost money
-        return {} if task.tools else labelled
-    return {case.id: _rehearsed(case, played) for case, played in solved if played}
-
-
-def _rehearsed(case: Case, played: Played) -> Example:
-    calls = tuple(
-        ExampleCall(name=call.name, arguments=call.arguments, result=call.text)
-        for call in played.calls
-    )
-    ends_on_call = bool(calls) and played.answer == calls[-1].result
-    answer = None if ends_on_call else played.answer
-    return Example(input=case.input, calls=calls, answer=answer, case=case.id)
 
 
 def _own(rollout: Rollout, brief: Brief) -> Example:
