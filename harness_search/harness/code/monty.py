@@ -39,13 +39,20 @@ def _as_json(value):
 
 def call_tool(_tool, **arguments):  # with `name, /` Monty would refuse an argument called name
     return _json.loads(_call_host(_tool, _as_json(arguments)))
+
+def ask_model(question, choices=None, schema=None, votes=1):
+    if choices is not None and not isinstance(choices, str):
+        choices = list(choices)
+    given = {"question": question, "choices": choices, "schema": schema, "votes": votes}
+    return _json.loads(_ask_host(_as_json(given)))
 """
-_HOST = "_call_host"
+_HOST, _ASK = "_call_host", "_ask_host"
 _SOURCE_FEED = "<python-input-1>"  # Monty's name for what is fed after the prelude
 _KNOWN_NAMES = """
 Any: object; Dict: object; List: object; Literal: object; Optional: object; Union: object
 REQUEST: str
 def call_tool(name, /, **arguments): ...
+def ask_model(question, choices=None, schema=None, votes=1): ...
 """
 _BACKSTOP_S = 300.0
 _MB = 1_000_000
@@ -56,7 +63,7 @@ class CodeLimits:
     """For one call of a generated tool or hook."""
 
     cpu_s: float = 10.0
-    """Waiting for the task's tools does not count."""
+    """Waiting for the task's tools or the model does not count."""
     memory_mb: int = 256
     tool_calls: int = 5_000
     output_chars: int = 1_000_000
@@ -77,6 +84,8 @@ class Surroundings:
     workspace: Path | None
     call_tool: Callable[[str, Json], Calling[str]]
     """Gives the result as JSON text. A ToolError goes to the code."""
+    ask_model: Callable[[Json], Any]
+    """Gives the answer. A ToolError goes to the code, and any other error ends it."""
     on_print: Callable[[str], None]
 
 
@@ -112,6 +121,8 @@ def run(
             while not isinstance(paused, monty.MontyComplete):
                 if isinstance(paused, monty.FunctionSnapshot) and paused.function_name == _HOST:
                     paused = paused.resume((yield from host.call(paused.args)))
+                elif isinstance(paused, monty.FunctionSnapshot) and paused.function_name == _ASK:
+                    paused = paused.resume(host.ask(paused.args))
                 else:  # a file operation, or a name that is not defined
                     paused = paused.resume_auto()
             return host.decode(paused.output, "the result")
@@ -203,6 +214,13 @@ class _Host:
     def call(self, given: tuple[Any, ...]) -> Calling[monty.ExternalResult]:
         try:
             return {"return_value": (yield from self._around.call_tool(*self._checked(given)))}
+        except ToolError as error:
+            return {"exception": RuntimeError(str(error))}
+
+    def ask(self, given: tuple[Any, ...]) -> monty.ExternalResult:
+        question = self.decode(given[0] if given else None, "a question")
+        try:
+            return {"return_value": json.dumps(self._around.ask_model(question))}
         except ToolError as error:
             return {"exception": RuntimeError(str(error))}
 

@@ -2,8 +2,8 @@
 
 The tool NAME is a Python file that defines a typed function NAME with a docstring. A hook is a
 file that defines any of `HOOK_FUNCTIONS`. Both are given `REQUEST`, the text of the request, and
-`call_tool(name, **arguments)`, which returns the result of one of the task's tools or raises
-RuntimeError. `harness/step/generated.py` runs them.
+`call_tool(name, **arguments)` and `ask_model(question, ...)`, which return the result of one of the
+task's tools or the model's answer, or raise RuntimeError. `harness/step/generated.py` runs them.
 """
 
 import ast
@@ -16,7 +16,7 @@ from harness_search.common.errors import BadInput
 from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import ToolSpec
 
-CALL_TOOL, REQUEST = "call_tool", "REQUEST"
+CALL_TOOL, ASK_MODEL, REQUEST = "call_tool", "ask_model", "REQUEST"
 MAX_SOURCE_CHARS = 100_000
 HOOK_FUNCTIONS = {
     "before_call": ("name", "arguments", "calls"),
@@ -87,6 +87,14 @@ def called_tools(source: str) -> list[str]:
             case ast.Call(ast.Name("call_tool"), [ast.Constant(str(name)), *_]):
                 names.append(name)
     return names
+
+
+def asks_model(source: str) -> bool:
+    """Whether the code uses the `ask_model` that it is given, and not a function of its own."""
+    if ASK_MODEL not in source or ASK_MODEL in _functions(source):
+        return False
+    names = (node for node in ast.walk(parse(source)) if isinstance(node, ast.Name))
+    return any(name.id == ASK_MODEL for name in names)
 
 
 def _hook_signature(name: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from harness_search.harness.step.agent_tools import AgentTools
 from harness_search.harness.step.conversation import Conversation
 from harness_search.harness.step.current_model import CurrentModel
+from harness_search.harness.step.questions import Asked
 from harness_search.harness.step.transcript import Transcript
 
 
@@ -19,3 +20,4 @@ class TurnContext:
     workspace: Path | None
     """The folder that generated code may use."""
     conversation: Conversation = field(default_factory=Conversation)
+    asked: Asked = field(default_factory=Asked)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from harness_search.harness.code.monty import CodeLimits, Crash, Surroundings
 from harness_search.harness.schema import Code
 from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
 from harness_search.harness.step.context import TurnContext
+from harness_search.harness.step.questions import Questions
 from harness_search.harness.trajectory import Event
 from harness_search.tools.toolset import ToolContext
 
@@ -41,23 +43,23 @@ class Generated:
         """`refusal` says why the code may not call the named tool."""
         self._code, self._refusal = generated, refusal
         self._agent_tools, self._transcript = context.agent_tools, context.transcript
-        self._around = Surroundings(
-            context.request, context.workspace, self._call_tool, context.transcript.on_print
-        )
+        self._context = context
 
     def call(self, name: str, arguments: Json) -> Calling[ToolResult]:
         source = self._code.tools[name]
         try:
             with code.as_tool(name, source).connect(ToolContext(None, Path())) as check:
                 call: Any = name, [], check(name, arguments)
-            value = yield from monty.run(f"tools/{name}.py", source, call, self._around, LIMITS)
+            value = yield from monty.run(
+                f"tools/{name}.py", source, call, self._around(name), LIMITS
+            )
         except (ToolError, Crash) as error:
             return ToolResult.error(error)
         return ToolResult("" if value is None else as_text(value))
 
     def run_script(self, source: str) -> Calling[None]:
         """Run code that is no part of the harness. Raises Crash."""
-        yield from monty.run("script", source, None, self._around, LIMITS)
+        yield from monty.run("script", source, None, self._around("script"), LIMITS)
 
     def before_call(
         self, name: str, arguments: Json, calls: Sequence[Event]
@@ -96,14 +98,23 @@ class Generated:
     ) -> Calling[Any]:
         file = f"hooks/{hook}.py"
         call: Any = function, [*given, list(map(_as_data, calls))], {}
+        around = self._around(hook)
         try:
-            said = yield from monty.run(file, self._code.hooks[hook], call, self._around, LIMITS)
+            said = yield from monty.run(file, self._code.hooks[hook], call, around, LIMITS)
         except Crash as crash:
             raise HookCrash(f"{function} crashed: {crash}") from crash
         if said is not None and not isinstance(said, kinds):
             allowed = " or ".join(["None", *(kind.__name__ for kind in kinds)])
             raise HookCrash(f"{function} must return {allowed} ({file})")
         return said
+
+    def _around(self, name: str) -> Surroundings:
+        """For the tool or hook of this name."""
+        context = self._context
+        ask = partial(Questions(context.model, context.transcript, context.asked).ask, name)
+        return Surroundings(
+            context.request, context.workspace, self._call_tool, ask, context.transcript.on_print
+        )
 
     def _call_tool(self, name: str, arguments: Json) -> Calling[str]:
         if refusal := self._refusal(name):

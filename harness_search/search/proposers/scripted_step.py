@@ -15,4 +15,6 @@ def calling(calls: Sequence[Json]) -> Ask:
         for at, call in enumerate(calls)
     ]
     replies = iter([Reply({"role": "assistant", "tool_calls": written}, Usage())])
-    return lambda _: next(replies, Reply({}, Usage(), refusal="The model would be asked again."))
+    no_reply = Reply({}, Usage(), refusal="The model would be asked again.")
+    # A request without tools is a question of generated code.
+    return lambda request: next(replies, no_reply) if request.tools else no_reply

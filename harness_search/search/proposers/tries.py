@@ -152,4 +152,4 @@ def _cleaned(text: str) -> str:
 
 
 def _no_model(*_: object) -> NoReturn:
-    raise BadInput("a sub-agent needs the model; try it with the model")
+    raise BadInput("a sub-agent or ask_model needs the model; try it with the model")
