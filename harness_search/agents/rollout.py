@@ -7,6 +7,7 @@ from functools import partial
 
 from harness_search.agents.conversation import exchanges_in, with_case_prompts
 from harness_search.common.errors import BadInput
+from harness_search.harness.bank import Bank
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Ask, Fallback
 from harness_search.harness.step.harnessed_model import HarnessedModel
@@ -105,8 +106,8 @@ def run_agent(
 def _for_case(harness: Harness, session: Session) -> Harness:
     """With what no harness may replace: the task's `output`, and the case's system messages."""
     task, case = session.task, session.case
-    if harness.bank and case.split:  # a case is never judged by what was fitted on it
-        harness = harness.model_copy(update={"bank": harness.bank.for_judging(case.id, case.input)})
+    if harness.bank and case.split:  # a served request has no split, and gets the whole bank
+        harness = harness.model_copy(update={"bank": bank_to_judge(harness.bank, task, case)})
     if task.has_program or case.step_kind:  # their requests hold both
         return harness
     if harness.prompt and case.messages:
@@ -115,6 +116,12 @@ def _for_case(harness: Harness, session: Session) -> Harness:
         form = {"answer_schema": task.output_schema, "answer_choices": ()}
         harness = harness.model_copy(update={"decoding": harness.decoding.model_copy(update=form)})
     return harness
+
+
+def bank_to_judge(bank: Bank, task: Task, case: Case) -> Bank:
+    """A case is never judged by what was fitted on it, on its duplicate or on its group."""
+    stands_alone = not (case.messages or (task.uses_case_data and case.data))
+    return bank.for_judging(case.id, case.input, case.group, stands_alone=stands_alone)
 
 
 def _agent(session: Session) -> Callable[[HarnessedModel, Session], Trajectory]:

@@ -110,7 +110,7 @@ def optimize(options: SearchOptions) -> SearchResult:
 def search(options: SearchOptions, shared_test: SharedTest | None = None) -> SearchResult:
     """`shared_test` runs the final test outside this run and its limits, for several searches."""
     task, seed, trials = options.loaded_task, options.seed, options.trials
-    start = load_harness(options.harness, task)
+    start = load_harness(options.harness, task, for_search=True)
     train, val, test = map(options.select, ("train", "val", options.final_split))
     proposer, strategy, keep_ties = options.proposer_name, options.strategy, options.keep_ties
     if options.teacher and proposer == "external":

@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
@@ -70,4 +70,4 @@ def _case(task: "Task", args: Namespace) -> "Case":
     cases = {case.id: case for case in load_cases(task)}
     if args.case not in cases:
         raise BadInput(f"{task.name} has no case {args.case!r}; one id is {next(iter(cases))!r}")
-    return cases[args.case]
+    return replace(cases[args.case], split=None)  # it is not judged, so it gets the whole bank

@@ -188,7 +188,10 @@ def ablation(study: Study) -> Iterator[Table]:
     for cell in study.grid.cells:
         kept = list(study.chosen(cell).edits)
         for at, edit in enumerate(kept):
-            without = study.test(cell, study.runner.build(cell, kept[:at] + kept[at + 1 :]))
+            others = study.runner.build(cell, kept[:at] + kept[at + 1 :])
+            if others.needs_bank:
+                others = others.model_copy(update={"bank": study.chosen(cell).best.bank})
+            without = study.test(cell, others)
             figures: Row = {
                 "edit": edit.summary,
                 "class": edit.failure_class.replace("_", " "),

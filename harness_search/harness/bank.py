@@ -1,14 +1,20 @@
 """The solved steps that a harness's fitted parts learn from."""
 
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, field_validator, model_validator
 
 from harness_search.common.data import Data, digest
 from harness_search.harness.examples import ExampleCall, Messages
 from harness_search.models.content import text_of
 
+MAX_STEPS = 100_000
 FOLDS = 5
 MATCHED_CHARS = 200
 """A step holds at least so much of the beginning of its request."""
@@ -38,21 +44,75 @@ class SolvedStep(Data):
     group: str | None = None
     """Steps of one group, such as a conversation, are held out together. By default, the case."""
 
+    @model_validator(mode="after")
+    def _is_solved(self) -> Self:
+        if self.messages[0]["role"] != "user":
+            raise ValueError("begin `messages` with a message of the user's")
+        if not self.calls and self.answer is None:
+            raise ValueError("give it `calls` or an `answer`")
+        return self
+
     @property
     def request(self) -> str:
         return next((text_of(m) for m in reversed(self.messages) if m["role"] == "user"), "")
 
 
 class Bank(Data):
+    """Harnesses share one. What is worked out from all its steps is worked out once."""
+
     steps: tuple[SolvedStep, ...]
     labels: tuple[str, ...] = ()
     """All the answers that the task chooses among, even those that no step gives."""
     embedding_model: str | None = None
     """Without one, texts are compared by their spelling."""
 
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _not_too_many(cls, steps: object) -> object:
+        if isinstance(steps, list | tuple) and len(steps) > MAX_STEPS:
+            raise ValueError(f"a bank holds at most {MAX_STEPS:,} steps; remove some")
+        return steps
+
     @cached_property
     def hash(self) -> str:
-        return digest(self.model_dump_json())
+        steps = hashlib.sha256()
+        for line in self.lines():
+            steps.update(line.encode())
+        return digest(steps.hexdigest(), self.labels, self.embedding_model)
+
+    def lines(self) -> Iterator[str]:
+        """The steps as JSON Lines."""
+        for step in self.steps:
+            fields = step.model_dump(mode="json", exclude_defaults=True)
+            line = json.dumps(fields, ensure_ascii=False)
+            yield line.encode(errors="backslashreplace").decode() + "\n"  # half of a character
+
+    def __str__(self) -> str:
+        labels = f", {len(self.labels):,} labels" if self.labels else ""
+        model = f", embedded by {self.embedding_model}" if self.embedding_model else ""
+        return f"{len(self.steps):,} solved steps{labels}{model} ({self.hash[:8]})"
+
+    def __repr__(self) -> str:
+        return f"<Bank of {self}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bank) and (self is other or self.hash == other.hash)
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
+
+    def __deepcopy__(self, memo: object = None) -> Self:
+        return self
+
+    def __getstate__(self) -> dict[Any, Any]:
+        return super().__getstate__() | {"__dict__": self._fields()}
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """pydantic's own would keep the hash and the folds of the original."""
+        return self.model_validate(self._fields() | dict(update)) if update else self
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Bank.model_fields}
 
     @cached_property
     def moves(self) -> list[Move]:
@@ -74,24 +134,42 @@ class Bank(Data):
         folds = {group: at % FOLDS for at, group in enumerate(ordered)}
         return [folds[group] for group in groups]
 
-    def without_fold(self, fold: int) -> "Bank":
-        if fold not in self._remainders:
-            steps = (step for step, own in zip(self.steps, self.folds, strict=True) if own != fold)
-            self._remainders[fold] = Bank.model_construct(
-                steps=tuple(steps), labels=self.labels, embedding_model=self.embedding_model
-            )
-        return self._remainders[fold]
+    def without_fold(self, *folds: int) -> "Bank":
+        if (key := frozenset(folds)) not in self._remainders:
+            steps = (s for s, own in zip(self.steps, self.folds, strict=True) if own not in key)
+            self._remainders.setdefault(key, self.model_copy(update={"steps": tuple(steps)}))
+        return self._remainders[key]
 
-    def for_judging(self, case: str, request: str) -> "Bank":
-        """Without the case's fold, if it holds the case. Another file may have the same ids."""
-        fold = self._fold_of_case.get((case, request[:MATCHED_CHARS].strip()))
-        return self if fold is None else self.without_fold(fold)
+    def for_judging(
+        self, case: str, request: str, group: str | None = None, *, stands_alone: bool = False
+    ) -> "Bank":
+        """Without the folds that hold the case, or anything of its group.
+
+        Another file may have the same ids, so an id counts only with its request. A case that
+        `stands_alone` is nothing but its request, and is found under any id.
+        """
+        keys = [("case", case, request[:MATCHED_CHARS].strip()), ("group", group)]
+        keys += [("request", _plain(request))] if stands_alone else []
+        folds = {fold for key in keys for fold in self._folds_holding.get(key, ())}
+        return self.without_fold(*folds) if folds else self
 
     @cached_property
-    def _remainders(self) -> dict[int, "Bank"]:
+    def _remainders(self) -> dict[frozenset[int], "Bank"]:
         return {}
 
     @cached_property
-    def _fold_of_case(self) -> dict[tuple[str | None, str], int]:
-        keys = ((step.case, step.request[:MATCHED_CHARS].strip()) for step in self.steps)
-        return dict(zip(keys, self.folds, strict=True))
+    def _folds_holding(self) -> dict[tuple[str | None, ...], set[int]]:
+        holding: dict[tuple[str | None, ...], set[int]] = defaultdict(set)
+        for step, fold in zip(self.steps, self.folds, strict=True):
+            said = [text_of(message) for message in step.messages if message["role"] == "user"]
+            for text in said:  # a case's later turns hold its request further back
+                holding["case", step.case, text[:MATCHED_CHARS].strip()].add(fold)
+            if len(said) == 1:
+                holding["request", _plain(said[0])].add(fold)
+            if step.group:
+                holding["group", step.group].add(fold)
+        return dict(holding)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())

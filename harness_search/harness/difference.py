@@ -8,8 +8,11 @@ from harness_search.harness.schema import Decoding, Harness
 
 
 def operations_between(old: Harness, new: Harness) -> tuple[Operation, ...]:
-    """Each touches only what differs, so that the edit can be combined with others."""
-    return (*_texts(old, new), *_tools(old, new), *_settings(old, new))
+    """Each touches only what differs, so that the edit can be combined with others.
+
+    No operation carries a bank.
+    """
+    return (*_texts(old, new), *_tools(old, new), *_settings(old, new), *_fitted(old, new))
 
 
 def _texts(old: Harness, new: Harness) -> Iterator[Operation]:
@@ -57,6 +60,15 @@ def _settings(old: Harness, new: Harness) -> Iterator[Operation]:
         given = {name: value for name, value in changed.items() if name in after}
         reset = tuple(name for name in changed if name not in after)
         yield edit.SetDecoding(decoding=Decoding.model_validate(given), reset=reset)
+
+
+def _fitted(old: Harness, new: Harness) -> Iterator[Operation]:
+    if old.similar != new.similar:
+        yield edit.SetSimilar(similar=new.similar)
+    if old.router != new.router:
+        yield edit.SetRouter(router=new.router)
+    if old.arguments != new.arguments:
+        yield edit.SetArguments(arguments=new.arguments)
 
 
 def _changed[T](old: Mapping[str, T], new: Mapping[str, T]) -> list[tuple[str, T | None]]:

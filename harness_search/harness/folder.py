@@ -1,4 +1,5 @@
-"""A stored harness: `harness.yaml`, `prompt.md`, `skills/*.md`, `tools/*.py` and `hooks/*.py`."""
+"""A stored harness: `harness.yaml`, `prompt.md`, `skills/*.md`, `tools/*.py`, `hooks/*.py` and
+`solved_steps.jsonl`."""
 
 import copy
 import difflib
@@ -7,16 +8,20 @@ from typing import Any
 
 from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, describe
+from harness_search.harness.bank import Bank
+from harness_search.harness.bank_file import read_steps
 
-VERSION = 1
+VERSIONS = (1, 2)
+"""The second is for a harness with fitted parts, or with code that asks the model."""
 INDEX = "harness.yaml"
 PROMPT = "prompt.md"
+STEPS = "solved_steps.jsonl"
 EARLIER = ".earlier"
 CODE = ("tools", "hooks")
 MAX_FILE_BYTES = 2_000_000
 
 
-def render(content: Json) -> dict[str, str]:
+def render(content: Json, version: int = 1, bank: Bank | None = None) -> dict[str, str]:
     """The text of each file, by its path in the folder."""
     from harness_search.harness import yaml_text
 
@@ -27,12 +32,14 @@ def render(content: Json) -> dict[str, str]:
         files[f"skills/{name}.md"] = skill.pop("text") + "\n"
     for kind, sources in index.pop("code", {}).items():
         files |= {f"{kind}/{name}.py": source + "\n" for name, source in sources.items()}
-    return {INDEX: yaml_text.dump({"version": VERSION} | index)} | files
+    if bank:
+        settings = bank.model_dump(mode="json", exclude_defaults=True, exclude={"steps"})
+        index["bank"], files[STEPS] = settings, "".join(bank.lines())
+    return {INDEX: yaml_text.dump({"version": version} | index)} | files
 
 
-def write(folder: Path, content: Json, *, keep_earlier: bool = True) -> None:
+def write(folder: Path, files: dict[str, str], *, keep_earlier: bool = True) -> None:
     """A harness that is already there is moved to `.earlier/`, as it may be a person's work."""
-    files = render(content)
     if (folder / INDEX).exists():
         if (before := stored(folder)) == files:
             return
@@ -56,7 +63,7 @@ def is_empty(folder: Path) -> bool:
 
 def stored(folder: Path) -> dict[str, str]:
     """The files that `write` would replace, in the form that `render` gives."""
-    patterns = INDEX, PROMPT, "skills/*.md", *(f"{kind}/*.py" for kind in CODE)
+    patterns = INDEX, PROMPT, STEPS, "skills/*.md", *(f"{kind}/*.py" for kind in CODE)
     files = (file for pattern in patterns for file in folder.glob(pattern))
     return {
         f.relative_to(folder).as_posix(): f.read_bytes().decode(errors="replace") for f in files
@@ -79,11 +86,11 @@ def read(path: Path) -> Json:
         raise BadInput(f"no harness at {path}; {remedy}")
     index = read_yaml(index_path)
     if not isinstance(index, dict) or "version" not in index:
-        raise BadInput(f"{index_path} has no version; begin it with `version: {VERSION}`")
-    if (version := index.pop("version")) not in (VERSION, str(VERSION)):
+        raise BadInput(f"{index_path} has no version; begin it with `version: 1`")
+    if (version := index.pop("version")) not in (*VERSIONS, *map(str, VERSIONS)):
         raise BadInput(
             f"{index_path} has format version {version!r} and this harness-search reads "
-            f"{VERSION}; upgrade harness-search"
+            f"up to {VERSIONS[-1]}; upgrade harness-search"
         )
     _refuse_misnamed(folder)
     if (folder / PROMPT).exists():
@@ -102,7 +109,22 @@ def read(path: Path) -> Json:
         kind: {file.stem: _text(file, folder) for file in sorted(folder.glob(f"{kind}/*.py"))}
         for kind in CODE
     }
+    if (folder / STEPS).exists() or index.get("bank") is not None:
+        index["bank"] = _bank(index.get("bank") or {}, index_path)
     return index
+
+
+def _bank(settings: object, index_path: Path) -> Json:
+    file = index_path.with_name(STEPS)
+    if not isinstance(settings, dict) or "steps" in settings:
+        raise BadInput(
+            f"in {index_path}, give `bank` only `labels` and `embedding_model`; its steps go "
+            f"in {STEPS}"
+        )
+    if not file.exists():
+        raise BadInput(f"{file} is missing; put it back, or remove `bank` from {index_path.name}")
+    _refuse_link(file, file.parent)
+    return settings | {"steps": read_steps(file)}
 
 
 def _refuse_misnamed(folder: Path) -> None:
@@ -134,10 +156,14 @@ def diff(before: Json, after: Json) -> str:
     )
 
 
-def _text(file: Path, folder: Path) -> str:
+def _refuse_link(file: Path, folder: Path) -> None:
     # Someone else's harness must not send a file of ours to a model through a link.
     if not file.resolve().is_relative_to(folder.resolve()):
         raise BadInput(f"{file} links to a file outside the harness; copy the text in")
+
+
+def _text(file: Path, folder: Path) -> str:
+    _refuse_link(file, folder)
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise BadInput(f"{file} is over {MAX_FILE_BYTES:,} bytes; shorten it")

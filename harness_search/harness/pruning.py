@@ -8,7 +8,9 @@ from harness_search.harness.schema import TOOL_FIELDS, Harness
 
 
 def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
-    """The harness without what refers to tools that it lacks. One that lacks none is unchanged."""
+    """The harness without what refers to tools that it lacks, or a bank that no part needs."""
+    if harness.bank and not harness.needs_bank:
+        harness = harness.model_copy(update={"bank": None})
     known = {*task_tools, *harness.code.tools, *harness.subagents, *RESERVED_TOOLS}
     if all(known.issuperset(names) for _, names in harness.tool_names()):
         return harness
@@ -24,7 +26,7 @@ def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
         kept = {field: only_known(rule[field]) for field in lists}
         return rule | kept if all(kept.values()) else None
 
-    content = harness.model_dump()
+    content = harness.model_dump(exclude={"bank"}) | {"bank": harness.bank}
     tools = content["tools"]
     tools["allow"] = tools["allow"] and only_known(tools["allow"])
     tools["stages"] = list(filter(None, map(pruned_rule, tools["stages"])))

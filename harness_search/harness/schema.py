@@ -31,6 +31,8 @@ from harness_search.tools.toolset import ToolSpec
 TOOL_FIELDS = ("tool", "tools", "after", "called_all", "called_any")
 """The fields in which a hook names tools."""
 
+FITTED_PARTS = ("similar", "router", "arguments")
+
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -176,15 +178,28 @@ class Harness(Data):
         return bool(self.similar or self.router or self.arguments)
 
     @property
+    def format_version(self) -> int:
+        """The lowest that can hold it."""
+        asks_model = any(map(code.asks_model, self.code.files.values()))
+        return 2 if self.needs_bank or self.bank or asks_model else 1
+
+    @property
     def hash(self) -> str:
         return digest(self.content())[:16]
 
     def content(self) -> Json:
-        """What differs from the empty harness, so that a new field changes no hash."""
-        content = self.model_dump(mode="json", exclude_defaults=True)
+        """What differs from the empty harness, so that a new field changes no hash.
+
+        A bank's hash stands for the bank.
+        """
+        content = self.model_dump(mode="json", exclude_defaults=True, exclude={"bank"})
         for name, hook in self.hooks.items():
             content["hooks"][name] = {"kind": hook.kind} | content["hooks"][name]
-        return content
+        return content | ({"bank": self.bank.hash} if self.bank else {})
+
+    def files(self) -> dict[str, str]:
+        """The text of each file of its folder."""
+        return harness_folder.render(self.content(), self.format_version, self.bank)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -195,10 +210,23 @@ class Harness(Data):
             raise BadInput(f"fix the harness {path}: {describe(error)}") from error
 
     def save(self, path: str | PathLike[str]) -> None:
-        harness_folder.write(Path(path), self.content())
+        harness_folder.write(Path(path), self.files())
 
     def diff(self, before: "Harness") -> str:
-        return harness_folder.diff(before.content(), self.content())
+        return harness_folder.diff(before._for_diff(), self._for_diff())
+
+    def _for_diff(self) -> Json:
+        return self.content() | ({"bank": str(self.bank)} if self.bank else {})
+
+    def check_bank(self) -> None:
+        """Raise BadInput if a fitted part has nothing to learn from. Only a search adds a bank."""
+        if self.needs_bank and not (self.bank and self.bank.steps):
+            part = next(part for part in FITTED_PARTS if getattr(self, part))
+            raise BadInput(
+                f"the harness has `{part}` but no solved steps to fit it on; put its "
+                f"{harness_folder.STEPS} beside {harness_folder.INDEX}, run `search --harness` "
+                f"on it to make one, or remove `{part}`"
+            )
 
     def check_tools(self, known: Mapping[str, ToolSpec]) -> None:
         """Raise BadInput unless each tool that it names, and argument that it guards, exists."""

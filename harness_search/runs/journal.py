@@ -8,21 +8,20 @@ from pathlib import Path
 from typing import Any, Self
 
 from harness_search.agents.rollout import Rollout
-from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, HarnessSearchError, describe
-from harness_search.harness.schema import Harness
+from harness_search.harness.schema import FITTED_PARTS, Harness
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.exchange import Reply
-from harness_search.runs.entries import Entry
+from harness_search.runs.entries import Entry, Proposed
+from harness_search.runs.harness_store import VERSION, HarnessStore
 from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import TEACHER
 from harness_search.task.score import Score
 
 FILE = "journal.sqlite"
-VERSION = 1
 _ENTRIES = "story"
 """How the keys of the notes that hold entries begin."""
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE calls (
@@ -36,7 +35,7 @@ CREATE TABLE rollouts (
     graded TEXT NOT NULL, score TEXT NOT NULL, trajectory TEXT NOT NULL,
     PRIMARY KEY (role, harness, case_id, trial)
 );
-PRAGMA user_version = {VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
 _REQUESTS = """
@@ -80,6 +79,7 @@ class Journal:
         self._folder = folder
         self._lock = threading.Lock()
         self._opened = ExitStack()
+        self._harnesses = HarnessStore(self._sql)
 
     def __enter__(self) -> Self:
         with self._storage_errors(), ExitStack() as opening:
@@ -94,7 +94,7 @@ class Journal:
             ((version,),) = self._db.execute("PRAGMA user_version")
             if version == 0:
                 self._db.executescript(_SCHEMA)
-            elif version != VERSION:
+            elif version > VERSION:
                 raise BadInput(f"{path} has format version {version}; upgrade harness-search")
             self._db.execute(_REQUESTS)
             self._db.execute(_STALE)
@@ -130,6 +130,8 @@ class Journal:
         self._sql(insert, key, to_json(value))
 
     def record(self, entry: Entry, *, replace: bool = True) -> None:
+        if isinstance(entry, Proposed) and entry.edit.parts.intersection(FITTED_PARTS):
+            self._harnesses.upgrade()
         self.set_note(f"{_ENTRIES}/{entry.kind}/{entry.key}", entry, replace=replace)
 
     def entries[E: Entry](self, kind: type[E]) -> list[E]:
@@ -169,12 +171,16 @@ class Journal:
 
     def add_harness(self, harness: Harness) -> None:
         insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
-        self._sql(insert, harness.hash, to_json(harness.content()))
+        self._sql(insert, harness.hash, self._harnesses.dump(harness))
 
-    def harnesses(self) -> dict[str, Json]:
-        """The content of each, by its hash."""
+    def harness(self, name: str) -> Harness:
+        ((content,),) = self._sql("SELECT content FROM harnesses WHERE hash = ?", name)
+        return self._harnesses.load(content)
+
+    def harnesses(self) -> dict[str, Harness]:
+        """By their hashes."""
         rows = self._sql("SELECT hash, content FROM harnesses")
-        return {name: from_json(Any, content) for name, content in rows}
+        return {name: self._harnesses.load(content) for name, content in rows}
 
     def add_rollout(
         self, key: RolloutKey, rollout: Rollout, requests: Sequence[str] = ()

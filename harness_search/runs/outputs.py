@@ -45,14 +45,15 @@ def save_best(
     folder: Path, best: Harness, searched_for: SearchedFor | None, journal: Journal
 ) -> Path:
     """To `best/` or, if someone has changed that, to the next of `best-2/`, `best-3/`..."""
-    contents, saved = journal.harnesses() | {best.hash: best.content()}, journal.note(BEST) or {}
+    journal.add_harness(best)
+    files, saved = best.files(), journal.note(BEST) or {}
     for number in itertools.count(1):
         place = folder.resolve() / (BEST if number == 1 else f"{BEST}-{number}")
-        ours = [harness_folder.render(contents[h]) for h in (best.hash, saved.get(place.name)) if h]
+        earlier = saved.get(place.name)
+        ours = [files, *([journal.harness(earlier).files()] if earlier else [])]
         with _writing(place):
             if harness_folder.is_empty(place) or harness_folder.stored(place) in ours:
-                journal.add_harness(best)
-                harness_folder.write(place, best.content(), keep_earlier=False)
+                harness_folder.write(place, files, keep_earlier=False)
                 if searched_for:
                     searched_for.save(place)
                 journal.set_note(BEST, saved | {place.name: best.hash})

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness_search.agents.loading import Place, load_harness
+from harness_search.agents.loading import Place, fit_now, load_harness
 from harness_search.agents.rollout import run_agent
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError
@@ -79,6 +79,7 @@ class Solver(LiveModels):
     def prepare(self, place: Place, threshold: float | None = None) -> tuple[Harness, float]:
         """The harness, and the threshold that is given or else the one saved beside it."""
         harness = load_harness(place, self.task)
+        fit_now(harness)
         return harness, threshold_for(place, harness, self.model, self.fallback, threshold)
 
     def solve(

@@ -148,9 +148,7 @@ class Driver:
         journal = self._run.journal
         tried = {one.harness for one in journal.entries(entries.Tried)}
         subjects = {
-            name: Subject(Harness.model_validate(content))
-            for name, content in journal.harnesses().items()
-            if name in tried
+            name: Subject(harness) for name, harness in journal.harnesses().items() if name in tried
         }
         jobs = [
             Job(subjects[harness], self._cases[case], trial)

@@ -397,8 +397,8 @@ def test_history_is_immutable_and_the_format_has_a_version(olga):
         for statement in ("UPDATE versions SET author = 'x'", "DELETE FROM events"):
             with pytest.raises(sqlite3.IntegrityError, match="immutable"):
                 db.execute(statement)
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(hs.BadInput, match="format version 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(hs.BadInput, match="format version 3"):
         hs.Registry(FILE)
 
 

@@ -94,7 +94,7 @@ def test_a_version_1_folder_opens(tmp_path):
     ("text", "named"),
     [
         ("rules: [a]", "has no version"),
-        ("version: 2", "upgrade harness-search"),
+        ("version: 3", "upgrade harness-search"),
         ("version: 1\nruls: [a]", "ruls"),
         ("version: 1\nrules: [a", "YAML"),
         ("version: 1\nrules: [a]\nrules: [b]", "line 3 repeats the key 'rules'"),

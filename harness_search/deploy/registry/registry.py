@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, describe
 from harness_search.deploy.registry import checks, lessons
+from harness_search.deploy.registry.changes import apply_changes, changes_between
 from harness_search.deploy.registry.evaluator import Evaluator
 from harness_search.deploy.registry.gate import Gate, basis_of, changed, compare, run_gate
 from harness_search.deploy.registry.lessons import Recheck
@@ -33,8 +34,7 @@ from harness_search.deploy.registry.policy import (
     widening,
 )
 from harness_search.deploy.registry.store import Store, Version
-from harness_search.harness.difference import operations_between
-from harness_search.harness.edit import SetSkill, apply_operations
+from harness_search.harness.edit import SetSkill
 from harness_search.harness.schema import Harness, Skill
 from harness_search.models.model import Model
 from harness_search.runs.records import to_json
@@ -65,6 +65,7 @@ class Registry(Overview):
     ) -> Self:
         """The harness becomes version 1, live in core, and the user becomes core's owner."""
         start, user = _loaded(harness or Harness()), user or getpass.getuser()
+        start.check_bank()
         settings = pinned(settings | {"task": task, "model": model}, CORE, [])
         store = Store(Path(path), new=True)
         try:
@@ -135,7 +136,7 @@ class Registry(Overview):
             found = optimize(task, model=model, harness=live.harness, final_split="val", **options)
             spent = {"run_dir": str(found.run_dir), "spent_usd": found.spent_usd}
             store.record(self.user, "search", scope, reports=reported, **spent)
-            if not operations_between(live.harness, found.best):
+            if not changes_between(live.harness, found.best):
                 return None
             return self._add(live, found.best, scope, "; ".join(e.summary for e in found.edits))
 
@@ -146,7 +147,7 @@ class Registry(Overview):
             raise BadInput(f"{scope} is not wider than {source.scope}; name another --scope")
         with self._acting("promote", scope, PROPOSER, version):
             live = self._store.live(scope)
-            return self._add(live, apply_operations(live.harness, source.edit), scope, "", True)
+            return self._add(live, apply_changes(live.harness, source.edit), scope, "", True)
 
     def gate(self, version: int, **limits: Any) -> Gate:
         """Measure a version against the live one. Limits: budget_usd, workers, on_progress."""
@@ -256,12 +257,13 @@ class Registry(Overview):
         self, parent: Version, harness: Harness, scope: str, summary: str, promoted: bool = False
     ) -> Version:
         """A scope never stores what breaks its locks, or holds a narrower scope's data."""
-        store, edit = self._store, operations_between(parent.harness, harness)
+        store, edit = self._store, changes_between(parent.harness, harness)
         if not edit:
             raise BadInput(f"this is v{parent.id}, the live harness of {scope}; change something")
         evaluator = Evaluator(store, scope)
         found = [checks.locks(edit, parent.harness, evaluator.locked)]
         _require([*found, *checks.promotion(evaluator, edit, parent.harness, promoted)], "the edit")
+        harness.check_bank()
         parts = ", ".join(sorted({step.part for step in edit}))
         with store.transaction():
             version = store.add_version(scope, parent, self.user, summary or parts, harness)

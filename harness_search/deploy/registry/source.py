@@ -1,11 +1,14 @@
 """A registry as a server's source of harnesses."""
 
 import logging
+import math
 import threading
+import time
 from collections import OrderedDict
 from os import PathLike
 from pathlib import Path
 
+from harness_search.agents.loading import fit_now
 from harness_search.agents.search_record import searched_for
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.common.limits import check_value
@@ -22,6 +25,8 @@ from harness_search.task.task import Task
 
 LOGGED_CASES = 100_000
 AWAITED_SHADOWS = 10_000
+REFIT_AFTER_S = 60.0
+"""How long a version that could not be fitted waits for its next attempt."""
 _log = logging.getLogger(__name__)
 
 
@@ -40,7 +45,8 @@ class RegistrySource:
         self._writer.sql("PRAGMA synchronous = NORMAL")
         self._lock = threading.Lock()
         self._live_answers: OrderedDict[str, int] = OrderedDict()
-        self._load()
+        self._retry_at = math.inf
+        self._versions = self._newest = _fitted(self._read())
 
     def close(self) -> None:
         self._reader.close()
@@ -68,13 +74,32 @@ class RegistrySource:
         return searched_for(gated.task, gated.cases)
 
     def versions(self) -> Versions:
-        with self._lock:
-            try:
-                if self._newest_event() != self._loaded_at:
-                    self._load()
-            except HarnessSearchError as error:
-                _log.error("%s; still serving %s", error, self._versions.live.label)
-            return self._versions
+        """The request that finds a new version fits it. Others meanwhile get the one before."""
+        try:
+            with self._lock:
+                if self._newest_event() == self._loaded_at and time.monotonic() < self._retry_at:
+                    return self._versions
+                self._newest = new = self._read()
+                self._retry_at = math.inf
+                if not any(one and one.harness.needs_bank for one in (new.live, new.shadow)):
+                    self._versions = new
+                    return new
+            self._switch_to(new)
+        except HarnessSearchError as error:
+            _log.error("%s; still serving %s", error, self._versions.live.label)
+        return self._versions
+
+    def _switch_to(self, new: Versions) -> None:
+        """The live version first: a rollback must not wait for a shadow."""
+        try:
+            for versions in (Versions(new.live), new):
+                _fitted(versions)
+                with self._lock:
+                    if self._newest is new:
+                        self._versions = versions
+        except HarnessSearchError:
+            self._retry_at = time.monotonic() + REFIT_AFTER_S
+            raise
 
     def served(self, case: Served) -> None:
         if self._versions.shadow:
@@ -122,11 +147,15 @@ class RegistrySource:
     def _newest_event(self) -> object:
         return self._reader.value("SELECT max(id) FROM events")
 
-    def _load(self) -> None:
+    def _read(self) -> Versions:
         with self._reader.transaction("DEFERRED"):  # all from one moment
             newest = self._newest_event()
             found = filter(None, [self._reader.live(self._scope), self._reader.shadow(self._scope)])
-        self._versions = Versions(
-            *(ServedVersion(v.harness, f"v{v.id}", self._threshold) for v in found)
-        )
         self._loaded_at = newest
+        return Versions(*(ServedVersion(v.harness, f"v{v.id}", self._threshold) for v in found))
+
+
+def _fitted(versions: Versions) -> Versions:
+    for version in filter(None, (versions.live, versions.shadow)):
+        fit_now(version.harness)
+    return versions

@@ -12,13 +12,12 @@ from typing import Any
 
 from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.deploy.registry.changes import Changes, changes_between, read_changes
 from harness_search.deploy.registry.policy import Policy, widening
-from harness_search.harness.difference import operations_between
-from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Harness
-from harness_search.runs.records import from_json, to_json
+from harness_search.runs.harness_store import VERSION, HarnessStore
+from harness_search.runs.records import to_json
 
-VERSION = 1
 APPLICATION = int.from_bytes(b"hsrg")
 """Tells a registry from any other SQLite file."""
 MESSAGES = "_messages"
@@ -40,7 +39,7 @@ class Version:
     author: str
     summary: str
     harness: Harness = field(repr=False)
-    edit: tuple[Operation, ...] = field(repr=False)
+    edit: Changes = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,7 @@ class Store:
         self, path: Path, clock: Callable[[], float] = time.time, *, new: bool = False
     ) -> None:
         self.path, self.clock, self._lock = path, clock, threading.RLock()
+        self._harnesses = HarnessStore(self.sql)
         if not new and not path.is_file():
             raise BadInput(f"there is no registry at {path}; make one with `registry init`")
         with self._errors():
@@ -87,12 +87,12 @@ class Store:
                 self._db.executescript(
                     "PRAGMA journal_mode = WAL; BEGIN;"
                     f"{Path(__file__).with_name('schema.sql').read_text()}{''.join(_IMMUTABLE)}"
-                    f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION};"
+                    f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = 1;"
                     "COMMIT"
                 )
         if self.value("PRAGMA application_id") != APPLICATION:
             raise BadInput(f"{path} is no registry; name a file that `registry init` made")
-        if (version := self.value("PRAGMA user_version")) != VERSION:
+        if (version := self.value("PRAGMA user_version")) > VERSION:
             raise BadInput(f"{path} has format version {version}; upgrade harness-search")
 
     def close(self) -> None:
@@ -121,11 +121,11 @@ class Store:
     def add_version(
         self, scope: str, parent: Version | None, author: str, summary: str, harness: Harness
     ) -> Version:
-        edit = operations_between(parent.harness if parent else Harness(), harness)
+        edit = changes_between(parent.harness if parent else Harness(), harness)
         number = self.value(
             "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(scope, parent and parent.id, author, summary),
-            *(to_json(harness.content()), to_json(edit), digest(edit)),
+            *(self._harnesses.dump(harness), to_json(edit), digest(edit)),
         )
         return self.version(number)
 
@@ -136,12 +136,13 @@ class Store:
 
     def versions(self, where: str = "true", *values: object) -> list[Version]:
         rows = self.sql(f"SELECT * FROM versions WHERE {where} ORDER BY id", *values)
+        loaded = ((own, self._harnesses.load(text), edit) for *own, text, edit, _ in rows)
         return [
-            Version(*own, from_json(Harness, harness), from_json(tuple[Operation, ...], edit))  # type: ignore[call-arg]
-            for *own, harness, edit, _ in rows
+            Version(*own, harness, read_changes(edit, harness))  # type: ignore[call-arg]
+            for own, harness, edit in loaded
         ]
 
-    def with_edit(self, edit: tuple[Operation, ...]) -> list[Version]:
+    def with_edit(self, edit: Changes) -> list[Version]:
         return self.versions("edit_hash = ? AND parent IS NOT NULL", digest(edit))
 
     def lineage(self, version: Version) -> list[Version]:

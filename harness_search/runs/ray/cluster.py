@@ -19,6 +19,7 @@ from ray.exceptions import AuthenticationError, ObjectLostError, RayActorError, 
 
 from harness_search.agents.rollout import Rollout
 from harness_search.common.errors import BadInput, HarnessSearchError, Outage, describe, one_line
+from harness_search.harness.bank import Bank
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
 from harness_search.models.endpoint import Endpoint
@@ -26,7 +27,7 @@ from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.models.pacing import Halted
 from harness_search.runs.ray.task_bundle import TaskBundle
-from harness_search.runs.ray.worker import PACKAGE, ModelCall, Raised, Worker, value_of
+from harness_search.runs.ray.worker import PACKAGE, ModelCall, Raised, StoredBank, Worker, value_of
 from harness_search.task.case import Case
 from harness_search.task.task import Task
 
@@ -49,6 +50,7 @@ class RayExecutor:
         self._load: dict[Any, int] = {}
         """The workers that are ready, and how many rollouts each is running."""
         self._failure: BaseException | None = None
+        self._banks: dict[str, StoredBank] = {}
         for _ in range(processes):
             self._start_worker()
 
@@ -62,11 +64,13 @@ class RayExecutor:
         model: Model,
         role: str,
     ) -> Rollout:
+        bank = harness.bank and self._stored(harness.bank)
+        job = harness.model_copy(update={"bank": None}), bank, case, trial, model, role
         for _ in range(ATTEMPTS):
             with self._worker() as worker:
                 number = next(self._numbers)
                 try:
-                    outcome = _get(worker.begin.remote(number, harness, case, trial, model, role))
+                    outcome = _get(worker.begin.remote(number, *job))
                     while isinstance(outcome, ModelCall):
                         outcome = _get(
                             worker.resume.remote(number, _answer(outcome, client, worker))
@@ -87,6 +91,12 @@ class RayExecutor:
             self._changed.notify_all()
             for worker in self._started:
                 ray.kill(worker)
+
+    def _stored(self, bank: Bank) -> StoredBank:
+        with self._changed:
+            if bank.hash not in self._banks:
+                self._banks[bank.hash] = StoredBank(bank.hash, ray.put(bank))
+            return self._banks[bank.hash]
 
     @contextmanager
     def _worker(self) -> Iterator[Any]:

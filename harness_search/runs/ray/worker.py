@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
+import ray
+
 from harness_search.agents.rollout import Rollout, run_rollout
 from harness_search.common.errors import BadInput, HarnessSearchError
+from harness_search.harness.bank import Bank
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused
@@ -34,6 +37,14 @@ class ModelCall:
     model: Model
     request: Request
     options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredBank:
+    """A bank in Ray's object store. A worker fetches it once, and not with every rollout."""
+
+    hash: str
+    reference: Any
 
 
 class Raised:
@@ -82,6 +93,8 @@ class _Relay(ModelClient):
 class Worker:
     def start(self, bundle: TaskBundle, driver_version: str) -> Raised | None:
         self._relays: dict[int, _Relay] = {}
+        self._banks: dict[str, Bank] = {}
+        self._fetching = threading.Lock()
         self._client = ModelClient(Ledger(Journal(None).__enter__()))  # for its endpoints alone
         try:
             if version(PACKAGE) != driver_version:
@@ -93,9 +106,17 @@ class Worker:
         return None
 
     def begin(
-        self, number: int, harness: Harness, case: Case, trial: int, model: Model, role: str
+        self,
+        number: int,
+        harness: Harness,
+        bank: StoredBank | None,
+        case: Case,
+        trial: int,
+        model: Model,
+        role: str,
     ) -> ModelCall | Rollout | Raised:
         """Start a rollout, and run it to its first call of a model."""
+        harness = harness.model_copy(update={"bank": bank and self._fetched(bank)})
         relay = self._relays[number] = _Relay()
 
         def run() -> None:
@@ -123,6 +144,12 @@ class Worker:
             return endpoint.send(request)
         except _OWN_ERRORS as error:
             return Raised(error)
+
+    def _fetched(self, bank: StoredBank) -> Bank:
+        with self._fetching:
+            if bank.hash not in self._banks:
+                self._banks[bank.hash] = ray.get(bank.reference)
+            return self._banks[bank.hash]
 
     def _next(self, number: int) -> ModelCall | Rollout | Raised:
         outcome = self._relays[number].wait()

@@ -70,6 +70,7 @@ def _validated(returned: object) -> Harness:
     if not isinstance(returned, Harness):
         shown = one_line(repr(returned), 80)
         raise BadInput(f"the proposer returned {shown}, not an hs.Harness or None; {REMEDY}")
+    returned = returned.model_copy(update={"bank": None})  # the search attaches its own
     try:
         # The second pass gives the values the form that they have when read from the journal.
         return Harness.model_validate(Harness.model_validate(_unpacked(returned)).content())

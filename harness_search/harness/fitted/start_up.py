@@ -1,0 +1,30 @@
+"""Fits a harness's parts before it is served."""
+
+import uuid
+
+from harness_search.common.errors import Outage
+from harness_search.harness.fitted.arguments import FittedArguments
+from harness_search.harness.fitted.features import Featurizer
+from harness_search.harness.fitted.router import FittedRouter
+from harness_search.harness.schema import Harness
+from harness_search.models.embeddings import EmbeddingUnavailable, embed
+
+
+def fit_all(harness: Harness) -> None:
+    """Raises Outage if the embedding model cannot be had."""
+    harness.check_bank()
+    bank = harness.bank
+    assert bank is not None
+    try:
+        if bank.embedding_model and (harness.similar or harness.router):
+            embed(bank.embedding_model, [uuid.uuid4().hex])  # no cache can answer for the model
+        if harness.similar:
+            Featurizer.of(bank)
+        if harness.router:
+            FittedRouter.of(bank, harness.router)
+        if harness.arguments:
+            FittedArguments.of(bank, harness.arguments)
+    except EmbeddingUnavailable as error:
+        raise Outage(
+            f"the harness cannot run without its embedding model {bank.embedding_model}: {error}"
+        ) from error
