@@ -5,19 +5,23 @@ import hashlib
 import json
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, Outage
 from harness_search.models.content import IMAGE_TOKENS, image_urls
 from harness_search.models.endpoint import Endpoint
-from harness_search.models.exchange import CallFailed, Reply, Request, RequestRefused
+from harness_search.models.exchange import CallFailed, Embedding, Reply, Request, RequestRefused
 from harness_search.models.ledger import Ledger
-from harness_search.models.model import Model
+from harness_search.models.model import Model, resolve_model
 from harness_search.models.pacing import Retries
+from harness_search.models.usage import Usage
 
+EMBEDDING = "embedding"
+"""The role of an embedding model."""
 TEMPLATE_TOKENS = 1024
 """Allowed for what a server adds to a request, such as its chat template."""
 
@@ -36,14 +40,17 @@ class _Call:
     def at_most_usd(self) -> float | None:
         """It rises when the server is seen to bill more than a request allows."""
         endpoint = self.endpoint
+        if self.request.embedding:
+            return endpoint.price and endpoint.price.at_most(self.size, 0)
         input_tokens = self.size + TEMPLATE_TOKENS + endpoint.hidden_tokens
         output_tokens = max(self.request.settings["max_tokens"], endpoint.runaway_tokens)
         return endpoint.price.at_most(input_tokens, output_tokens) if endpoint.price else None
 
 
 class ModelClient:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, folder: Path | None = None) -> None:
+        self.ledger, self.folder = ledger, folder
+        """The task's folder, whose `models.toml` may name an embedding model."""
         self.halt = threading.Event()
         self._lock = threading.Lock()
         self._endpoints: dict[str, Endpoint] = {}
@@ -98,6 +105,8 @@ class ModelClient:
         Within a `shared_scope`, the second reply is reused for every later case. The first
         may have met a cold prefix cache, and its time would then count for every case.
         """
+        if request.embedding:
+            return self.embed(request)
         endpoint, store = self.admit(model), self.ledger.store
         settings = endpoint.defaults | request.settings
         request = replace(request, settings=settings, chosen=tuple(request.settings))
@@ -121,6 +130,27 @@ class ModelClient:
             if shared:
                 store.set_note(f"asked/{shared[0]}", True)
             return reply
+
+    def embed(self, request: Request) -> Reply:
+        """Equal texts are paid for once in a run, and count in the cost of each case."""
+        from harness_search.models.embeddings import embed, remote, wire
+
+        asked = request.embedding
+        assert asked is not None
+        model = resolve_model(asked.model, folder=self.folder)
+        if model.is_local:
+            return Reply({"vectors": embed(model.name, asked.texts, keep=asked.keep)}, Usage())
+        endpoint = self.admit(model)
+
+        def call(texts: Sequence[str]) -> Reply:
+            key = digest(model.identity, EMBEDDING, texts)
+            part = Request((), embedding=Embedding(asked.model, texts, asked.keep))
+            with self._alone(key):
+                cached = self.ledger.store.cached_reply(key, EMBEDDING)
+                size = wire.most_tokens(texts)
+                return cached or self._send(_Call(endpoint, part, size, key, EMBEDDING))
+
+        return remote.embed_remotely(endpoint, asked, call)
 
     def _owners(self, model: Model, role: str) -> list[tuple[str, ...]]:
         """Whose stored replies and notes a call may read. It writes as the first.
@@ -156,15 +186,18 @@ class ModelClient:
                 try:
                     self.halt.wait(retries.wait_s(failure))
                 except Outage:
-                    self.halt.set()  # so that no other rollout tries a bad key or a dead server
+                    if call.role != EMBEDDING:  # a search can go on without that model
+                        self.halt.set()  # so that no other rollout tries a bad key or a dead server
                     raise
 
     def _attempt(self, call: _Call) -> Reply:
         ticket = self.ledger.reserve(call.key, call.role, call.at_most_usd)
         cost, reply = call.at_most_usd(), None
+        embedding = call.request.embedding
         try:
             reply = self._transport(call.endpoint, call.request)
-            self._learn_excess(call, reply)  # before the waiting calls are let through
+            if not embedding:
+                self._learn_excess(call, reply)  # before the waiting calls are let through
             cost = call.at_most_usd() if reply.is_estimated else reply.usage.cost_usd
         except RequestRefused as refused:
             cost = 0.0
@@ -175,7 +208,8 @@ class ModelClient:
             cost = call.at_most_usd() if failure.maybe_billed else failure.billed_usd
             raise
         finally:
-            self.ledger.settle(ticket, cost, reply)
+            # A bank's vectors are large, and have a store of their own.
+            self.ledger.settle(ticket, cost, None if embedding and embedding.keep else reply)
         if reply.usage.input_tokens:
             call.endpoint.billing_is_known = True  # last, as it lets other calls through
         return reply

@@ -81,6 +81,10 @@ class Endpoint:
 
     def send(self, request: Request) -> Reply:
         """One attempt. Raises CallFailed or RequestRefused."""
+        if request.embedding:
+            from harness_search.models.embeddings.wire import send
+
+            return send(self, request.embedding.texts)
         sent = self._template.encode(request)
         try:
             reply = self._negotiate(sent)

@@ -21,6 +21,16 @@ TOOL_SETTINGS = ("tool_choice", "parallel_tool_calls")
 
 
 @dataclass(frozen=True)
+class Embedding:
+    """Asks for a vector of each text. The reply's message has them as `vectors`."""
+
+    model: str
+    texts: Sequence[str]
+    keep: bool = False
+    """The texts are a bank's."""
+
+
+@dataclass(frozen=True)
 class Request:
     """Messages and tools are in OpenAI's chat format."""
 
@@ -31,6 +41,8 @@ class Request:
     """The settings that a harness chose, as against the model's own. The client fills it in."""
     calls_only: bool = False
     """A reply in text will be refused, whatever the settings allow."""
+    embedding: Embedding | None = None
+    """In place of messages. It goes to the model that it names, whichever is asked."""
 
     @cached_property
     def as_json(self) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """The hard budget: a call's greatest possible cost is set aside before it is sent."""
 
+import itertools
 import math
 import threading
 from collections.abc import Callable, Mapping
@@ -91,3 +92,28 @@ class Ledger:
                 self._spent += cost_usd or 0.0
                 self._unpriced |= cost_usd is None
                 self._changed.notify_all()
+
+
+class Unrecorded:
+    """A store of calls that has no cache, and does not grow."""
+
+    def __init__(self) -> None:
+        self._tickets = itertools.count()
+
+    def cached_reply(self, key: str, role: str) -> None:
+        return None
+
+    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
+        return next(self._tickets)
+
+    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None:
+        pass
+
+    def note(self, key: str) -> None:
+        return None
+
+    def set_note(self, key: str, value: object) -> None:
+        pass
+
+    def spending(self) -> dict[str, float | None]:
+        return {}

@@ -25,7 +25,7 @@ from harness_search.harness.step.dispatch import MAX_RESULT_CHARS
 from harness_search.harness.step.hooks import Hooks, trim
 from harness_search.harness.step.transcript import Transcript
 from harness_search.harness.trajectory import Event
-from harness_search.models.client import ModelClient
+from harness_search.models.client import EMBEDDING, ModelClient
 from harness_search.models.exchange import Reply
 from harness_search.models.ledger import CallStore, Ledger
 from harness_search.models.model import Model
@@ -290,7 +290,7 @@ class _InOrder:
         self._store, self._replies = store, replies
 
     def cached_reply(self, key: str, role: str) -> Reply | None:
-        if role in (JUDGE, USER_ROLE):
+        if role in (JUDGE, USER_ROLE, EMBEDDING):
             return self._store.cached_reply(key, role)
         return next(self._replies, None)
 

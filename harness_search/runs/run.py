@@ -104,8 +104,8 @@ class Job:
 class _Client(ModelClient):
     """Notes which models the grader asks."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger)
+    def __init__(self, ledger: Ledger, folder: Path | None) -> None:
+        super().__init__(ledger, folder)
         self.judges: set[str] = set()
 
     def ask(self, model: Model, request: Request, **options: Any) -> Reply:
@@ -134,7 +134,7 @@ class Run:
             None if is_default and not any(map(_is_billed, models.values())) else cap_usd
         )
         """As a user is shown it: None where the default can only concern a judge."""
-        self.client = _Client(self.ledger)
+        self.client = _Client(self.ledger, task.folder)
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
         self._repairs_seen: set[str] = set()

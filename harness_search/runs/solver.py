@@ -1,6 +1,5 @@
 """Does cases for real, on the runtime that was measured, and keeps nothing of them."""
 
-import itertools
 import threading
 import uuid
 from collections.abc import Callable, Sequence
@@ -17,7 +16,7 @@ from harness_search.harness.step.current_model import Fallback
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
-from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
+from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger, Unrecorded
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.threshold import threshold_for
@@ -58,9 +57,9 @@ class LiveModels:
         self.model = resolve_model(model, folder=folder, base_url=base_url, price=price)
         self.fallback = resolve_model(fallback, folder=folder) if fallback else None
         limit_usd = DEFAULT_BUDGET_USD if budget_usd is None else budget_usd
-        self.ledger = Ledger(_Unrecorded(), limit_usd, allow_unpriced=budget_usd is None)
+        self.ledger = Ledger(Unrecorded(), limit_usd, allow_unpriced=budget_usd is None)
         # Shadows have their own client, so that their rate limits do not slow the live calls.
-        self._clients = {live: ModelClient(self.ledger) for live in (True, False)}
+        self._clients = {live: ModelClient(self.ledger, folder) for live in (True, False)}
         self.by_role = {MODEL: self.model} | ({FALLBACK: self.fallback} if self.fallback else {})
         self.endpoints = {role: self._clients[True].admit(m) for role, m in self.by_role.items()}
 
@@ -116,28 +115,3 @@ def no_answer(done: Trajectory) -> HarnessSearchError | None:
     if done.ending == "answered":
         return None
     return HarnessSearchError(f"the model gave no answer ({done.ending})")
-
-
-class _Unrecorded:
-    """A store of calls that has no cache, and does not grow."""
-
-    def __init__(self) -> None:
-        self._tickets = itertools.count()
-
-    def cached_reply(self, key: str, role: str) -> None:
-        return None
-
-    def open_call(self, key: str, role: str, reserved_usd: float | None) -> int:
-        return next(self._tickets)
-
-    def close_call(self, ticket: int, cost_usd: float | None, reply: Reply | None) -> None:
-        pass
-
-    def note(self, key: str) -> None:
-        return None
-
-    def set_note(self, key: str, value: object) -> None:
-        pass
-
-    def spending(self) -> dict[str, float | None]:
-        return {}

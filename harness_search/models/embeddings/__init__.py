@@ -1,50 +1,51 @@
 """Texts as vectors of length 1, which are close where the meanings are."""
 
 from collections.abc import Sequence
-from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+from harness_search.models.embeddings.calls import EmbeddingUnavailable, current_ask, embedding_by
+from harness_search.models.embeddings.language import is_english
+from harness_search.models.exchange import Embedding, Request
+from harness_search.models.model import LOCAL
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+__all__ = [
+    "ENGLISH",
+    "MULTILINGUAL",
+    "EmbeddingUnavailable",
+    "Vectors",
+    "default_embedding_model",
+    "embed",
+    "embedding_by",
+]
 
 type Vectors = NDArray[np.float32]
 
 ENGLISH = "local/Xenova/all-MiniLM-L6-v2"
-_known: dict[tuple[str, str], Vectors] = {}
-
-
-class EmbeddingUnavailable(Exception):
-    """The model cannot be fetched or reached. The message says why, in one line."""
+MULTILINGUAL = "local/sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def default_embedding_model(texts: Sequence[str]) -> str:
-    return ENGLISH
+    return ENGLISH if is_english(texts) else MULTILINGUAL
 
 
-def embed(model: str, texts: Sequence[str]) -> Vectors:
-    """One row for each text. Raises EmbeddingUnavailable."""
-    try:
-        tokenizer, session = _load(model.removeprefix("local/"))
-    except OSError as error:
-        raise EmbeddingUnavailable(f"{model} cannot be had from the hub") from error
-    for text in texts:
-        if (model, text) not in _known:
-            ids = np.array([tokenizer.encode(text).ids])
-            inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-            mean = session.run(None, inputs)[0][0].mean(axis=0)
-            _known[model, text] = mean / np.linalg.norm(mean)
-    return np.stack([_known[model, text] for text in texts])
+def embed(model: str, texts: Sequence[str], *, keep: bool = False) -> Vectors:
+    """One row for each text. Raises EmbeddingUnavailable, or BadInput for a wrong name or key.
 
+    `keep` is for a bank: its vectors are stored on disk, and are no part of a case's cost.
+    """
+    import numpy as np
 
-@cache
-def _load(repository: str) -> tuple[Any, Any]:
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
+    from harness_search.models.embeddings.local import embed_locally
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.no_padding()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    file = hf_hub_download(repository, "onnx/model.onnx")
-    return tokenizer, onnxruntime.InferenceSession(file, options)
+    if not texts:
+        return np.zeros((0, 0), np.float32)
+    # A lone surrogate, which JSON allows, has no encoding.
+    texts = [text.encode(errors="replace").decode() for text in texts]
+    if model.startswith(LOCAL):
+        return embed_locally(model, texts, keep=keep)
+    reply = current_ask()(Request((), embedding=Embedding(model, texts, keep)))
+    return np.asarray(reply.message["vectors"], np.float32)

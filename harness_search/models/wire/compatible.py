@@ -28,12 +28,16 @@ class TooLarge(Exception):
     """The reply is past the limit of size or nesting."""
 
 
+def body_fields(settings: Json, *, has_tools: bool = False) -> Json:
+    left_out = _NOT_FOR_THE_BODY.union(
+        settings.get("additional_drop_params", ()), () if has_tools else TOOL_SETTINGS
+    )
+    return {k: v for k, v in settings.items() if k not in left_out and v is not None}
+
+
 def body_for(request: Request, model: str) -> bytes:
     settings = request.settings
-    left_out = _NOT_FOR_THE_BODY.union(
-        settings.get("additional_drop_params", ()), () if request.tools else TOOL_SETTINGS
-    )
-    fields = {k: v for k, v in settings.items() if k not in left_out and v is not None}
+    fields = body_fields(settings, has_tools=bool(request.tools))
     thinking = settings.get("thinking")
     if isinstance(thinking, dict) and thinking.get("type") == "enabled":
         budget = thinking.get("budget_tokens", 0)
