@@ -23,6 +23,7 @@ from harness_search.common.errors import (
 )
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
+from harness_search.models.embeddings import embedding_by
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger
 from harness_search.models.local.server import REPLICAS
@@ -330,7 +331,8 @@ def open_run(
                 per_token = (price.input, price.output) if price else None
                 rates[role] = Rates(model.name, per_token, model.usd_per_hour)
             journal.record(About(task.name, rates, _workers(limits, models)))
-            yield run
+            with embedding_by(run.client.embed):
+                yield run
         except KeyboardInterrupt:
             interrupted = Interrupted()
             interrupted.spent_usd, interrupted.run_dir = run.ledger.spent_usd, str(folder)

@@ -20,6 +20,7 @@ from harness_search.harness.step.prompt import example_turns, system_messages
 from harness_search.harness.step.request import Offer, build_request
 from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.models.embeddings import embedding_by
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.usage import Usage
 from harness_search.tools.toolset import ToolSpec
@@ -183,7 +184,8 @@ class Turn:
         messages = self._history.with_request(self._input)
         # A router that has led to a failure, or a loop, does not get to do so again.
         is_routed = not faults and not self._asked_again and not _is_repeating(self._own_calls())
-        guidance = guide(self._harness, self._dispatcher, messages, is_routed=is_routed)
+        with embedding_by(self._model.ask):
+            guidance = guide(self._harness, self._dispatcher, messages, is_routed=is_routed)
         if guidance.route:
             self._transcript.routes.append(guidance.route)
             self._model.doubt("unsure", guidance.confidence)
