@@ -38,9 +38,9 @@ def share_replies(folder):
     Endpoint.send = remembered
 
 
-def measure_best_only(run, subjects, cases, trials):
+def measure_best_only(run, subjects, *others):
     """The starting harness's test score is no part of the comparison, and is the slowest."""
-    return measure_all(run, dict.fromkeys(subjects, subjects["best"]), cases, trials)
+    return measure_all(run, dict.fromkeys(subjects, subjects["best"]), *others)
 
 
 def search(task, model, seed, strategy, max_rollouts=None):

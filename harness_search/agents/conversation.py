@@ -65,4 +65,5 @@ def _joined(turns: Sequence[Trajectory]) -> Trajectory:
         repairs=dict(sum((Counter(turn.repairs) for turn in turns), Counter[str]())),
         confidence=tuple(level for turn in turns for level in turn.confidence),
         handover=next((turn.handover for turn in turns if turn.handover), None),
+        routes=tuple(route for turn in turns for route in turn.routes),
     )

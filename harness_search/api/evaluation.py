@@ -79,8 +79,11 @@ def evaluate(options: EvalOptions) -> Evaluation:
             fitted = Fitted.of(subject.harness, models[MODEL], models[FALLBACK], routing.threshold)
             run.report(fitted.save_beside(harness))
         result = partial(Evaluation, split=options.split, fallback=routing)
+        every = chosen if run.taught_cases else options.cases
         subjects |= baseline_subject(run, Harness())
-        return measure_and_save(run, result, subjects, chosen, trials, caveats=taught.warnings)
+        return measure_and_save(
+            run, result, subjects, chosen, trials, caveats=taught.warnings, every=every
+        )
 
 
 def check_model(

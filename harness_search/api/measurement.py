@@ -3,15 +3,19 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 
 from harness_search.harness.schema import Harness
 from harness_search.runs import agreement, outputs
 from harness_search.runs.entries import Plan
+from harness_search.runs.no_model import NoModelRecord
 from harness_search.runs.preflight import MODEL_UNUSED
 from harness_search.runs.results import (
     Evaluation,
     Incomplete,
+    Measurement,
+    NoModel,
     SearchResult,
     measure_all,
     reuse_warning,
@@ -35,13 +39,20 @@ def measure_and_save[R: Evaluation | SearchResult](
     trials: int,
     warnings: Sequence[str] = (),
     caveats: Sequence[str] = (),
+    *,
+    every: Sequence[Case] = (),
+    no_model: Callable[[Mapping[str, Measurement]], NoModel | None] | None = None,
 ) -> R:
-    """`caveats` are the warnings that a report repeats."""
-    measured = measure_all(run, subjects, cases, trials)
+    """`caveats` are the warnings that a report repeats, and `every` is the cases of all splits."""
+    run.journal.forget(NoModelRecord)  # it compares with an earlier measurement
+    measured = measure_all(run, subjects, cases, trials, every)
+    if no_model:
+        result_type = partial(result_type, no_model=no_model(measured))
     (plan,) = run.journal.entries(Plan)
     caveats = [*caveats, *agreement.caveats(run, cases), *run.tool_crashes.warnings().values()]
     caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
-    if run.task.has_program and not any(one.tokens_per_case for one in measured.values()):
+    reached = any(one.tokens_per_case or one.model_share < 1 for one in measured.values())
+    if run.task.has_program and not reached:
         caveats.append(MODEL_UNUSED)
     run.journal.record(replace(plan, warnings=tuple(caveats)))
     spent = run.ledger.spent_usd, run.journal.spending()

@@ -3,8 +3,9 @@
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 
 from rich import box
 from rich.console import RenderableType
@@ -12,7 +13,9 @@ from rich.table import Table
 
 from harness_search.cli.flags import keywords_of
 from harness_search.cli.output import Output, console, line
+from harness_search.common.errors import one_line
 from harness_search.models.wire.server_hints import SERVER_HINTS
+from harness_search.runs.no_model import NO_MODEL
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.results import (
     Evaluation,
@@ -21,6 +24,7 @@ from harness_search.runs.results import (
     Measurement,
     SearchResult,
 )
+from harness_search.runs.worst import ClassScore
 from harness_search.task.task import Task
 
 LOG_EVERY_S = 15
@@ -74,10 +78,11 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
     split = result.split if isinstance(result, Evaluation) else "test"
     yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
     yield _table(result)
-    for name, one in result.measurements.items():
+    for name, one in _rows(result).items():
         if one.by_kind:
             kinds = (f"{kind} steps {_percent(share)}" for kind, share in one.by_kind.items())
             yield line(f"Agreement, {LABELS.get(name, name)}: {', '.join(kinds)}")
+    yield from _worst_lines(result.worst)
     if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
         yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
     repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
@@ -145,20 +150,40 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
         yield line(text, DIFF_STYLES.get(text[:1], ""))
     yield line(f"Saved the best harness to {result.best_dir}")
     yield line(f"Stopped: {result.stop_reason}.")
+    if result.no_model:
+        yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")
+
+
+def _worst_lines(worst: Sequence[ClassScore]) -> Iterator[RenderableType]:
+    for kind, own in groupby(worst, lambda one: one.kind):
+        counts = (
+            f"{one_line(one.name, 60)} ({round(one.right, 1):g} of {one.cases})" for one in own
+        )
+        yield line(f"Worst {kind}s, with the cases right: {', '.join(counts)}")
+
+
+def _rows(result: Evaluation | SearchResult) -> Mapping[str, Measurement]:
+    if isinstance(result, SearchResult) and result.no_model and result.no_model.measurement:
+        return {**result.measurements, NO_MODEL: result.no_model.measurement}
+    return result.measurements
 
 
 def _table(result: Evaluation | SearchResult) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     paired = len(result.measurements) > 1
     titles = [f"{_measure(result)}\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
-    for title in [*titles, "cost\n/case", "tokens\n/case", "latency"]:
+    rows = _rows(result)
+    routed = any(one.model_share < 1 for one in rows.values())
+    titles += [*["model\ndecides"] * routed, "cost\n/case", "tokens\n/case", "latency"]
+    for title in titles:
         table.add_column(title, justify="right", no_wrap=True)
-    for name, one in result.measurements.items():
+    for name, one in rows.items():
         accuracy = one.accuracy
         table.add_row(
             line(f"baseline: {one.model}" if name == "baseline" else LABELS.get(name, name)),
             f"{accuracy.value:.1%} ({100 * accuracy.low:.0f}-{100 * accuracy.high:.0f})",
             *[_gain(one)] * paired,
+            *[f"{one.model_share:.0%}"] * routed,
             dollars(one.usd_per_case),
             f"{one.tokens_per_case:,.0f}",
             f"{one.seconds_per_case:.2f} s",

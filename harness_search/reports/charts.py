@@ -11,13 +11,16 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from harness_search.reports import tables, words
 from harness_search.reports.figures import Decision
+from harness_search.runs.no_model import NO_MODEL
 
 BLUE, GREY, AMBER, INK, RULE = "#2457d6", "#8a94a6", "#c2710c", "#566074", "#e3e7ee"
+GREEN = "#1a7f4b"
 MARKS = {
     "start": (GREY, "o"),
     "best": (BLUE, "o"),
     "harness": (BLUE, "o"),
     "baseline": (AMBER, "D"),
+    NO_MODEL: (GREEN, "s"),
 }
 _STYLE = {
     "svg.fonttype": "none",
@@ -36,15 +39,24 @@ _STYLE = {
 
 
 def accuracy_against_cost(decision: Decision, margin: float) -> Markup:
-    named = tables.named(decision)
-    priced = all(one.cost.per_case for one in named.values())
+    named = tables.compared(decision)
+    priced = all(one.cost.is_priced for one in named.values())
+    priced = priced and any(one.cost.per_case for one in named.values())
 
     def draw(axes: Axes) -> None:
         for name, one in named.items():
-            x, y = (priced and one.cost.per_case) or one.cost.seconds_per_case, one.accuracy
+            x, y = (one.cost.per_case or 0.0) if priced else one.cost.seconds_per_case, one.accuracy
             colour, marker = MARKS[name]
-            axes.plot([x, x], [y.low, y.high], color=colour, linewidth=1.5)
-            axes.plot(x, y.value, marker, color=colour, markersize=7, label=words.label(name))
+            axes.plot([x, x], [y.low, y.high], color=colour, linewidth=1.5, clip_on=False)
+            axes.plot(
+                x,
+                y.value,
+                marker,
+                color=colour,
+                markersize=7,
+                label=words.label(name),
+                clip_on=False,
+            )
             if name == "baseline":
                 axes.axhspan(y.value - margin, y.value, color=AMBER, alpha=0.12, linewidth=0)
 
@@ -95,7 +107,15 @@ def _chart(draw: Callable[[Axes], None], x_label: str, *, in_dollars: bool = Fal
         axes.grid(axis="y")
         handles, labels = axes.get_legend_handles_labels()
         once = dict(zip(labels, handles, strict=True))
-        figure.legend(once.values(), once, loc="upper center", ncols=3, handletextpad=0.4)
+        figure.legend(
+            once.values(),
+            once,
+            loc="upper center",
+            ncols=4,
+            handletextpad=0.4,
+            columnspacing=0.6,
+            handlelength=1.2,
+        )
         svg = io.StringIO()
         bare = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(svg, format="svg", metadata=bare, transparent=True)

@@ -29,6 +29,11 @@ class Cost:
     tokens_per_case: float
     seconds_per_case: float
 
+    @property
+    def is_priced(self) -> bool:
+        """Tokens that cost nothing have no price to compare. Using no token is really free."""
+        return bool(self.per_case) or (self.per_case == 0 and not self.tokens_per_case)
+
 
 def cost_of(sample: Sample) -> Cost:
     count, rates = len(sample.graded), sample.rates

@@ -16,6 +16,9 @@ from harness_search.reports.sources import Pair, Sources
 from harness_search.reports.table import Table
 from harness_search.runs.agreement import STEP_KINDS, by_kind
 from harness_search.runs.entries import BestSoFar
+from harness_search.runs.model_share import model_share
+from harness_search.runs.no_model import NO_MODEL
+from harness_search.runs.worst import ClassScore, worst
 
 VERSION = 1
 
@@ -42,6 +45,18 @@ class MeasurementFigures:
     by_kind: Mapping[str, float | None]
     """For logged steps, the mean score of "call" and of "text" steps."""
     is_agreement: bool
+    model_share: float
+    """Of the rollouts, those in which the model decided something."""
+    worst: Sequence[ClassScore]
+
+
+@dataclass(frozen=True)
+class NoModelFigures:
+    """The best method that uses no language model."""
+
+    summary: str
+    is_enough: bool
+    measurement: MeasurementFigures | None
 
 
 @dataclass(frozen=True)
@@ -86,6 +101,7 @@ class Decision:
     warnings: Sequence[str]
     is_agreement: bool
     """Its scores are against a log or a teacher."""
+    no_model: NoModelFigures | None
 
 
 @dataclass(frozen=True)
@@ -169,6 +185,8 @@ def _measure(sample: Sample) -> MeasurementFigures:
     plan, count = sample.run.plan, len(sample.graded)
     assert plan is not None
     failures = Counter(one.mode for one in sample.graded if one.mode)
+    has_model = sample.role != NO_MODEL
+    trials, work = plan.trials if has_model else 1, [one.model_work for one in sample.graded]
     return MeasurementFigures(
         task=sample.run.about.task,
         run=sample.run.label,
@@ -178,16 +196,16 @@ def _measure(sample: Sample) -> MeasurementFigures:
         harness_hash=sample.harness,
         splits=plan.splits,
         cases=len(sample.scores),
-        trials=plan.trials,
-        missing=len(plan.cases) * plan.trials - count,
+        trials=trials,
+        missing=len(plan.cases) * trials - count,
         accuracy=statistics.accuracy(statistics.by_unit(sample.scores, plan.units)),
-        pass_k=statistics.pass_hat_k(
-            [[*one.values()] for one in sample.trials.values()], plan.trials
-        ),
+        pass_k=statistics.pass_hat_k([[*one.values()] for one in sample.trials.values()], trials),
         cost=costs.cost_of(sample),
         failures={mode: times / count for mode, times in failures.most_common()},
         by_kind=by_kind(sample.scores, plan.cases),
         is_agreement=plan.is_agreement,
+        model_share=model_share(work, is_text_graded=plan.is_text_graded) * has_model,
+        worst=worst(sample.scores, plan.classes),
     )
 
 
@@ -236,7 +254,15 @@ def _decide(
         test_uses=run.plan.test_uses if run.plan else 0,
         warnings=run.plan.warnings if run.plan else (),
         is_agreement=bool(run.plan and run.plan.is_agreement),
+        no_model=_no_model(run),
     )
+
+
+def _no_model(run: RunRecord) -> NoModelFigures | None:
+    if run.no_model is None:
+        return None
+    measured = _measure(run.without_model) if run.without_model else None
+    return NoModelFigures(run.no_model.summary, run.no_model.is_enough, measured)
 
 
 def _searched(run: RunRecord, chosen: bool) -> SearchFigures:

@@ -81,7 +81,7 @@ def _measured_cells(one: MeasurementFigures) -> Json:
     cells = asdict(one)
     accuracy, cost = cells.pop("accuracy"), cells.pop("cost")
     cells |= {f"{kind}_steps": share for kind, share in cells.pop("by_kind").items()}
-    del cells["is_agreement"]
+    del cells["is_agreement"], cells["worst"]
     cells["splits"] = "+".join(one.splits)
     cells["failures"] = "; ".join(f"{mode} ({share:.1%})" for mode, share in one.failures.items())
     units = {name: "" if name.startswith(("tokens", "seconds")) else "usd_" for name in cost}
@@ -101,6 +101,8 @@ def _decision_cells(decision: Decision | None, margin: float) -> Json:
             cells |= {f"{name}_{key}": value for key, value in figures.items()}
     if decision.spread:
         cells |= {f"searches_{key}": value for key, value in asdict(decision.spread).items()}
+    if decision.no_model and (alone := decision.no_model.measurement):
+        cells |= _interval("no_model_accuracy", asdict(alone.accuracy))
     plain = ("list_cost_ratio", "cost_ratio", "spent_usd", "cases_to_repay")
     cells |= {name: getattr(decision, name) for name in plain}
     cells |= {f"spent_usd_{role}": usd for role, usd in decision.spent_by_role.items()}

@@ -17,6 +17,7 @@ from harness_search.common.statistics import Scores
 from harness_search.harness.edit import Candidate
 from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal, RolloutKey
+from harness_search.runs.no_model import NO_MODEL, NoModelRecord
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import MODEL
 from harness_search.task.task import AGENTS, Task
@@ -63,6 +64,7 @@ class RunRecord:
     graded: Mapping[RolloutKey, Graded]
     spending: Mapping[str, float | None]
     fallback: FallbackFigures | None
+    no_model: NoModelRecord | None
 
     @property
     def model(self) -> str:
@@ -95,6 +97,12 @@ class RunRecord:
         )
         return {sample.name: sample for sample in samples if sample.graded}
 
+    @cached_property
+    def without_model(self) -> "Sample | None":
+        if not (self.no_model and self.no_model.graded):
+            return None
+        return Sample(NO_MODEL, self, NO_MODEL, self.no_model.harness, self.no_model.graded)
+
     def sample(
         self, name: str, role: str, harness: str, cases: Sequence[entries.CaseText], trials: int
     ) -> "Sample":
@@ -116,6 +124,8 @@ class Sample:
     @property
     def rates(self) -> entries.Rates:
         """A role of no single model is the small one with a fallback, which has no list price."""
+        if self.role == NO_MODEL:
+            return entries.Rates("none", (0.0, 0.0))
         both = entries.Rates(f"{self.run.model} with a fallback", None)
         return self.run.about.models.get(self.role, both)
 
@@ -160,9 +170,8 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
             fingerprint = journal.note("fingerprint") or {}
             agent_hash = fingerprint.get("agent", digest(Task.agent))  # older runs have none
             plan = next(iter(journal.entries(entries.Plan)), None)
-            result = (
-                read_json(folder / "result.json", _StoredResult) if plan and plan.finished else None
-            )
+            finished = plan and plan.finished
+            result = read_json(folder / "result.json", _StoredResult) if finished else None
             return RunRecord(
                 folder=folder,
                 label=label,
@@ -180,6 +189,7 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
                 graded=journal.all_graded(),
                 spending=journal.spending(),
                 fallback=result.fallback if result else None,
+                no_model=next(iter(journal.entries(NoModelRecord)), None) if finished else None,
             )
     except ValueError as error:
         raise BadInput(f"{folder / FILE} is damaged ({describe(error)}); leave it out") from error

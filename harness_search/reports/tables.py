@@ -65,13 +65,14 @@ def averages(report: Report) -> Table:
 
 
 def accuracy_and_cost(decision: Decision) -> Table:
-    measured = named(decision).values()
+    measured = compared(decision).values()
+    routed = any(one.model_share < 1 for one in measured)
     hosted = any(one.cost.hosted_per_case is not None for one in measured)
     repeated = any(one.trials > 1 for one in measured)
     measure = words.measure(decision).capitalize()
     kinds = dict.fromkeys(kind for one in measured for kind in one.by_kind)
     columns = ["", f"{measure} (95% CI)", *(f"{kind.capitalize()} steps" for kind in kinds)]
-    columns += [*["pass^k"] * repeated, "List price", "As billed"]
+    columns += [*["pass^k"] * repeated, *["Model decides"] * routed, "List price", "As billed"]
     columns += [*["By the hour"] * hosted, "Per success", "Tokens", "Latency"]
     rows = [
         [
@@ -79,6 +80,7 @@ def accuracy_and_cost(decision: Decision) -> Table:
             words.accuracy(one.accuracy),
             *(percent(one.by_kind.get(kind)) for kind in kinds),
             *[f"{percent(one.pass_k)} (k={one.trials})"] * repeated,
+            *[percent(one.model_share)] * routed,
             dollars(one.cost.list_per_case),
             dollars(one.cost.billed_per_case),
             *[_dollars_if_any(one.cost.hosted_per_case)] * hosted,
@@ -86,10 +88,25 @@ def accuracy_and_cost(decision: Decision) -> Table:
             f"{one.cost.tokens_per_case:,.0f}",
             f"{one.cost.seconds_per_case:.2f} s",
         ]
-        for name, one in named(decision).items()
+        for name, one in compared(decision).items()
     ]
     note = "For one case. The list price ignores the server's caching; the bill does not."
     return Table(f"{measure} and cost", columns, rows, note)
+
+
+def worst(decision: Decision) -> Table:
+    rows: list[list[Value]] = [
+        [
+            one.kind.capitalize(),
+            one.name,
+            one.cases,
+            round(one.right, 1),
+            percent(one.right / one.cases),
+        ]
+        for one in (decision.small.worst if decision.small else ())
+    ]
+    columns = ["Kind", "Expected", "Cases", "Right", words.measure(decision).capitalize()]
+    return Table("Worst labels and tools", columns, rows, "By what the cases expect.")
 
 
 def searches(decision: Decision) -> Table:
@@ -189,6 +206,12 @@ def named(decision: Decision) -> dict[str, MeasurementFigures]:
     small = "best" if decision.searches else "harness"
     parts = {"start": decision.start, small: decision.small, "baseline": decision.baseline}
     return {name: one for name, one in parts.items() if one}
+
+
+def compared(decision: Decision) -> dict[str, MeasurementFigures]:
+    """With the method that uses no language model."""
+    alone = decision.no_model and decision.no_model.measurement
+    return named(decision) | ({alone.name: alone} if alone else {})
 
 
 def _dollars_if_any(amount: float | None) -> str:

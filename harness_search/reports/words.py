@@ -105,7 +105,14 @@ def lead(report: Report) -> str:
 
 
 def reason(decision: Decision, margin: float) -> str:
-    return " ".join(filter(None, [_on_gap(decision, margin), _on_gain(decision)]))
+    parts = [_on_gap(decision, margin), _on_gain(decision), _on_model_share(decision)]
+    return " ".join(filter(None, [*parts, decision.no_model and decision.no_model.summary]))
+
+
+def _on_model_share(decision: Decision) -> str:
+    if decision.verdict == "unfinished" or not decision.small or decision.small.model_share == 1:
+        return ""
+    return f"The model decides {percent(decision.small.model_share)} of the cases."
 
 
 def _on_gap(decision: Decision, margin: float) -> str:
@@ -197,7 +204,7 @@ def caveats(decision: Decision) -> Iterator[str]:
         )
     if baseline and baseline.accuracy.value < WEAK_BASELINE:
         yield "The baseline itself fails most of this task, so matching it says little."
-    if baseline and not (small.cost.per_case and baseline.cost.per_case):
+    if baseline and not (small.cost.is_priced and baseline.cost.is_priced):
         yield (
             f"A model here has no bill or no known price, so this rests on {measure(decision)} "
             "alone. A price or usd_per_hour in models.toml adds the cost."

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 from harness_search.common.data import Json, as_text
 from harness_search.harness.edit import Candidate, Edit
@@ -59,6 +59,15 @@ def _expected(case: Case) -> str | None:
 
 
 @dataclass(frozen=True)
+class Expecting:
+    """The cases that expect one label, or a call of one tool."""
+
+    kind: Literal["label", "tool"]
+    name: str
+    cases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Plan(Entry):
     """The final measurement. Test cases are in the journal only once a harness has been chosen."""
 
@@ -78,6 +87,8 @@ class Plan(Entry):
     """The scores are against a log or a teacher, either of which may be wrong."""
     unjudged_steps: int = 0
     """Logged text steps that any text passes."""
+    is_text_graded: bool = True
+    classes: tuple[Expecting, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal
 
 RESULT, BEST, DIFF, EARLIER = "result.json", "best", "best.diff", "earlier"
+NO_MODEL = "no-model"
 
 
 def refuse_foreign(folder: Path, *names: str) -> None:
@@ -42,13 +43,17 @@ def write(file: Path, text: str) -> None:
 
 
 def save_best(
-    folder: Path, best: Harness, searched_for: SearchedFor | None, journal: Journal
+    folder: Path,
+    best: Harness,
+    searched_for: SearchedFor | None,
+    journal: Journal,
+    name: str = BEST,
 ) -> Path:
     """To `best/` or, if someone has changed that, to the next of `best-2/`, `best-3/`..."""
     journal.add_harness(best)
     files, saved = best.files(), journal.note(BEST) or {}
     for number in itertools.count(1):
-        place = folder.resolve() / (BEST if number == 1 else f"{BEST}-{number}")
+        place = folder.resolve() / (name if number == 1 else f"{name}-{number}")
         earlier = saved.get(place.name)
         ours = [files, *([journal.harness(earlier).files()] if earlier else [])]
         with _writing(place):

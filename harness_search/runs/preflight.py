@@ -99,7 +99,8 @@ class Preflight:
         rollouts = [one for job in jobs[:MAX_REVIEWED] if (one := self._run.rollout(job))]
         if not rollouts:
             return
-        if self._run.task.has_program and not any(one.trajectory.usage.calls for one in rollouts):
+        reached = any(one.trajectory.usage.calls or one.trajectory.routes for one in rollouts)
+        if self._run.task.has_program and not reached:
             raise Spoilt(f"{MODEL_UNUSED}, then start a new run")
         self.found.scores = [one.score.value for one in rollouts]
         for one in rollouts:

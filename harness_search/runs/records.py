@@ -9,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from harness_search.agents.rollout import Rollout
 from harness_search.models.usage import Usage
+from harness_search.runs.model_share import ModelWork, model_work
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,7 @@ class Graded:
     usage: Usage = field(default_factory=Usage)
     repairs: dict[str, int] = field(default_factory=dict)
     judge_usd: float = 0.0
+    model_work: ModelWork = "decision"
 
     @property
     def total_usd(self) -> float:
@@ -32,7 +34,8 @@ class Graded:
     @classmethod
     def of(cls, rollout: Rollout) -> "Graded":
         spent = rollout.trajectory.usage, rollout.trajectory.repairs, rollout.judge_usd
-        return cls(rollout.case, rollout.trial, rollout.score.value, rollout.mode, *spent)
+        work = model_work(rollout.trajectory)
+        return cls(rollout.case, rollout.trial, rollout.score.value, rollout.mode, *spent, work)
 
 
 def to_json(value: object) -> str:

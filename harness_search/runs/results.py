@@ -9,15 +9,19 @@ from harness_search.common import statistics
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, HarnessSearchError
 from harness_search.common.statistics import Estimate, Scores
+from harness_search.graders.calls import ToolCalls
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Harness
 from harness_search.models.usage import Usage
 from harness_search.runs import agreement
 from harness_search.runs.entries import CaseText, Plan
+from harness_search.runs.model_share import model_share
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import WITH_FALLBACK
 from harness_search.runs.run import Job, Run, Subject
+from harness_search.runs.worst import ClassScore, expecting, worst
 from harness_search.task.case import Case
+from harness_search.task.logged_step import LoggedStep
 from harness_search.task.splits import tied_cases
 
 VERSION = 1
@@ -46,10 +50,35 @@ class Measurement:
     """By case, the mean over trials."""
     by_kind: Mapping[str, float | None] = field(default_factory=dict)
     """For logged steps, the mean score of "call" and of "text" steps; None if there is none."""
+    model_share: float = 1.0
+    """Of the rollouts, those in which the model decided something, and not only a router."""
+    worst: Sequence[ClassScore] = ()
+    """The labels, and the tools, whose cases score lowest."""
 
     def as_json(self) -> Json:
         left_out = ["scores", *["by_kind"] * (not self.by_kind)]
         return {name: value for name, value in asdict(self).items() if name not in left_out}
+
+
+@dataclass(frozen=True)
+class NoModel:
+    """The best method that uses no language model, on the cases of a search's final test."""
+
+    summary: str
+    """How it compares with the best harness or, without a measurement, why it is left out."""
+    measurement: Measurement | None = None
+    is_enough: bool = False
+    """It scores no less than any other measurement."""
+    needs_text: bool = False
+    """It chose to speak on some case, and a model would have to write that text."""
+    harness_dir: Path | None = None
+    """Where it is saved, if it is as good as the best harness."""
+
+    def as_json(self) -> Json:
+        return vars(self) | {
+            "measurement": self.measurement and self.measurement.as_json(),
+            "harness_dir": self.harness_dir and str(self.harness_dir),
+        }
 
 
 @dataclass(frozen=True)
@@ -75,13 +104,27 @@ class _RunResult:
 
     @property
     def by_kind(self) -> Mapping[str, float | None]:
+        return self._chosen.by_kind
+
+    @property
+    def model_share(self) -> float:
+        return self._chosen.model_share
+
+    @property
+    def worst(self) -> Sequence[ClassScore]:
+        return self._chosen.worst
+
+    @property
+    def _chosen(self) -> Measurement:
         """Of the evaluated harness, or of a search's best one."""
         name = next(n for n in ("best", WITH_FALLBACK, "harness") if n in self.measurements)
-        return self.measurements[name].by_kind
+        return self.measurements[name]
 
     def as_json(self) -> Json:
         return {
             **({"by_kind": self.by_kind} if self.by_kind else {}),
+            "model_share": self.model_share,
+            "worst": [asdict(one) for one in self.worst],
             "version": VERSION,
             "task": self.task,
             "run_dir": str(self.run_dir),
@@ -143,6 +186,8 @@ class SearchResult(_RunResult):
     best_dir: Path
     edits: Sequence[Edit] = field(repr=False)
     stop_reason: str
+    no_model: NoModel | None = None
+    """None unless the task is one of labels or calls."""
 
     @property
     def before(self) -> float:
@@ -168,6 +213,7 @@ class SearchResult(_RunResult):
             "best": str(self.best_dir),
             "stop_reason": self.stop_reason,
             "edits": [edit.summary for edit in self.edits],
+            "no_model": self.no_model and self.no_model.as_json(),
         } | super().as_json()
 
 
@@ -187,9 +233,16 @@ class Incomplete(HarnessSearchError):
 
 
 def measure_all(
-    run: Run, subjects: Mapping[str, Subject], cases: Sequence[Case], trials: int
+    run: Run,
+    subjects: Mapping[str, Subject],
+    cases: Sequence[Case],
+    trials: int,
+    every: Sequence[Case] = (),
 ) -> dict[str, Measurement]:
-    """Run each subject on the cases, and compare each with the first."""
+    """Run each subject on the cases, and compare each with the first.
+
+    `every` has the cases of all splits, from which the task's labels are known.
+    """
     units = tied_cases(cases, stateful=run.task.uses_case_data)
     plan = Plan(
         subjects={name: (subject.role, subject.hash) for name, subject in subjects.items()},
@@ -199,6 +252,8 @@ def measure_all(
         trials=trials,
         is_agreement=agreement.is_agreement(run, cases),
         unjudged_steps=agreement.unjudged_steps(run, cases),
+        is_text_graded=not _ignores_text(run.task.grade),
+        classes=expecting(run.task, cases, every or cases),
     )
     plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
@@ -208,15 +263,19 @@ def measure_all(
     for name, subject in subjects.items():
         run.report(activity=f"measuring {name} on {len(cases)} cases")
         graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
-        scores = _scores(graded, trials)
+        scores = scores_of(graded, trials)
         model = run.models[subject.role].name
-        measured[name] = _summary(model, subject, graded, scores, first, plan)
+        measured[name] = summary_of(model, subject.hash, graded, scores, first, plan)
         first = first or scores
     run.journal.record(replace(plan, finished=True))
     return measured
 
 
-def _scores(graded: Sequence[Graded], trials: int) -> Scores:
+def _ignores_text(grader: object) -> bool:
+    return isinstance(grader, ToolCalls) or (isinstance(grader, LoggedStep) and not grader.judge)
+
+
+def scores_of(graded: Sequence[Graded], trials: int) -> Scores:
     by_case: dict[str, list[float]] = {one.case: [] for one in graded}
     for one in graded:
         if one.score is not None:
@@ -224,9 +283,9 @@ def _scores(graded: Sequence[Graded], trials: int) -> Scores:
     return Scores.of(by_case, trials)
 
 
-def _summary(
+def summary_of(
     model: str,
-    subject: Subject,
+    harness_hash: str,
     graded: Sequence[Graded],
     scores: Scores,
     first: Scores | None,
@@ -242,10 +301,11 @@ def _summary(
     if not scores.graded:
         raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
     gains = scores.minus(first, plan.units) if first else None
-    count = len(graded) - len(ungraded)
+    work = [one.model_work for one in graded if one.score is not None]
+    count = len(work)
     return Measurement(
         model=model,
-        harness_hash=subject.hash,
+        harness_hash=harness_hash,
         accuracy=statistics.accuracy(statistics.by_unit(scores.graded, plan.units)),
         gain=gains.gain if gains else None,
         p_value=statistics.p_of_gain(gains.worst) if gains else None,
@@ -258,4 +318,6 @@ def _summary(
         ungraded=ungraded,
         scores=scores.graded,
         by_kind=agreement.by_kind(scores.graded, plan.cases),
+        model_share=model_share(work, is_text_graded=plan.is_text_graded),
+        worst=worst(scores.graded, plan.classes),
     )

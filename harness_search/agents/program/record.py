@@ -85,6 +85,7 @@ class Record:
             dict(sum((Counter(turn.repairs) for turn in turns), Counter[str]())),
             tuple(level for turn in turns for level in turn.confidence),
             next((turn.handover for turn in turns if turn.handover), None),
+            tuple(route for turn in turns for route in turn.routes),
         )
 
     def _with_results(self, events: Sequence[Event]) -> Iterator[Event]:

@@ -1,0 +1,152 @@
+"""Measures a harness with no language model behind it, and says whether one is needed.
+
+Its rollouts are kept apart from the run's: they count against no limit, and nothing is billed.
+"""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from harness_search.agents.rollout import run_rollout
+from harness_search.common import statistics
+from harness_search.common.errors import HarnessSearchError
+from harness_search.harness.schema import Harness
+from harness_search.models.client import ModelClient
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.model import Model
+from harness_search.models.usage import Usage
+from harness_search.runs.entries import About, Entry, Plan
+from harness_search.runs.records import Graded
+from harness_search.runs.results import Measurement, NoModel, scores_of, summary_of
+from harness_search.runs.roles import MODEL
+from harness_search.runs.run import Run
+from harness_search.runs.workers import run_all
+from harness_search.task.case import Case
+from harness_search.task.session import JudgeNeeded, Ungraded
+from harness_search.task.task import Task
+
+NO_MODEL = "no model"
+NO_TEXT = "(no text)"
+"""What it says where the router chooses to speak."""
+
+
+@dataclass(frozen=True)
+class NoModelRecord(Entry):
+    kind = "no model"
+    summary: str
+    is_enough: bool = False
+    harness: str = ""
+    graded: tuple[Graded, ...] = ()
+
+
+class _NoClient(ModelClient):
+    def ask(self, model: Model, request: Request, **options: Any) -> Reply:
+        if options["role"] != MODEL:
+            raise JudgeNeeded(f"grading it would call the judge {model.name}")
+        return Reply({"role": "assistant", "content": NO_TEXT}, Usage(calls=1))
+
+
+def why_unmeasurable(task: Task) -> str | None:
+    """Rollouts that the user has not asked for may neither write nor cost anything."""
+    if task.has_program:
+        return "the task's own program would run its tools again, writes included"
+    if task.user is not None:
+        return "it writes no text, so it cannot talk to the task's user"
+    if unknown := [spec.name for spec in task.specs.values() if spec.side_effects is None]:
+        return (
+            f"it would really run {unknown[0]}, which may write; declare each tool's side_effects"
+        )
+    return None
+
+
+def left_out(run: Run, why: str) -> NoModel:
+    summary = f"The method without a language model is left out: {why}."
+    run.journal.record(NoModelRecord(summary))
+    return NoModel(summary)
+
+
+def measure_no_model(
+    run: Run,
+    harness: Harness,
+    cases: Sequence[Case],
+    others: Mapping[str, Measurement],
+    save: Callable[[Harness], Path],
+) -> NoModel:
+    """`others` are the search's measurements. It is saved if it is as good as the best harness."""
+    try:
+        graded = _run_cases(run, harness, cases)
+    except (HarnessSearchError, Ungraded) as error:  # the search's own result stands
+        return left_out(run, str(error))
+    (plan,) = run.journal.entries(Plan)
+    first = {case: [score] for case, score in others["start"].scores.items()}
+    own = summary_of(
+        "none", harness.hash, graded, scores_of(graded, 1), statistics.Scores.of(first, 1), plan
+    )
+    own = replace(own, model_share=0.0)
+    needs_text = any(one.model_work == "text" for one in graded)
+    folder = save(harness) if _is_as_good(own, others["best"]) else None
+    is_enough = all(_is_as_good(own, other) for other in others.values())
+    sentences = [_standing(own, others, plan, needs_text=needs_text)]
+    if needs_text:
+        sentences.append("It writes no text, and can only choose when to speak.")
+    if folder:
+        asks = "asks the model for the texts" if needs_text else "did not ask the model here"
+        sentences.append(f"To use it, give --harness {folder} to serve, run or proxy: it {asks}.")
+    summary = " ".join(sentences)
+    run.journal.record(NoModelRecord(summary, is_enough, harness.hash, tuple(graded)))
+    return NoModel(summary, own, is_enough, needs_text, folder)
+
+
+def _run_cases(run: Run, harness: Harness, cases: Sequence[Case]) -> list[Graded]:
+    client, graded = _NoClient(run.ledger), dict[str, Graded]()
+
+    def work(case: Case) -> None:
+        try:
+            rollout = run_rollout(
+                run.task, harness, case, 0, client=client, model=run.models[MODEL], role=MODEL
+            )
+        except JudgeNeeded:
+            if case.step_kind != "text":
+                raise
+            graded[case.id] = Graded(case.id, 0, 0.0, "writes no text", model_work="text")
+            return
+        one = Graded.of(rollout)
+        if one.model_work == "decision":  # it must not pass by speaking in the model's place
+            one = replace(one, score=0.0, mode="needs a model")
+        graded[case.id] = replace(one, usage=Usage(seconds=one.usage.seconds))
+
+    run_all(work, cases, run.journal.entries(About)[0].workers, threading.Event())
+    return [graded[case.id] for case in cases]
+
+
+def _is_as_good(own: Measurement, other: Measurement) -> bool:
+    """Also on each kind of step, as the many text steps of a log can hide its calls."""
+    pairs = [(own.accuracy.value, other.accuracy.value)]
+    pairs += [(own.by_kind[kind] or 0, theirs or 0) for kind, theirs in other.by_kind.items()]
+    return own.accuracy.value > 0 and all(ours >= theirs - 1e-9 for ours, theirs in pairs)
+
+
+def _standing(
+    own: Measurement, others: Mapping[str, Measurement], plan: Plan, *, needs_text: bool
+) -> str:
+    best = others["best"]
+    scores = f"a router alone scores {own.accuracy.value:.1%}"
+    against = f"{scores}, against {best.accuracy.value:.1%} for the best harness"
+    ahead = [name for name, other in others.items() if not _is_as_good(own, other)]
+    if not ahead:
+        need = " to choose the calls" if needs_text else ""
+        return f"No language model is needed{need}: on these cases {against}."
+    against = f"Without a language model, {against}"
+    if "best" not in ahead:
+        name = "the baseline" if ahead[-1] == "baseline" else "the starting harness"
+        return f"{against}, but {name} does better."
+    leads = statistics.paired(best.scores, own.scores, plan.units)
+    if fmean(lead for unit in leads for lead in unit) <= 0:
+        kinds = [k for k, x in best.by_kind.items() if (x or 0) > (own.by_kind[k] or 0)]
+        return f"{against}, which does better on {kinds[0]} steps." if kinds else f"{against}."
+    if statistics.is_improved(statistics.gain(leads), statistics.p_of_gain(leads)):
+        return f"{against}, whose lead the paired test shows."
+    return f"{against}; on this many cases, the paired test does not show that lead."
