@@ -1,6 +1,6 @@
 """Measures a harness with no language model behind it, and says whether one is needed.
 
-Its rollouts are kept apart from the run's: they count against no limit, and nothing is billed.
+Its rollouts are kept apart from the run's: they do not count against its limit.
 """
 
 import threading
@@ -15,6 +15,7 @@ from harness_search.common import statistics
 from harness_search.common.errors import HarnessSearchError
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
+from harness_search.models.embeddings import EmbeddingUnavailable
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
@@ -42,8 +43,14 @@ class NoModelRecord(Entry):
     graded: tuple[Graded, ...] = ()
 
 
-class _NoClient(ModelClient):
+class _EmbeddingsOnly(ModelClient):
+    def __init__(self, client: ModelClient) -> None:
+        super().__init__(client.ledger)
+        self._client = client
+
     def ask(self, model: Model, request: Request, **options: Any) -> Reply:
+        if request.embedding:
+            return self._client.embed(request)
         if options["role"] != MODEL:
             raise JudgeNeeded(f"grading it would call the judge {model.name}")
         return Reply({"role": "assistant", "content": NO_TEXT}, Usage(calls=1))
@@ -78,8 +85,8 @@ def measure_no_model(
     """`others` are the search's measurements. It is saved if it is as good as the best harness."""
     try:
         graded = _run_cases(run, harness, cases)
-    except (HarnessSearchError, Ungraded) as error:  # the search's own result stands
-        return left_out(run, str(error))
+    except (HarnessSearchError, EmbeddingUnavailable, Ungraded) as error:
+        return left_out(run, str(error))  # the search's own result stands
     (plan,) = run.journal.entries(Plan)
     first = {case: [score] for case, score in others["start"].scores.items()}
     own = summary_of(
@@ -101,7 +108,7 @@ def measure_no_model(
 
 
 def _run_cases(run: Run, harness: Harness, cases: Sequence[Case]) -> list[Graded]:
-    client, graded = _NoClient(run.ledger), dict[str, Graded]()
+    client, graded = _EmbeddingsOnly(run.client), dict[str, Graded]()
 
     def work(case: Case) -> None:
         try:
@@ -116,7 +123,7 @@ def _run_cases(run: Run, harness: Harness, cases: Sequence[Case]) -> list[Graded
         one = Graded.of(rollout)
         if one.model_work == "decision":  # it must not pass by speaking in the model's place
             one = replace(one, score=0.0, mode="needs a model")
-        graded[case.id] = replace(one, usage=Usage(seconds=one.usage.seconds))
+        graded[case.id] = replace(one, usage=replace(one.usage, calls=0))
 
     run_all(work, cases, run.journal.entries(About)[0].workers, threading.Event())
     return [graded[case.id] for case in cases]
