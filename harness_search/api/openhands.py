@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness_search.agents.loading import fit_now, read_harness
+from harness_search.agents.loading import read_harness
 from harness_search.agents.openhands import import_sdk
 from harness_search.api.measurement import Location
 from harness_search.harness.schema import Harness
@@ -47,7 +47,7 @@ def openhands_llm(
         task, model=model, fallback=fallback, base_url=base_url, price=price, budget_usd=budget_usd
     )
     loaded = read_harness(harness)
-    fit_now(loaded)
+    solver.fit(loaded)
     threshold = threshold_for(harness, loaded, solver.model, solver.fallback, threshold)
     client = ModelClient(solver.ledger)
 

@@ -44,16 +44,16 @@ def run(args: Namespace) -> "Output":
 def _source(
     models: "LiveModels", args: Namespace
 ) -> tuple["HarnessSource | None", "SearchedFor | None"]:
-    from harness_search.agents.loading import fit_now, read_harness
+    from harness_search.agents.loading import read_harness
     from harness_search.deploy.source import Fixed, ServedVersion
     from harness_search.harness.searched_for import SearchedFor
     from harness_search.runs.threshold import threshold_for
 
     place = None if args.registry else args.harness
     harness = read_harness(place)
-    fit_now(harness)
+    models.fit(harness)
     threshold = threshold_for(place, harness, models.model, models.fallback, args.threshold)
-    if registry := serve.registry_of(args, threshold):
+    if registry := serve.registry_of(args, threshold, models):
         return registry, registry.searched_for(models.model)
     if place is None and models.fallback is None:
         return None, None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from harness_search.deploy.guard import ServerLimits
     from harness_search.deploy.registry.source import RegistrySource
     from harness_search.deploy.source import HarnessSource
-    from harness_search.runs.solver import Solver
+    from harness_search.runs.solver import LiveModels, Solver
 
 _LIMITS = {
     "max_bytes": "in a request",
@@ -80,7 +80,7 @@ def serve(app: "Starlette", name: str, args: Namespace) -> None:
         web_server(app).run([listener])
 
 
-def registry_of(args: Namespace, threshold: float) -> "RegistrySource | None":
+def registry_of(args: Namespace, threshold: float, models: "LiveModels") -> "RegistrySource | None":
     from harness_search.common.errors import BadInput
 
     if args.harness if args.registry else args.scope or args.log:
@@ -89,14 +89,15 @@ def registry_of(args: Namespace, threshold: float) -> "RegistrySource | None":
         return None
     from harness_search.deploy.registry.source import RegistrySource
 
-    return RegistrySource(args.registry, args.scope or "core", log=args.log, threshold=threshold)
+    scope = args.scope or "core"
+    return RegistrySource(args.registry, scope, log=args.log, threshold=threshold, fit=models.fit)
 
 
 def _source(solver: "Solver", args: Namespace) -> "HarnessSource":
     from harness_search.deploy.source import Fixed, ServedVersion
 
     harness, threshold = solver.prepare(None if args.registry else args.harness, args.threshold)
-    if source := registry_of(args, threshold):
+    if source := registry_of(args, threshold, solver):
         source.require_same(solver.task, solver.model)
         return source
     return Fixed(ServedVersion(harness, harness.hash, threshold))

@@ -15,6 +15,7 @@ from harness_search.harness.schema import Harness
 from harness_search.harness.step.current_model import Fallback
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
+from harness_search.models.embeddings import embedding_by
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger, Unrecorded
 from harness_search.models.model import Model, resolve_model
@@ -69,6 +70,11 @@ class LiveModels:
         model, scope = self.by_role[role], uuid.uuid4().hex
         return supervisor.call_model(partial(client.ask, model, request, role=role, scope=scope))
 
+    def fit(self, harness: Harness) -> None:
+        """Fit its parts now. An embedding model's calls count against the budget."""
+        with embedding_by(self._clients[True].halting_alone().embed):
+            fit_now(harness)
+
 
 class Solver(LiveModels):
     def __init__(self, task: Task, **models: Any) -> None:
@@ -78,7 +84,7 @@ class Solver(LiveModels):
     def prepare(self, place: Place, threshold: float | None = None) -> tuple[Harness, float]:
         """The harness, and the threshold that is given or else the one saved beside it."""
         harness = load_harness(place, self.task)
-        fit_now(harness)
+        self.fit(harness)
         return harness, threshold_for(place, harness, self.model, self.fallback, threshold)
 
     def solve(

@@ -87,6 +87,11 @@ PARTS = {
     "stop_after": (hook("stop_after", tools=["send"]), [FIND, together(SEND, FIND)], "stock"),
     "generated tool": ({"code": {"tools": {"twice": TWICE}}}, [call("twice", sku="A")], "[5, {"),
     "generated hooks": ({"code": {"hooks": {"h": HOOKS}}}, [finish(), SEND, FIND], "C3"),
+    "ask_model": (
+        {"code": {"hooks": {"h": "def after_call(a, b, c, d):\n    return ask_model(c) + '!'"}}},
+        [FIND, say("Cheap.")],
+        "Cheap.!",
+    ),
     "window": (condenser("window"), MANY, "steps are left out"),
     "summary": (condenser("summary"), [*MANY[:3], say("So far."), FIND], "steps:\\nSo far."),
     "sub-agent": (

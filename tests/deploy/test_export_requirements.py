@@ -30,14 +30,17 @@ task = hs.Task("Help.", [], [%s], hs.graders.tool_calls())
 '''
 MCP_TOOL = "hs.MCP(server=hs.MCP.build_server('shop', [find_order]))"
 HOOK = "def after_call(name, arguments, result, calls):\n    return result.upper()\n"
-# Python takes a module that is None in `sys.modules` for one that is not installed.
 BLOCKING = """
 import json, runpy, sys
-sys.modules.update(dict.fromkeys(json.loads(sys.argv.pop(1))))
+from importlib.machinery import PathFinder
+blocked, find = set(json.loads(sys.argv.pop(1))), PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in blocked else find(name, *more)
 runpy.run_path("main.py", run_name="__main__")
 """
 OPTIONAL = {"mcp", "openhands-sdk", "xllamacpp", "playwright", "numpy", "scipy", "pytest", "ray"}
 OPTIONAL |= {"dspy", "datasets", "pyarrow", "matplotlib", "litellm", "pydantic-monty"}
+OPTIONAL |= {"scikit-learn", "onnxruntime", "tokenizers", "python-crfsuite", "huggingface-hub"}
+FOR_LITELLM = {"tokenizers", "huggingface-hub"}
 providers = cache(metadata.packages_distributions)
 
 
@@ -120,6 +123,33 @@ def test_mcp_tools_and_generated_code_bring_their_libraries(own_server):
     assert answer() == "SHIPPED"
 
 
+def routed(embedding_model):
+    steps = [
+        {"messages": [{"role": "user", "content": text}], "answer": label}
+        for text, label in {"Where is A1?": "shipping", "Refund me.": "billing"}.items()
+    ]
+    bank = {"steps": steps, "labels": ["shipping", "billing"], "embedding_model": embedding_model}
+    hs.Harness(bank=bank, router={"decide_above": 0}).save("h")
+    return "--harness", "h"
+
+
+def test_a_router_brings_its_bank_its_libraries_and_its_embedding_model(own_server, server):
+    server.embedding_model("words")
+    Path("models.toml").write_text(f'[near]\nname = "words"\nbase_url = "{server.url}"')
+    Path("mine.py").write_text(TASK.replace("[],", "'cases.csv',") % "")
+    Path("cases.csv").write_text("input,expected\nWhere is A1?,shipping")
+    assert main(["export", "mine.py", *own_server, *routed("near"), "--out", "out"]) == 0
+    assert "Where is A1?" in Path("out/harness/solved_steps.jsonl").read_text()
+    assert "scikit-learn" in declared() and declared().keys().isdisjoint({"onnxruntime", "litellm"})
+    assert answer() == "shipping" and server.sent_to("words") and not server.sent_to("small")
+
+
+def test_a_local_embedding_model_brings_its_runtime(own_server):
+    libraries = export(*own_server, *routed("local/no/such"))
+    assert {"onnxruntime", "tokenizers"} <= libraries.keys() and "xllamacpp" not in libraries
+    assert re.fullmatch("error: .*local/no/such.*", answer())
+
+
 def test_the_agent_carries_over_with_its_sdk(own_server):
     assert "openhands-sdk" in export(*own_server, "--agent", "openhands")
     assert "--agent=openhands" in Path("out/main.py").read_text()
@@ -130,7 +160,7 @@ def test_a_hosted_model_brings_litellm_and_needs_no_key_to_export(server, monkey
     server.model("small", in_turn(finish("hosted")))
     entry = f'name = "openrouter/small"\nbase_url = "{server.url}"\napi_key_env = "SHOP"'
     Path("models.toml").write_text(f"[hosted]\n{entry}")
-    assert OPTIONAL & export("--model", "hosted").keys() == {"litellm"}
+    assert OPTIONAL & export("--model", "hosted").keys() == {"litellm", *FOR_LITELLM}
     monkeypatch.setenv("SHOP", "made-up-key")
     assert answer() == "hosted"
 

@@ -141,6 +141,15 @@ def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(clus
 
 
 @pytest.mark.ray
+def test_a_worker_fits_the_bank_that_it_is_sent(cluster, server):
+    steps = [{"messages": [{"role": "user", "content": "Where is it?"}], "answer": "on its way"}]
+    harness = hs.Harness(bank={"steps": steps}, similar={})
+    model = server.model("small", shop.small_model)
+    hs.evaluate(shop.__file__, harness, model=model, executor="ray", limit=2, workers=1)
+    assert server.requests and all("on its way" in str(request) for request in server.requests)
+
+
+@pytest.mark.ray
 def test_a_worker_runs_the_agent_that_was_asked_for(cluster, server):
     def grade(case, outcome):
         return os.environ[KEY] != "driver" and "openhands.sdk" in sys.modules

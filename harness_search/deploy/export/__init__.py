@@ -19,7 +19,7 @@ from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.export.case_leaks import refuse_cases
 from harness_search.deploy.export.requirements import pinned
-from harness_search.deploy.export.runtime import runtime_for
+from harness_search.deploy.export.runtime import embedding_model_of, runtime_for
 from harness_search.deploy.export.task_files import TaskFiles
 from harness_search.models.model import MODELS_FILE, Model, resolve_model
 from harness_search.runs.threshold import Fitted, threshold_for
@@ -110,8 +110,11 @@ def export(
     flags += [f"--instructions={instructions}"] if file and instructions is not None else []
     flags += [f"--agent={agent}"] if agent else []
     files = {f"tasks/{name}/{path}": content for path, content in needed.contents.items()}
+    entries = {f"exported-{flag}": one for flag, one in models.items()}
+    if loaded.bank and (embedding := embedding_model_of(loaded, task)):
+        entries[_toml(loaded.bank.embedding_model)] = embedding  # under the name that the bank uses
     texts = {
-        f"tasks/{name}/{MODELS_FILE}": "".join(_model_entry(*one) for one in models.items()),
+        f"tasks/{name}/{MODELS_FILE}": "".join(_model_entry(*one) for one in entries.items()),
         "main.py": _filled("main.py", task=repr(entry), flags=repr(flags)),
         "README.md": _filled(
             "README.md", name=name, hash=loaded.hash, model="" if model else " --model MODEL"
@@ -127,7 +130,7 @@ def export(
         loaded.save(project / "harness")
         if small and large:
             Fitted.of(loaded, small, large, threshold).save(project / "harness")
-        _refuse_keys(project, models.values())
+        _refuse_keys(project, entries.values())
         names = {*_load_copy(task, project, entry, keywords), *needed.own_names}
         runtime = runtime_for(task, loaded, models.values(), names)
         runtime.copy_to(project)
@@ -149,11 +152,11 @@ def _filled(name: str, /, **values: str) -> str:
     return Template(template).substitute(values)
 
 
-def _model_entry(flag: str, model: Model) -> str:
+def _model_entry(heading: str, model: Model) -> str:
     if _KEY_NAME.search(f"{model.base_url} {json.dumps(plain(model.settings))}"):
         raise BadInput(f"the address or settings of {model.name} hold a key; use api_key_env")
     given = (f"{key} = {_toml(v)}\n" for key, v in plain(asdict(model)).items() if v is not None)
-    return f"[exported-{flag}]\n{''.join(given)}\n"
+    return f"[{heading}]\n{''.join(given)}\n"
 
 
 def _toml(value: Any) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from harness_search.common.paths import PACKAGE
 from harness_search.harness.schema import Harness
 from harness_search.models.catalog import EXPORTED_CATALOG, catalog_file
-from harness_search.models.model import Model
+from harness_search.models.model import Model, resolve_model
 from harness_search.models.routes import route_to
 from harness_search.task.task import Task
 
@@ -22,6 +22,7 @@ _ENTRY_POINTS = {f"{_CLI}.{name}" for name in ("run", "serve", "flags", "output"
 _NEVER_USED = ["harness_search.deploy.registry", "harness_search.runs.ray"]
 _FOR_CASES = ["harness_search.task.inputs.hub", "harness_search.task.inputs.workbook", "pyarrow"]
 _FOR_LOCAL_MODELS = ["harness_search.models.local", "filelock", "huggingface_hub", "xllamacpp"]
+_FOR_FITTED_PARTS = ["harness_search.harness.fitted", "harness_search.harness.step.guidance"]
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,11 @@ def runtime_for(
             if name in _files():  # otherwise it is a name inside a module
                 runtime.modules.add(name)
                 is_other_verb = _is_within(name, [_CLI]) and name not in _ENTRY_POINTS
+                is_idle = is_other_verb or _is_within(name, unused)
                 pending += [
                     imported
                     for imported, is_lazy in _imports_of(name)
-                    if not (is_lazy and (is_other_verb or _is_within(imported, unused)))
+                    if not (is_lazy and (is_idle or _is_within(imported, unused)))
                 ]
     return runtime
 
@@ -74,15 +76,28 @@ def runtime_for(
 def _unused(task: Task, harness: Harness, models: Collection[Model]) -> list[str]:
     """With no model given, the project must be able to run any."""
     unused = [*_FOR_CASES, "harness_search.agents.program"]
+    embedding = embedding_model_of(harness, task)
     if task.agent != "openhands":
         unused += ["harness_search.agents.openhands", "openhands"]
-        if models and not any(map(_is_hosted, models)):
+        if models and not any(map(_is_hosted, filter(None, [*models, embedding]))):
             unused.append("litellm")
     if models and not any(model.is_local for model in models):
-        unused += _FOR_LOCAL_MODELS
+        # The vectors of any embedding model are kept in the hub's folder.
+        unused += [name for name in _FOR_LOCAL_MODELS if not embedding or name != "huggingface_hub"]
+    if not harness.needs_bank:
+        unused += _FOR_FITTED_PARTS
+    if not embedding:
+        unused.append("harness_search.models.embeddings")
+    if not (embedding and embedding.is_local):
+        unused += ["onnxruntime", "tokenizers"]
     if not harness.code.files:
         unused += ["harness_search.harness.code", "pydantic_monty"]
     return unused
+
+
+def embedding_model_of(harness: Harness, task: Task) -> Model | None:
+    name = harness.needs_bank and harness.bank and harness.bank.embedding_model
+    return resolve_model(name, folder=task.folder) if name else None
 
 
 def _is_hosted(model: Model) -> bool:

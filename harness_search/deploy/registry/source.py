@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness_search.deploy.registry.gate import changed
 from harness_search.deploy.registry.policy import CORE
 from harness_search.deploy.registry.store import MESSAGES, Store
 from harness_search.deploy.source import Feedback, Served, ServedVersion, Versions
+from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.model import Model
 from harness_search.runs.fingerprint import fingerprint
@@ -38,15 +40,16 @@ class RegistrySource:
         *,
         log: bool = False,
         threshold: float = 0.0,
+        fit: Callable[[Harness], None] = fit_now,
     ) -> None:
-        self._scope, self._logs, self._threshold = scope, log, threshold
+        self._scope, self._logs, self._threshold, self._fit = scope, log, threshold, fit
         # Two connections, so that a write which has to wait never holds up `versions`.
         self._reader, self._writer = Store(Path(path)), Store(Path(path))
         self._writer.sql("PRAGMA synchronous = NORMAL")
         self._lock = threading.Lock()
         self._live_answers: OrderedDict[str, int] = OrderedDict()
         self._retry_at = math.inf
-        self._versions = self._newest = _fitted(self._read())
+        self._versions = self._newest = self._fitted(self._read())
 
     def close(self) -> None:
         self._reader.close()
@@ -93,7 +96,7 @@ class RegistrySource:
         """The live version first: a rollback must not wait for a shadow."""
         try:
             for versions in (Versions(new.live), new):
-                _fitted(versions)
+                self._fitted(versions)
                 with self._lock:
                     if self._newest is new:
                         self._versions = versions
@@ -154,8 +157,7 @@ class RegistrySource:
         self._loaded_at = newest
         return Versions(*(ServedVersion(v.harness, f"v{v.id}", self._threshold) for v in found))
 
-
-def _fitted(versions: Versions) -> Versions:
-    for version in filter(None, (versions.live, versions.shadow)):
-        fit_now(version.harness)
-    return versions
+    def _fitted(self, versions: Versions) -> Versions:
+        for version in filter(None, (versions.live, versions.shadow)):
+            self._fit(version.harness)
+        return versions

@@ -2,7 +2,6 @@
 
 import uuid
 
-from harness_search.common.errors import Outage
 from harness_search.harness.fitted.arguments import FittedArguments
 from harness_search.harness.fitted.features import Featurizer
 from harness_search.harness.fitted.router import FittedRouter
@@ -11,7 +10,7 @@ from harness_search.models.embeddings import EmbeddingUnavailable, embed
 
 
 def fit_all(harness: Harness) -> None:
-    """Raises Outage if the embedding model cannot be had."""
+    """Raises EmbeddingUnavailable."""
     harness.check_bank()
     bank = harness.bank
     assert bank is not None
@@ -25,6 +24,4 @@ def fit_all(harness: Harness) -> None:
         if harness.arguments:
             FittedArguments.of(bank, harness.arguments)
     except EmbeddingUnavailable as error:
-        raise Outage(
-            f"the harness cannot run without its embedding model {bank.embedding_model}: {error}"
-        ) from error
+        raise EmbeddingUnavailable(f"the harness cannot start: {error}") from error
