@@ -22,6 +22,7 @@ from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
 from harness_search.runs.teacher import Taught, teach
+from harness_search.search.banks import Banks
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
 from harness_search.search.proposers.brief import Brief, Proposer
@@ -54,6 +55,8 @@ class SearchOptions(RunOptions):
         "miner".
     meta_model: the frontier model that proposes edits.
     diagnosis_model: names the cause of each train failure.
+    embedding_model: compares texts for a router and similar steps, or "none". By default, a local
+        one for the cases' language.
     strategy: "racing", "pareto", or a Strategy of your own.
     only: change only these parts, such as ["prompt", "tools"].
     keep_ties: "pareto" also keeps an edit that gains nothing.
@@ -65,6 +68,7 @@ class SearchOptions(RunOptions):
     proposer: str | External | Callable[[Brief], Harness | None] | None = None
     meta_model: str | Model | None = None
     diagnosis_model: str | Model | None = None
+    embedding_model: str | None = None
     strategy: str | Strategy = "racing"
     only: str | Sequence[str] | None = None
     keep_ties: bool = False
@@ -133,6 +137,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         # Runs of 0.1.0 noted only the first turns.
         "teacher traces": load_teacher_traces(options.to_read(task), train, later_turns=False),
         "turns in teacher traces": teacher,
+        "embedding model": options.embedding_model,
     }
     cases = options.cases
     notes = [] if options.teacher else _checked(task, cases)
@@ -152,23 +157,28 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             notes = [text for text in checked if text not in told]
         if options.meta_model and not meta_model:
             notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
+        labels = labels_of(taught.for_proposers(cases))
+        held_out = [case for case in cases if case.split != "train"]
+        banks = Banks(run, start, train, held_out, labels, teacher, options.embedding_model)
         driver = Driver(
             run,
             train + val,
-            start,
+            banks,
             searcher(train=_ids(train), val=_ids(val)),
-            _proposer(options, run, start),
+            _proposer(options, run, banks.start),
             test=[] if shared_test else test,
             trials=trials,
             diagnostician=_diagnostician(run),
-            labels=labels_of(taught.for_proposers(cases)),
+            labels=labels,
             teacher=teacher,
         )
         choice = driver.search(notes)
-        best = pruned(choice.apply(start), task.specs)
+        best = pruned(choice.apply(banks.start), task.specs)
+        untested = [] if options.final_split in ("val", "all") else val
+        start, best = banks.refitted([banks.start, best], untested)
         best_dir = outputs.save_best(run.folder, best, searched_for(task, train + val), run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
-        warnings, tested = list(choice.warnings), test[: choice.test_cases]
+        warnings, tested = [*choice.warnings, *banks.warnings], test[: choice.test_cases]
         if best_dir.name != outputs.BEST:
             kept = run.folder / outputs.BEST
             warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")

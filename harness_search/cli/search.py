@@ -16,6 +16,7 @@ def configure(parser: ArgumentParser, *, default_model: str | None = None) -> No
     add = parser.add_argument_group("search").add_argument
     add("--meta-model", metavar="MODEL", help="the frontier model that proposes edits")
     add("--diagnosis-model", metavar="MODEL", help="names the cause of each train failure")
+    add("--embedding-model", metavar="MODEL", help="compares texts, or none; default: a local one")
     add(
         "--proposer",
         help="meta, miner, settings or external; default: meta with --meta-model, else miner",

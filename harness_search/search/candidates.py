@@ -6,6 +6,7 @@ from harness_search.harness.pruning import pruned
 from harness_search.harness.schema import Harness
 from harness_search.runs import entries
 from harness_search.runs.run import Run, Subject
+from harness_search.search.banks import Banks
 from harness_search.search.critic.review import Rejected, check_unscored_losses
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief, PastEdit
@@ -16,11 +17,11 @@ class Candidates:
     only a generated tool hides the write behind it, once the edit that made the tool is dropped.
     """
 
-    def __init__(self, run: Run, first_brief: Brief) -> None:
+    def __init__(self, run: Run, first_brief: Brief, banks: Banks) -> None:
         """`first_brief` holds the starting harness."""
         self.attempts: list[PastEdit] = []
         """The edits so far, by number."""
-        self._run, self.first_brief = run, first_brief
+        self._run, self.first_brief, self._banks = run, first_brief, banks
         self._built: dict[Candidate, tuple[Candidate, Subject]] = {}
 
     def subject(self, candidate: Candidate) -> Subject:
@@ -30,6 +31,10 @@ class Candidates:
         """Its edits, without any that would lose a write or a label in this combination."""
         return self._build(candidate)[0]
 
+    def without_bank(self, candidate: Candidate) -> Harness:
+        """What proposers read and edit."""
+        return self._harness(self.applied(candidate))
+
     def _build(self, candidate: Candidate) -> tuple[Candidate, Subject]:
         if candidate not in self._built:
             applied = candidate
@@ -38,7 +43,7 @@ class Candidates:
                 for number in candidate:
                     if self._is_safe((*applied, number)):
                         applied += (number,)
-            subject = Subject(self._harness(applied))
+            subject = Subject(self._banks.attached(self._harness(applied)))
             for name in {candidate, applied}:
                 self._built[name] = applied, subject
                 self._run.journal.record(entries.Tried(name, subject.hash))

@@ -15,6 +15,7 @@ from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
 from harness_search.search.balance import balanced, missing_kind_warnings
+from harness_search.search.banks import Banks
 from harness_search.search.candidates import Candidates
 from harness_search.search.conversations import conversation_of
 from harness_search.search.critic.writes import Writes
@@ -65,7 +66,7 @@ class Driver:
         self,
         run: Run,
         cases: Sequence[Case],
-        start: Harness,
+        banks: Banks,
         strategy: Searcher,
         proposer: Proposer,
         *,
@@ -82,20 +83,21 @@ class Driver:
         self._train = TrainLog(run, cases, diagnostician)
         brief = Brief(
             task=run.task,
-            harness=start,
+            harness=banks.start,
             train=self._train.cases,
             shown=(),
             target=None,
             attempts=(),
             number=0,
             earlier=self._train.rollouts,
-            try_case=self._train.try_case,
+            try_case=lambda harness, case: self._train.try_case(banks.attached(harness), case),
             labels=labels,
             teacher=teacher,
             report=run.report,
-            start=start,
+            start=banks.start,
+            bank=banks.for_search,
         )
-        self._candidates = Candidates(run, replace(brief, writes=Writes.of(brief)))
+        self._candidates = Candidates(run, replace(brief, writes=Writes.of(brief)), banks)
         self._proposals = Proposals(run, proposer, self._candidates, self._train)
         self._test_budget = FinalTestBudget(run, test, trials, self._candidates.subject)
         self._test, self._trials, self._is_sized = test, trials, False

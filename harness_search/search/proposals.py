@@ -49,15 +49,16 @@ class Proposals:
 
     def answer(self, ask: Propose, shown: Sequence[Job]) -> Proposal:
         run, attempts = self._run, self._candidates.attempts
-        parent = self._candidates.subject(ask.parent)
+        parent = self._candidates.without_bank(ask.parent)
         self._count += 1
         run.journal.record(entries.Verdicts(ask.verdicts))
-        note = f"proposal/{self._count}/{digest(parent.hash, [job.key for job in shown])}"
+        tried = self._candidates.subject(ask.parent)
+        note = f"proposal/{self._count}/{digest(tried.hash, [job.key for job in shown])}"
         if stored := run.journal.note(note):
             offer: ProposerResult = from_json(ProposerResult, stored)
         else:
             run.report(activity=f"asking for edit {len(attempts) + 1}")
-            offer = self._proposer.propose(self._brief(ask, parent.harness, shown))
+            offer = self._proposer.propose(self._brief(ask, parent, shown))
             run.journal.set_note(note, to_json(offer))
         self._rejections += offer.rejections
         self._proposals_usd += offer.usage.cost_usd or 0.0
@@ -68,7 +69,7 @@ class Proposals:
                 run.report(f"No edit: {offer.problem}")
                 self._ended_by_critic += [one.reason for one in offer.rejections[-1:]]
             return Proposal(None, cost=cost, exhausted=offer.exhausted)
-        diff = offer.edit.apply(parent.harness).diff(parent.harness)
+        diff = offer.edit.apply(parent).diff(parent)
         run.journal.record(entries.Proposed(len(attempts), ask.parent, offer.edit, diff))
         attempts.append(PastEdit(offer.edit, parent.hash))
         run.report(f"Edit {len(attempts)}: {offer.edit.summary}")

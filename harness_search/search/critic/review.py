@@ -22,6 +22,7 @@ from harness_search.search.proposers.brief import Brief
 from harness_search.task.case import Case
 
 MAX_HARNESS_CHARS = 500_000
+FITTED_PARTS = ("bank", "similar", "router", "arguments")
 
 
 class Rejected(Exception):
@@ -52,6 +53,9 @@ def review(edit: Edit, brief: Brief) -> Edit:
                 raise Rejected(f"tools are locked, so {name} may use only {list(allowed)}")
     if edited.hash == brief.harness.hash:
         raise AlreadyTried("the edit changes nothing in this harness")
+    is_newly_fitted = edited.needs_bank and not brief.harness.needs_bank
+    if is_newly_fitted and brief.bank and not brief.bank().steps:
+        raise Rejected("no train case has a trusted solution to learn from; edit another part")
     if len(str(edited.content())) > MAX_HARNESS_CHARS:
         raise Rejected(f"the harness would be over {MAX_HARNESS_CHARS:,} characters")
     for attempt in brief.attempts:
@@ -123,8 +127,8 @@ def _check_copying(edited: Harness, brief: Brief) -> None:
 
 
 def _new_texts(edited: Harness, before: Harness, *but: str) -> list[str]:
-    """Outside examples and answer constraints, where a case's answer has its place."""
-    parts = ("examples", "nearest_examples", "decoding", *but)
+    """Outside examples, answer constraints and fitted parts, where an answer has its place."""
+    parts = ("examples", "nearest_examples", "decoding", *FITTED_PARTS, *but)
     old = set(strings_in(_without(before, *parts)))
     content = _without(edited, *parts)
     return [text for text in strings_in(list(content.values())) if text not in old]

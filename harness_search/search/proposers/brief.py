@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
 from harness_search.agents.rollout import Rollout
+from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.trajectory import Trajectory
@@ -62,7 +63,7 @@ class Brief:
     task: Task
     """A copy with the train cases alone, and no teacher's logs."""
     harness: Harness
-    """The harness to edit."""
+    """The harness to edit, without its bank."""
     train: Mapping[str, Case]
     shown: Sequence[Rollout]
     """The rollouts that the strategy wants the proposer to read."""
@@ -91,6 +92,8 @@ class Brief:
     """How many proposals in a row, just before this one, gave no edit."""
     writes: "Writes | None" = None
     """What the search has learnt so far about the task's writes."""
+    bank: Callable[[], Bank] | None = None
+    """Gives the solved steps that the search adds to a harness with fitted parts."""
 
     @property
     def failures(self) -> list[Failure]:

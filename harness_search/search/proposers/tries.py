@@ -50,9 +50,11 @@ class Tries:
         self._brief, self._harness = brief, harness
 
     def calls(self, cases: str, steps: Sequence[Step]) -> str:
-        """Make the calls in the model's place. Hooks apply; the filter and the stages do not."""
+        """Make the calls in the model's place. Hooks apply, but no filter, stage or router."""
         tools = self._harness.tools.model_copy(update={"allow": None, "stages": ()})
-        harness = self._harness.model_copy(update={"tools": tools})
+        harness = self._harness.model_copy(update={"tools": tools, "router": None})
+        if harness.needs_bank and self._brief.bank:
+            harness = harness.model_copy(update={"bank": self._brief.bank()})
 
         def take_step(session: Session, transcript: list[str]) -> str:
             ask = calling([{"name": step.tool, "arguments": step.arguments} for step in steps])

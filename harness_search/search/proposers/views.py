@@ -10,9 +10,10 @@ from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.harness import folder as harness_folder
+from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Example
-from harness_search.harness.trajectory import Event
+from harness_search.harness.trajectory import Event, Route
 from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
 from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
@@ -67,6 +68,7 @@ def sections(brief: Brief) -> dict[str, str]:
             if len(values) <= MOST_LABELS
         ),
         "The harness to edit": harness_files(brief),
+        "The harness's bank": brief.harness.needs_bank and brief.bank and _account(brief.bank()),
         "Locked parts": ", ".join(brief.task.locked),
         "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
         "indentation aside. The allowance shrinks as the budget runs down.",
@@ -78,6 +80,14 @@ def sections(brief: Brief) -> dict[str, str]:
         "Earlier edits": "\n".join(reversed(remembered)),
     }
     return {title: text for title, text in every.items() if text}
+
+
+def _account(bank: Bank) -> str:
+    cases, moves = len({step.case for step in bank.steps}), len(set(bank.moves))
+    return (
+        f"{len(bank.steps):,} solved steps of {cases:,} cases, with {moves:,} different moves, "
+        f"compared by {bank.embedding_model or 'spelling'}. The search adds it to the harness."
+    )
 
 
 def memory(brief: Brief) -> dict[str, PastEdit | Rejection]:
@@ -157,7 +167,12 @@ def trajectory(rollout: Rollout, case: Case) -> str:
     used = f"Tokens: {done.usage.input_tokens:,} read, {done.usage.output_tokens:,} written"
     head = [f"Ending: {done.ending}", used, *grade(rollout.score, case), *_opening(case)]
     steps = [f"[{number}] {event(one)}" for number, one in enumerate(done.events, 1)]
-    return "\n".join([*head, *steps, f"Answer: {done.answer}"])
+    return "\n".join([*head, *steps, *map(_route, done.routes), f"Answer: {done.answer}"])
+
+
+def _route(route: Route) -> str:
+    options = ", ".join(f"{move} {chance:.0%}" for move, chance in route.options.items())
+    return f"Router: {options}; the model was {'asked' if route.asked_model else 'not asked'}"
 
 
 def _opening(case: Case) -> list[str]:

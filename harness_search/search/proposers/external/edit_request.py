@@ -1,6 +1,7 @@
 """The latest request for an edit. It is kept in the run's folder, for `./try` and for a resume."""
 
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -10,6 +11,7 @@ from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
 from harness_search.search.proposers.external.json_files import read_json, write_json
+from harness_search.search.solved_steps import solved_bank
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
@@ -68,11 +70,13 @@ class EditRequest(Data):
         cases = {case.id: case for case in every if case.split == "train"}
         if not cases.keys() >= set(self.train):
             raise BadInput("the task's cases have changed since the search began; undo the change")
+        train = {key: cases[key] for key in self.train}
+        labels, teacher = labels_of(every), load_teacher_traces(task, every)
         return Brief(
             task=replace(task, locked=self.locked),
             harness=self.harness,
             start=self.start,
-            train={key: cases[key] for key in self.train},
+            train=train,
             shown=self.shown,
             target=None,
             attempts=self.attempts,
@@ -80,8 +84,9 @@ class EditRequest(Data):
             earlier=list,
             try_case=_no_run,
             max_edit_chars=self.max_edit_chars,
-            labels=labels_of(every),
-            teacher=load_teacher_traces(task, every),
+            labels=labels,
+            teacher=teacher,
+            bank=cache(partial(solved_bank, task, list(train.values()), labels, teacher)),
         )
 
 

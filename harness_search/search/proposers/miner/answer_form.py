@@ -42,17 +42,21 @@ def answer_form(demos: Sequence[Example], brief: Brief) -> list[Operation]:
 
 
 def _choices(answers: Sequence[str], labels: Sequence[str], brief: Brief) -> tuple[str, ...]:
-    """All the labels, if the solutions answer with them and the task seems to have no others."""
+    is_short = len(labels) <= MAX_CHOICES and all(len(one) <= MAX_CHOICE_CHARS for one in labels)
+    return tuple(sorted(labels)) if is_short and are_all_labels(answers, labels, brief) else ()
+
+
+def are_all_labels(answers: Sequence[str], labels: Sequence[str], brief: Brief) -> bool:
+    """Whether the solutions answer with these labels, and the task seems to have no others."""
     are_numbers = not any(re.search(r"[^\W\d_]", label) for label in labels)
-    is_sound = (
-        2 <= len(labels) <= (MAX_NUMBERS if are_numbers else MAX_CHOICES)
-        and max(map(len, labels)) <= MAX_CHOICE_CHARS
-        and answers
+    return (
+        len(labels) >= 2
+        and not (are_numbers and len(labels) > MAX_NUMBERS)
+        and bool(answers)
         and {answer.casefold() for answer in answers} <= {label.casefold() for label in labels}
         and is_closed(answers)
         and not _lists_others(brief.task.instructions, labels)
     )
-    return tuple(sorted(labels)) if is_sound else ()
 
 
 def _lists_others(instructions: str, labels: Sequence[str]) -> bool:

@@ -60,6 +60,11 @@ class Imitation:
         if self._solutions:
             yield from self._edits_to_imitate(demos, spare)
 
+    def constraints(self, demos: Sequence[Example]) -> list[Operation]:
+        """What holds the model to the demonstrations, and adds nothing to its prompt."""
+        parts = self._parts(demos, self._needed_but_unused(demos)).values()
+        return [one for one in chain(*parts) if one.part not in ("examples", "rules")]
+
     def _needed_but_unused(self, demos: Sequence[Example]) -> list[str]:
         """The tools that no demonstration calls, and that other cases may need."""
         if not demos:

@@ -1,0 +1,131 @@
+"""Gives a search's harnesses their bank. Edits and briefs hold only the fitted parts' settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from harness_search.common.data import digest
+from harness_search.harness.bank import MATCHED_CHARS, Bank, SolvedStep
+from harness_search.harness.schema import Example, Harness
+from harness_search.runs.records import from_json, to_json
+from harness_search.runs.run import Run
+from harness_search.search.conversations import are_steps
+from harness_search.search.solutions import needs_rehearsal
+from harness_search.search.solved_steps import bank_of, solved_steps
+from harness_search.task.case import Case
+from harness_search.task.inputs.logs import load_teacher_traces
+from harness_search.task.labels import Label
+
+NO_EMBEDDINGS = "none"
+_EMBEDDING_NOTE = "embedding model"
+
+
+class Banks:
+    def __init__(
+        self,
+        run: Run,
+        start: Harness,
+        train: Sequence[Case],
+        held_out: Sequence[Case],
+        labels: Sequence[Label],
+        teacher: Mapping[str, Example],
+        embedding_model: str | None,
+    ) -> None:
+        """`embedding_model` is the user's choice, if there is one."""
+        self.start = start.model_copy(update={"bank": None})
+        self._run, self._own, self._embedding_model = run, start.bank, embedding_model
+        self._train, self._held_out, self._labels, self._teacher = train, held_out, labels, teacher
+        self._made: Bank | None = None
+
+    def for_search(self) -> Bank:
+        """It holds no validation or test case, as proposers read what comes of it."""
+        if self._made is None and self._own:
+            self._made = without_cases(self._own, self._held_out)
+        elif self._made is None:
+            self._made = bank_of(self._train_steps, self._labels, self._chosen_embedding_model())
+        return self._made
+
+    def attached(self, harness: Harness) -> Harness:
+        bank = self.for_search() if harness.needs_bank else None
+        return harness.model_copy(update={"bank": bank})
+
+    def refitted(self, harnesses: Sequence[Harness], more: Sequence[Case]) -> list[Harness]:
+        """As they are saved and tested: with the user's own bank, or one of `more` cases too."""
+        bank = self._own
+        if not bank and any(harness.needs_bank for harness in harnesses):
+            steps = [*self._train_steps, *self._solved(more, self._own_logs(more))]
+            bank = bank_of(steps, self._labels, self.for_search().embedding_model)
+        is_unused = bool(self._own) and not self.start.needs_bank  # and stays as the user left it
+        return [
+            harness.model_copy(update={"bank": bank if harness.needs_bank or is_unused else None})
+            for harness in harnesses
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        problem = (self._run.journal.note(_EMBEDDING_NOTE) or {}).get("problem")
+        return [problem] if problem else []
+
+    @cached_property
+    def _train_steps(self) -> list[SolvedStep]:
+        return self._solved(self._train, self._teacher)
+
+    def _own_logs(self, cases: Sequence[Case]) -> dict[str, Example]:
+        """A teacher's file is read for train cases only, but any case may be a log itself."""
+        if self._run.task.teacher is not None or are_steps(cases):
+            return {}
+        return load_teacher_traces(self._run.task, [replace(c, split="train") for c in cases])
+
+    def _solved(self, cases: Sequence[Case], teacher: Mapping[str, Example]) -> list[SolvedStep]:
+        """A rehearsal has a time limit, so its outcome is stored for a resume."""
+        task, journal = self._run.task, self._run.journal
+        if are_steps(cases) or not needs_rehearsal(task):
+            return solved_steps(task, cases, self._labels, teacher)
+        note = f"solved steps/{digest(journal.note('code'), [case.id for case in cases])}"
+        if (stored := journal.note(note)) is None:
+            self._run.report(activity="rehearsing solutions")
+            stored = to_json(solved_steps(task, cases, self._labels, teacher))
+            journal.set_note(note, stored)
+        return from_json(list[SolvedStep], stored)
+
+    def _chosen_embedding_model(self) -> str | None:
+        """A resume keeps the choice, as another would make other harnesses of the same edits."""
+        if self._embedding_model == NO_EMBEDDINGS or not self._train_steps:
+            return None
+        from harness_search.models.embeddings import (  # numpy is slow to import
+            EmbeddingUnavailable,
+            default_embedding_model,
+            embed,
+        )
+
+        run, asked = self._run, self._embedding_model
+        choice = run.journal.note(_EMBEDDING_NOTE)
+        if not choice or choice["asked"] != asked:
+            requests = [step.request for step in self._train_steps]
+            name = asked or default_embedding_model(requests)
+            choice = {"asked": asked, "used": name}
+            run.report(activity=f"loading {name}")
+            try:
+                embed(name, ["text"])
+            except EmbeddingUnavailable as error:
+                problem = f"the search has no embedding model, and goes by spelling alone ({error})"
+                choice |= {"used": None, "problem": problem}
+                run.report(f"warning: {problem}")
+            run.journal.set_note(_EMBEDDING_NOTE, choice)
+        used: str | None = choice["used"]
+        return used
+
+
+def without_cases(bank: Bank, cases: Sequence[Case]) -> Bank:
+    """Ids may have changed, so the request counts. A "Yes" in a conversation needs its id too."""
+    keys = {(c.id if c.messages else None, c.input[:MATCHED_CHARS].strip()) for c in cases}
+    groups = [step.group or step.case or at for at, step in enumerate(bank.steps)]
+    held = {
+        group
+        for step, group in zip(bank.steps, groups, strict=True)
+        if any((key, step.request[:MATCHED_CHARS].strip()) in keys for key in (step.case, None))
+    }
+    if not held:
+        return bank
+    steps = tuple(step for step, group in zip(bank.steps, groups, strict=True) if group not in held)
+    return Bank(steps=steps, labels=bank.labels, embedding_model=bank.embedding_model)
