@@ -1,6 +1,6 @@
 """The proposer that needs no model: it derives edits from trajectories and train cases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from harness_search.agents.rollout import Rollout

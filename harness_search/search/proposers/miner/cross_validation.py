@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from statistics import fmean
-
-import optuna
+from typing import TYPE_CHECKING
 
 from harness_search.common.data import Data, digest
 from harness_search.harness.bank import Bank, Move
@@ -17,6 +16,9 @@ from harness_search.harness.fitted_settings import Arguments, Router
 from harness_search.search.solved_steps import whole_groups
 from harness_search.task.exact import same
 from harness_search.tools.toolset import ToolSpec
+
+if TYPE_CHECKING:
+    from optuna import Trial
 
 ROUTER_STEPS, TAGGER_STEPS = 2000, 600
 """A larger bank is sampled."""
@@ -60,7 +62,7 @@ def tune_router(bank: Bank, seed: int) -> Tuned[Router]:
             found = FittedRouter(rest, settings).probabilities([situations[at] for at in held])
             yield from map(_guess, found, (bank.moves[at] for at in held))
 
-    def draw(trial: optuna.Trial) -> Router:
+    def draw(trial: "Trial") -> Router:
         has_context = any(situation.context for situation in situations)
         return Router(
             penalty=_around(trial, "penalty", Router().penalty, 10),
@@ -90,7 +92,7 @@ def tune_arguments(bank: Bank, tools: Mapping[str, ToolSpec], seed: int) -> Tune
                     is_right = same(call.arguments, values)
                     yield Guess(chance, 0 if is_right else None, (is_right - chance) ** 2)
 
-    def draw(trial: optuna.Trial) -> Arguments:
+    def draw(trial: "Trial") -> Arguments:
         return Arguments(penalty=_around(trial, "penalty", Arguments().penalty, 10))
 
     trials = min(TAGGER_TRIALS, TAGGER_WORK // len(bank.steps))
@@ -100,7 +102,7 @@ def tune_arguments(bank: Bank, tools: Mapping[str, ToolSpec], seed: int) -> Tune
 
 def _best[S: Data](
     default: S,
-    draw: Callable[[optuna.Trial], S],
+    draw: Callable[["Trial"], S],
     guesses: Callable[[S], Iterator[Guess]],
     trials: int,
     seed: int,
@@ -108,19 +110,21 @@ def _best[S: Data](
     """The default is the first trial, and wins a tie."""
     tried = [(default, list(guesses(default)))]
 
-    def objective(trial: optuna.Trial) -> float:
+    def objective(trial: "Trial") -> float:
         settings = draw(trial)
         tried.append((settings, list(guesses(settings))))
         return _merit(tried[-1][1])
 
     if trials > 1 and 0 < _accuracy(tried[0][1]) < 1:
+        import optuna  # it sets a logger up
+
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
         optuna.create_study(direction="maximize", sampler=sampler).optimize(objective, trials - 1)
     return max(tried, key=lambda one: _merit(one[1]))
 
 
-def _around(trial: optuna.Trial, name: str, default: float, factor: float) -> float:
+def _around(trial: "Trial", name: str, default: float, factor: float) -> float:
     """With two digits, for a person who reads the harness."""
     return float(f"{trial.suggest_float(name, default / factor, default * factor, log=True):.2g}")
 

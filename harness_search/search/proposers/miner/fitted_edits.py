@@ -66,7 +66,7 @@ class FittedEdits:
 
 
 def is_far_ahead(brief: Brief) -> bool:
-    """Whether the router leaves too little to the model for examples and hints to be worth a race."""
+    """Whether the router does so well that examples and hints are not worth their rollouts."""
     router = brief.harness.router
     if router is None or brief.bank is None:
         return False
