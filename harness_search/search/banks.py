@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from harness_search.common.data import digest
+from harness_search.common.errors import BadInput
 from harness_search.harness.bank import MATCHED_CHARS, Bank, SolvedStep
 from harness_search.harness.schema import Example, Harness
 from harness_search.runs.records import from_json, to_json
@@ -42,6 +43,11 @@ class Banks:
         if self._made is None and self._own:
             self._made = without_cases(self._own, self._held_out)
         elif self._made is None:
+            if self.start.needs_bank and not self._train_steps:
+                raise BadInput(
+                    "the starting harness has fitted parts, but no train case has a trusted "
+                    "solution for them to learn from; remove `router`, `similar` and `arguments`"
+                )
             self._made = bank_of(self._train_steps, self._labels, self._chosen_embedding_model())
         return self._made
 

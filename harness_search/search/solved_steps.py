@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from harness_search.common.data import Json, as_text
-from harness_search.harness.bank import Bank, SolvedStep
+from harness_search.harness.bank import MAX_STEPS, Bank, SolvedStep
 from harness_search.harness.examples import Example, ExampleCall
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.messages import calls_with_results, text_of
@@ -22,8 +22,6 @@ from harness_search.task.case import Case
 from harness_search.task.inputs.transcripts import turn_starts
 from harness_search.task.labels import Label, by_field, covering
 from harness_search.task.task import Task
-
-MAX_STEPS = 100_000
 
 
 def solved_bank(

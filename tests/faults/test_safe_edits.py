@@ -321,7 +321,7 @@ def test_the_miners_choices_hold_the_labels_of_the_cases_that_it_does_not_read(s
     rows = [{"input": f"t{n}", "expected": "ab"[n % 2], "split": "train"} for n in range(600)]
     rows += [{"input": f"r{n}", "expected": f"rare {n}", "split": "train"} for n in range(12)]
     rows += [{"input": split, "expected": "a", "split": split} for split in ("val", "test")]
-    task = hs.Task("Label it.", rows)
+    task = hs.Task("Label it.", rows, locked=["router"])
     search(task, server, lambda _: say("?"), strategy="pareto", max_rollouts=16)
     assert {len(json.loads(enum)) for enum in enums_sent(server)} == {14}
 

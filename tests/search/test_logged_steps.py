@@ -100,7 +100,7 @@ def test_the_miner_teaches_calls_and_replies_with_the_turns_before_them(server):
     def imitates(request):
         return as_logged(request) if text_of(request).count("Cancel ") > 1 else say("Very well.")
 
-    run = search(server, imitates)
+    run = search(server, imitates, only=["examples"])
     assert run.before < run.after == 1
     confirmed = [example for example in run.best.examples if example.input == "Yes"]
     assert confirmed

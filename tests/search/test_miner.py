@@ -176,3 +176,15 @@ def test_locked_parts_are_left_alone():
     task = hs.Task("Help.", shop.CASES, shop.task.tools, locked=["tools", "examples"])
     edits = all_edits(task)
     assert edits and all(edit.parts.isdisjoint(task.locked) for edit in edits)
+
+
+def test_the_miner_reads_the_failures_that_it_was_not_shown_before_it_gives_up():
+    task = hs.Task(
+        "Write.", [{"input": "a", "split": "train"}], grade=lambda *_: 0, locked=["examples"]
+    )
+    train = {case.id: case for case in load_cases(task)}
+    cut_off = Rollout(*train, 0, Trajectory((), "", "cut_off", Usage()), hs.Score(0))
+    brief = Brief(task, hs.Harness(), train, [], None, [], 1, lambda: [cut_off], None)
+    assert Miner(0).propose(brief).edit.summary == "ask for short replies"
+    passed = replace(cut_off, score=hs.Score(1))
+    assert Miner(0).propose(replace(brief, earlier=lambda: [cut_off, passed])).exhausted

@@ -9,7 +9,7 @@ from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Edit, Operation, SetExamples
-from harness_search.harness.schema import Example, Harness
+from harness_search.harness.schema import FITTED_PARTS, Example, Harness
 from harness_search.harness.step.generated import check_code
 from harness_search.harness.step.messages import text_of
 from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
@@ -22,7 +22,6 @@ from harness_search.search.proposers.brief import Brief
 from harness_search.task.case import Case
 
 MAX_HARNESS_CHARS = 500_000
-FITTED_PARTS = ("bank", "similar", "router", "arguments")
 
 
 class Rejected(Exception):
@@ -128,7 +127,7 @@ def _check_copying(edited: Harness, brief: Brief) -> None:
 
 def _new_texts(edited: Harness, before: Harness, *but: str) -> list[str]:
     """Outside examples, answer constraints and fitted parts, where an answer has its place."""
-    parts = ("examples", "nearest_examples", "decoding", *FITTED_PARTS, *but)
+    parts = ("examples", "nearest_examples", "decoding", "bank", *FITTED_PARTS, *but)
     old = set(strings_in(_without(before, *parts)))
     content = _without(edited, *parts)
     return [text for text in strings_in(list(content.values())) if text not in old]

@@ -10,7 +10,6 @@ from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.harness import folder as harness_folder
-from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Example
 from harness_search.harness.trajectory import Event, Route
@@ -68,7 +67,9 @@ def sections(brief: Brief) -> dict[str, str]:
             if len(values) <= MOST_LABELS
         ),
         "The harness to edit": harness_files(brief),
-        "The harness's bank": brief.harness.needs_bank and brief.bank and _account(brief.bank()),
+        "The bank that the search adds to it": brief.bank
+        and brief.harness.needs_bank
+        and str(brief.bank()),
         "Locked parts": ", ".join(brief.task.locked),
         "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
         "indentation aside. The allowance shrinks as the budget runs down.",
@@ -80,14 +81,6 @@ def sections(brief: Brief) -> dict[str, str]:
         "Earlier edits": "\n".join(reversed(remembered)),
     }
     return {title: text for title, text in every.items() if text}
-
-
-def _account(bank: Bank) -> str:
-    cases, moves = len({step.case for step in bank.steps}), len(set(bank.moves))
-    return (
-        f"{len(bank.steps):,} solved steps of {cases:,} cases, with {moves:,} different moves, "
-        f"compared by {bank.embedding_model or 'spelling'}. The search adds it to the harness."
-    )
 
 
 def memory(brief: Brief) -> dict[str, PastEdit | Rejection]:

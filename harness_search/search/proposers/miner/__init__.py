@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from harness_search.agents.rollout import Rollout
 from harness_search.harness.edit import Edit
-from harness_search.harness.schema import Example
+from harness_search.harness.schema import FITTED_PARTS, Example
 from harness_search.search.conversations import are_steps
 from harness_search.search.critic.review import Rejected, check_unscored_losses, review
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief, ProposerResult
 from harness_search.search.proposers.miner.demonstrations import Demonstrations
-from harness_search.search.proposers.miner.fitted_edits import PARTS, FittedEdits, is_far_ahead
+from harness_search.search.proposers.miner.fitted_edits import FittedEdits, is_far_ahead
 from harness_search.search.proposers.miner.from_conversations import conversation_edits
 from harness_search.search.proposers.miner.from_failures import edits_against
 from harness_search.search.proposers.miner.from_logs import LogMiner
@@ -103,12 +103,12 @@ class Miner:
 
 def _offers(edit: Edit) -> int:
     """A fitted part does the same on any parent."""
-    return OFFERS if PARTS.isdisjoint(edit.parts) else 1
+    return OFFERS if edit.parts.isdisjoint(FITTED_PARTS) else 1
 
 
 def _is_fitted_again(edit: Edit, brief: Brief) -> bool:
     """Such an edit hands work back to the model, which costs tokens."""
-    return brief.harness.router is not None and not PARTS.isdisjoint(edit.parts)
+    return brief.harness.router is not None and not edit.parts.isdisjoint(FITTED_PARTS)
 
 
 def _latest_failures(brief: Brief) -> list[Rollout]:

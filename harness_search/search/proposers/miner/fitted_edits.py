@@ -13,6 +13,7 @@ from harness_search.harness import edit as ops
 from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Edit, Operation
 from harness_search.harness.fitted_settings import Arguments, Router, Similar
+from harness_search.harness.schema import FITTED_PARTS
 from harness_search.search.conversations import are_steps
 from harness_search.search.critic.review import Rejected, check_unscored_losses
 from harness_search.search.critic.writes import Writes
@@ -23,7 +24,6 @@ from harness_search.search.proposers.miner.from_successes import idea
 if TYPE_CHECKING:
     from harness_search.search.proposers.miner.cross_validation import Tuned
 
-PARTS = frozenset({"router", "similar", "arguments"})
 MIN_CASES, MIN_GROUPS = 15, 5
 MOST_ERRORS = 2 / 3
 """Of a constant's errors, the share that a router may make."""
@@ -80,7 +80,7 @@ def is_far_ahead(brief: Brief) -> bool:
 
 def _tuned(brief: Brief, seed: int) -> _Parts:
     locked = {*brief.task.locked, *["similar"] * ("examples" in brief.task.locked)}
-    if locked >= PARTS or brief.bank is None:
+    if locked.issuperset(FITTED_PARTS) or brief.bank is None:
         return _Parts()
     bank = brief.bank()
     has_calls = any(step.calls for step in bank.steps)
