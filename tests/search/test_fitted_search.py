@@ -136,6 +136,7 @@ def test_a_router_may_not_always_decide_where_no_train_case_calls_a_tool(server)
         return hs.tool(send, side_effects=False)
 
     rows = [*tickets(), {"id": "test-x", "input": "stolen", "expected": "fraud", "split": "test"}]
+    rows = [row | {"calls": [row["expected"]]} for row in rows]
     task = hs.Task("Send it on.", rows, [*map(desk, [*TOPICS, "fraud"])], hs.graders.tool_calls())
     run = search(server, task, lambda _: finish("?"), proposer=adds_router)
     assert "no solved case calls fraud" in "".join(run.warnings)
