@@ -107,7 +107,7 @@ def _best[S: Data](
     trials: int,
     seed: int,
 ) -> tuple[S, list[Guess]]:
-    """The default is the first trial, and wins a tie."""
+    """The default is the first trial, and stands unless another gains more than one step."""
     tried = [(default, list(guesses(default)))]
 
     def objective(trial: "Trial") -> float:
@@ -121,7 +121,8 @@ def _best[S: Data](
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=seed % 2**32, n_startup_trials=RANDOM_TRIALS)
         optuna.create_study(direction="maximize", sampler=sampler).optimize(objective, trials - 1)
-    return max(tried, key=lambda one: _merit(one[1]))
+    best = max(tried, key=lambda one: _merit(one[1]))
+    return best if (_merit(best[1]) - _merit(tried[0][1])) * len(best[1]) > 1 else tried[0]
 
 
 def _around(trial: "Trial", name: str, default: float, factor: float) -> float:

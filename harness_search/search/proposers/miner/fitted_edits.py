@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from harness_search.search.proposers.miner.cross_validation import Tuned
 
 MIN_CASES, MIN_GROUPS = 15, 5
-MOST_ERRORS = 2 / 3
+MOST_ERRORS = 0.75
 """Of a constant's errors, the share that a router may make."""
 LEAST_TAGGER_ACCURACY = 0.25
 FAR_AHEAD = 0.1
@@ -68,14 +68,18 @@ class FittedEdits:
 def is_far_ahead(brief: Brief) -> bool:
     """Whether the router does so well that examples and hints are not worth their rollouts."""
     router = brief.harness.router
-    if router is None or brief.bank is None:
+    if router is None:
         return False
-    if router.decide_above == 0 and all(move.label for move in brief.bank().moves):
+    if router.decide_above == 0 and _has_only_labels(brief):
         return True
     rollouts = brief.earlier()
     routed = [one.score.value for one in rollouts if one.trajectory.routes]
     others = [one.score.value for one in rollouts if not one.trajectory.routes]
     return bool(routed and others) and fmean(routed) >= fmean(others) + FAR_AHEAD
+
+
+def _has_only_labels(brief: Brief) -> bool:
+    return brief.bank is not None and all(move.label for move in brief.bank().moves)
 
 
 def _tuned(brief: Brief, seed: int) -> _Parts:
@@ -131,7 +135,7 @@ def _with_router(parts: _Parts, brief: Brief, tools: Sequence[Operation]) -> Ite
         tools,
         _route(_at(router, 0)),
         _hold(_at(arguments, 0) if arguments and is_tagged else arguments),
-        similar if arguments and not is_tagged else (),
+        () if _has_only_labels(brief) else similar,
     )
     unsure = "The model does better on what the fitted part is unsure of."
     if head.router is None:
