@@ -37,5 +37,5 @@ class Arguments(Data):
     shortlist: int | None = Field(default=None, ge=2, le=20)
     """Where it is unsure, the model chooses each value among so many of the likeliest. With null,
     it may write any value that the parameter's source allows."""
-    penalty: float = Field(default=0.05, gt=0)
+    penalty: float = Field(default=0.2, gt=0)
     """Of large weights in the tagger."""
