@@ -112,7 +112,8 @@ class ModelClient:
         request = replace(request, settings=settings, chosen=tuple(request.settings))
         messages, tools = request.as_json
         body = f"[{messages}, {tools}, {json.dumps(settings, default=str)}]".encode()
-        content, owners = hashlib.sha256(body).hexdigest(), self._owners(model, role)
+        held = ascii(request.held).encode() if request.held else b""
+        content, owners = hashlib.sha256(body + held).hexdigest(), self._owners(model, role)
         keys = [digest(model.identity, *owner, scope, content) for owner in owners]
         shared = [] if shared_scope is None else [digest(model.identity, shared_scope, content)]
         if self._keys is not None:

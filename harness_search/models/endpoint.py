@@ -87,7 +87,7 @@ class Endpoint:
             return send(self, request.embedding.texts)
         sent = self._template.encode(request)
         try:
-            reply = self._negotiate(sent)
+            reply = self._negotiate(request_fixes.with_held_values(sent))
         except compatible.TooLarge:
             return runaway(self._unread(request))
         except ServerError as error:

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from harness_search.common.data import Json
+from harness_search.models.held import Holds
 from harness_search.models.usage import Usage
 
 REASONING_FIELDS = (
@@ -41,6 +42,8 @@ class Request:
     """The settings that a harness chose, as against the model's own. The client fills it in."""
     calls_only: bool = False
     """A reply in text will be refused, whatever the settings allow."""
+    held: Holds = field(default_factory=dict)
+    """The values that the tools' parameters may take. A server may not enforce it."""
     embedding: Embedding | None = None
     """In place of messages. It goes to the model that it names, whichever is asked."""
 

@@ -51,8 +51,8 @@ def with_enums(schema: Json, held: Mapping[str, Held], most: int = MOST_LISTED) 
     return schema | {"properties": properties} if held else schema
 
 
-def objection(arguments: Json, held: Mapping[str, Held]) -> str | None:
-    """For a server that does not constrain the model."""
+def disallowed(arguments: Json, held: Mapping[str, Held]) -> str | None:
+    """What to tell a model whose server has let it write another value."""
     for name, value in arguments.items():
         if value is not None and (one := held.get(name)) and not one.allows(value):
             ways = ["copy it from the conversation"] if one.texts else []

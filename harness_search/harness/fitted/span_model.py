@@ -106,7 +106,7 @@ class SpanModel:
 
 
 def _marginals(scores: Array) -> tuple[float, Array]:
-    """Over all ways to tag spans that do not overlap: the log of their sum, and each span's share."""
+    """The log of the sum over all ways to tag a passage, and each span's share of it."""
     passages, words, longest, _ = scores.shape
     top = scores.max(3)
     any_slot = top + np.log(np.exp(scores - top[..., None]).sum(3))

@@ -153,5 +153,7 @@ def _features(passage: Passage) -> list[dict[str, float]]:
 @lru_cache(maxsize=4096)
 def _shape(word: str) -> str:
     """ "Xx" for "Paris", and "X9" for "AB123"."""
-    kinds = ("X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else c for c in word)
+    kinds = (
+        "X" if c.isupper() else "x" if c.isalpha() else "9" if c.isdigit() else c for c in word
+    )
     return "".join(kind for kind, _ in groupby(kinds))

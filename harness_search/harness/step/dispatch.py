@@ -92,6 +92,10 @@ class Dispatcher:
             return False
         return FINISH not in stage.tools
 
+    def must_wait(self, name: str) -> bool:
+        """Whether a hook would refuse any call of the tool for now."""
+        return self.hooks.must_wait(name, self._conversation)
+
     def start_together(self, calls: Sequence[tuple[str, Json | None]]) -> Calling[None]:
         """The first of these calls go to the agent at once, up to one that a result could stop."""
         client, generated = self._conversation.client, self._generated

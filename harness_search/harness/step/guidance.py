@@ -1,27 +1,30 @@
 """What the fitted parts make of a step: a narrower request with examples, or the reply itself."""
 
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness_search.common.data import Json, digest
 from harness_search.common.tool_names import FINISH
-from harness_search.harness.bank import Bank, Move
+from harness_search.harness.bank import Bank
 from harness_search.harness.fitted.arguments import FittedArguments
+from harness_search.harness.fitted.coverage import Coverage, Familiarity
 from harness_search.harness.fitted.features import Situation
 from harness_search.harness.fitted.nearest import nearest
-from harness_search.harness.fitted.router import FittedRouter
-from harness_search.harness.fitted_settings import Router
+from harness_search.harness.fitted_settings import Similar
 from harness_search.harness.schema import Harness
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.harness.step.prompt import solved_turns
 from harness_search.harness.step.request import Offer
+from harness_search.harness.step.routing import SPEAK, Options, Routing, is_offered, narrowed
 from harness_search.harness.trajectory import Route
 from harness_search.models.exchange import Reply, tool_call
 from harness_search.models.usage import Usage
 
-SPEAK = Move()
+NO_CONFIDENCE = sys.float_info.min
+"""A confidence of 0 would say that the model gave up."""
 
 
 @dataclass(frozen=True)
@@ -30,86 +33,93 @@ class Guidance:
     examples: Sequence[Json] = ()
     reply: Reply | None = None
     """Set where the model need not be asked."""
-    route: Route | None = None
+    options: Options | None = None
+    """None where no router was asked. Empty where it left the whole offer, as it could not tell."""
     confidence: float = 1.0
+
+    def route(self, *, asked_model: bool) -> Route:
+        shown = {str(move): round(share, 4) for move, share in (self.options or {}).items()}
+        return Route(shown, asked_model)
 
 
 def guide(
-    harness: Harness, dispatcher: Dispatcher, messages: Sequence[Json], *, is_routed: bool
+    harness: Harness, dispatcher: Dispatcher, messages: Sequence[Json], *, may_narrow: bool
 ) -> Guidance:
+    """Unless `may_narrow`, it only chooses examples."""
     bank, offer, client = harness.bank, Offer.of(dispatcher), dispatcher.client
+    guidance = Guidance(offer)
     if not bank or not bank.steps:
-        return Guidance(offer)
-    situation, options = Situation.of(messages), dict[Move, float]()
-    if harness.router and is_routed and not (client and client.fixes_reply):
-        options = _shortlist(bank, harness.router, situation, offer)
-    if options:
-        offer = _narrowed(offer, list(options))
-    confidence, reply = max(options.values(), default=1.0), None
-    (move,) = options if len(options) == 1 else (SPEAK,)
-    if move.label:
-        reply = _answer(move.label, dispatcher.answer_format, len(messages))
-    if harness.arguments:
+        return guidance
+    situation = Situation.of(messages)
+    if harness.router and may_narrow and not (client and client.fixes_reply):
+        options = Routing(bank, harness.router, dispatcher, offer).options(situation)
+        guidance = _routed(offer, options, len(messages))
+    if harness.arguments and may_narrow and not guidance.reply:
         arguments = FittedArguments.of(bank, harness.arguments)
-        if len(move.tools) == 1:
-            values, probability = arguments.suggestion(offer.tools[move.tools[0]], messages)
-            if arguments.is_sure(probability):
-                reply = _call(move.tools[0], values, len(messages))
-                confidence *= probability
-        held = {name: arguments.held(tool, messages) for name, tool in offer.tools.items()}
-        offer = replace(offer, tools=held)
-    examples: Sequence[Json] = ()
-    similar = harness.similar
-    if similar and not reply and (similar.for_text or list(options) != [SPEAK]):
-        steps = nearest(
-            bank,
-            situation,
-            similar.count,
-            lambda move: move in options if options else _is_open(move, offer),
-        )
-        examples = list(solved_turns(steps, offer.answer_format))
-    shown = {str(move): round(probability, 4) for move, probability in options.items()}
-    return Guidance(
-        offer, examples, reply, Route(shown, not reply) if options else None, confidence
+        guidance = _suggested(guidance, arguments, dispatcher, messages)
+        if not guidance.reply and _may_hold(bank, situation, guidance.offer):
+            tools = guidance.offer.tools.items()
+            held = {name: own for name, tool in tools if (own := arguments.held(tool, messages))}
+            guidance = replace(guidance, offer=replace(guidance.offer, held=held))
+    if harness.similar and not guidance.reply:
+        guidance = replace(guidance, examples=_examples(bank, harness.similar, situation, guidance))
+    return guidance
+
+
+def _routed(offer: Offer, options: Options | None, place: int) -> Guidance:
+    if options is None:
+        return Guidance(offer)
+    if not options:
+        return Guidance(offer, options=options, confidence=NO_CONFIDENCE)
+    (move, *others), offer = options, narrowed(offer, list(options))
+    reply = _answer(move.label, offer.answer_format, place) if move.label and not others else None
+    return Guidance(offer, (), reply, options, max(*options.values(), NO_CONFIDENCE))
+
+
+def _suggested(
+    guidance: Guidance, arguments: FittedArguments, dispatcher: Dispatcher, messages: Sequence[Json]
+) -> Guidance:
+    """With the whole call, where the router and the tagger are both sure of it."""
+    moves = list(guidance.options or ())
+    if len(moves) != 1 or len(moves[0].tools) != 1:
+        return guidance
+    tool = guidance.offer.tools[moves[0].tools[0]]
+    values, probability = arguments.suggestion(tool, messages)
+    harmless = {name for name, spec in dispatcher.tools.items() if spec.is_harmless}
+    writes = [(call.name, call.arguments) for call in dispatcher.calls if call.name not in harmless]
+    if writes[-1:] == [(tool.name, values)]:  # only the model can tell that it is wanted again
+        return Guidance(Offer.of(dispatcher))
+    if not arguments.is_sure(probability) or dispatcher.hooks.refusal(tool.name, values):
+        return guidance
+    reply = _call(tool.name, values, len(messages))
+    return replace(guidance, reply=reply, confidence=guidance.confidence * probability)
+
+
+def _may_hold(bank: Bank, situation: Situation, offer: Offer) -> bool:
+    if offer.must_speak or not offer.tools:
+        return False
+    return Coverage.of(bank).familiarity(situation) is not Familiarity.STRANGE
+
+
+def _examples(
+    bank: Bank, similar: Similar, situation: Situation, guidance: Guidance
+) -> Sequence[Json]:
+    options, offer = guidance.options, guidance.offer
+    if not similar.for_text and list(options or ()) == [SPEAK]:
+        return ()
+    steps = nearest(
+        bank,
+        situation,
+        similar.count,
+        lambda move: move in options if options else is_offered(move, offer),
     )
-
-
-def _shortlist(bank: Bank, router: Router, situation: Situation, offer: Offer) -> dict[Move, float]:
-    """The likeliest moves. Where it is unsure, also those that the bank has no case of."""
-    (every,) = FittedRouter.of(bank, router).probabilities([situation])
-    ranked = [(move, p) for move, p in every.items() if _is_open(move, offer)]
-    if not ranked:
-        return {}
-    if router.decide_above is not None and ranked[0][1] >= router.decide_above:
-        return dict(ranked[:1])
-    solved = set(bank.moves)
-    called = {name for move in solved for name in move.tools}
-    unsolved = [Move((name,)) for name in offer.tools if name not in (*called, FINISH)]
-    unsolved += [move for move, _ in ranked if move not in solved]
-    return dict(ranked[: router.shortlist]) | {move: every.get(move, 0.0) for move in unsolved}
-
-
-def _is_open(move: Move, offer: Offer) -> bool:
-    return all(name in offer.tools for name in move.tools) if move.tools else not offer.must_call
-
-
-def _narrowed(offer: Offer, moves: Sequence[Move]) -> Offer:
-    names, answers = {name for move in moves for name in move.tools}, offer.answer_format
-    may_answer = any(not move.tools for move in moves)
-    if SPEAK not in moves and (labels := [move.label for move in moves if move.label]):
-        answers = replace(answers, constraint={"type": "string", "enum": labels})
-    if may_answer and not names and not answers.by_tool:
-        return replace(offer, answer_format=answers, must_speak=True)
-    tools = {name: tool for name, tool in offer.tools.items() if name in names}
-    if may_answer and answers.by_tool:
-        tools[FINISH] = answers.finish_tool
-    return Offer(tools, answers, must_call=not may_answer)
+    return list(solved_turns(steps, offer.answer_format))
 
 
 def _answer(label: str, answers: AnswerFormat, place: int) -> Reply:
     if answers.by_tool:
         return _call(FINISH, {"message": answers.as_value(label)}, place)
-    return Reply({"role": "assistant", "content": answers.as_reply(label)}, Usage())
+    return Reply({"role": "assistant", "content": label}, Usage())
 
 
 def _call(name: str, arguments: Json, place: int) -> Reply:

@@ -31,6 +31,11 @@ class History:
     def steps(self) -> int:
         return len(self._steps)
 
+    @property
+    def has_notes(self) -> bool:
+        """Whether the model has been corrected since the request."""
+        return any(one["role"] == "user" for one in self.messages[self._request_at + 1 :])
+
     def add_request(self, message: Json) -> None:
         """A user's turn. Neither it nor anything before it is condensed."""
         self._request, self._request_at, self._steps = message, len(self.messages), []

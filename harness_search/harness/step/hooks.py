@@ -51,6 +51,16 @@ class Hooks:
         self._made.clear()  # the user may ask for the same again
         return self._triggered_skills(text)
 
+    def must_wait(self, name: str, conversation: Conversation) -> bool:
+        """For the user's agreement, or for another call."""
+        for hook in self._hooks:
+            match hook:
+                case kinds.Confirm() if name in hook.tools and not _has_agreed(hook, conversation):
+                    return True
+                case kinds.CallOrder() if hook.tool == name and self._missing(hook.after):
+                    return True
+        return False
+
     def unconfirmed(self, name: str, conversation: Conversation) -> str | None:
         """Why the call has to wait for the user."""
         for hook in self._hooks:

@@ -1,7 +1,7 @@
 """The request that the model is sent: the harness's decoding, with what a client has asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from harness_search.common.data import Json
@@ -9,6 +9,7 @@ from harness_search.harness.schema import Decoding
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.models.exchange import TOOL_SETTINGS, Request
+from harness_search.models.held import Holds
 from harness_search.tools.toolset import ToolSpec
 
 
@@ -20,6 +21,7 @@ class Offer:
     answer_format: AnswerFormat
     must_call: bool
     must_speak: bool = False
+    held: Holds = field(default_factory=dict)
 
     @classmethod
     def of(cls, dispatcher: Dispatcher) -> Self:
@@ -50,4 +52,4 @@ def build_request(
         if offered and client.tool_choice != "auto":
             settings["tool_choice"] = client.tool_choice
     tools = [{"type": "function", "function": spec.as_function()} for spec in offered.values()]
-    return Request(messages, tools, settings, calls_only=offer.must_call)
+    return Request(messages, tools, settings, calls_only=offer.must_call, held=offer.held)

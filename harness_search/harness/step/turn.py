@@ -20,8 +20,10 @@ from harness_search.harness.step.prompt import example_turns, system_messages
 from harness_search.harness.step.request import Offer, build_request
 from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.models.content import media_of
 from harness_search.models.embeddings import embedding_by
 from harness_search.models.exchange import Reply, Request
+from harness_search.models.held import disallowed
 from harness_search.models.usage import Usage
 from harness_search.tools.toolset import ToolSpec
 
@@ -43,6 +45,8 @@ class Turn:
         self._calls_at_handover: int | None = None
         self._last_shown: tuple[list[str], Sequence[Json]] | None = None
         """The tools and the chosen examples of the last request."""
+        self._offer: Offer | None = None
+        """What the fitted parts left of the last request's offer."""
         self._latest: Sequence[Json] | None = None
         """A client's messages, if it has sent new ones since the model was last asked."""
         self._said = ""
@@ -165,8 +169,10 @@ class Turn:
         if condenser and self._history.steps > condenser.max_steps:
             self._condense(condenser.keep_steps)
         faults = sum(call.status != "ok" for call in self._own_calls())
+        self._offer = None
         reply = self._reply(faults)
         if reply is None:
+            self._offer = None
             self._take_over()
             reply = self._model.ask(self._request())
         self._steps_left -= 1
@@ -182,15 +188,23 @@ class Turn:
         from harness_search.harness.step.guidance import guide  # numpy is slow to import
 
         messages = self._history.with_request(self._input)
-        # A router that has led to a failure, or a loop, does not get to do so again.
-        is_routed = not faults and not self._asked_again and not _is_repeating(self._own_calls())
+        # After a failure, a correction or a loop, the model is free. So it is where there are
+        # images, which the fitted parts do not read.
+        may_narrow = not (
+            faults
+            or self._history.has_notes
+            or _is_repeating(self._own_calls())
+            or any(map(media_of, self._history.messages))
+        )
         with embedding_by(self._model.ask):
-            guidance = guide(self._harness, self._dispatcher, messages, is_routed=is_routed)
-        if guidance.route:
-            self._transcript.routes.append(guidance.route)
+            guidance = guide(self._harness, self._dispatcher, messages, may_narrow=may_narrow)
+        if guidance.options is not None:
             self._model.doubt("unsure", guidance.confidence)
+            asked_model = bool(self._model.handover) or not guidance.reply
+            self._transcript.routes.append(guidance.route(asked_model=asked_model))
         if self._model.handover:
             return None
+        self._offer = guidance.offer
         return guidance.reply or self._model.ask_or_hand_over(
             self._request(guidance.offer, guidance.examples), faults
         )
@@ -226,11 +240,18 @@ class Turn:
         if ends := [at for at, (name, _) in enumerate(calls) if dispatcher.is_finish(name)]:
             written = written[: ends[0] + 1]  # nothing runs after it
         self._history.add_reply(reply, written)
+        held = self._offer.held if self._offer else {}
+        objections = [disallowed(arguments or {}, held.get(name, {})) for name, arguments in calls]
         for at, (call, function) in enumerate(zip(written, functions, strict=False)):
             if self.ending:
                 self._history.add_result(call["id"], "")
                 continue
-            yield from dispatcher.start_together(calls[at:])
+            if problem := objections[at]:
+                dispatcher.record(function["name"], calls[at][1] or {}, "refused", problem)
+                self._history.add_result(call["id"], problem)
+                continue
+            if not any(objections[at:]):
+                yield from dispatcher.start_together(calls[at:])
             text = yield from self.call(function["name"], function["arguments"])
             self._history.add_result(call["id"], text, dispatcher.media)
 
@@ -244,7 +265,7 @@ class Turn:
         is_required = self._harness.decoding.require_tool_call and self._model.use_decoding
         if is_required and self._dispatcher.answer_format.by_tool:
             return "stop_refused", f"Reply with a tool call. To end, call {FINISH}."
-        answer = self._dispatcher.answer_format.from_reply(reply.text)
+        answer = (self._offer or self._dispatcher).answer_format.from_reply(reply.text)
         with self._ending_on_crash():
             if objection := (yield from self._dispatcher.finish(answer)):
                 return "stop_refused", objection

@@ -7,12 +7,13 @@ cannot enforce it allows: the tool still checks its arguments.
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 from urllib.parse import unquote
 
 from harness_search.common.data import Json
+from harness_search.models.held import Held, Holds
 
 PLAIN_NAME = r'[^\s="(){}\[\],]+'
 _STRING = r'"([^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
@@ -62,17 +63,19 @@ def sole_parameter(schema: Json) -> str | None:
     return next(iter(fields)) if len(fields) == 1 and not _takes_other_names(schema) else None
 
 
-def call_grammar(tools: dict[str, Json], earlier: Sequence[Json], *, named: bool) -> str:
+def call_grammar(
+    tools: dict[str, Json], earlier: Sequence[Json], *, named: bool, held: Holds | None = None
+) -> str:
     """`tools` has each tool's parameters, and `earlier` the arguments of the calls so far.
 
     Unless `named`, a sole parameter goes unnamed.
     """
     rules: list[str] = []
     keys = sorted({key for arguments in earlier for key in _keys_in(list(arguments.values()))})
-    calls = [
-        f'{write_value(name + "(")} {_Rules(schema, keys, rules).arguments(named)} ")"'
-        for name, schema in tools.items()
-    ]
+    calls = []
+    for name, schema in tools.items():
+        arguments = _Rules(schema, keys, rules).arguments(named, (held or {}).get(name, {}))
+        calls.append(f'{write_value(name + "(")} {arguments} ")"')
     return "\n".join(["%llguidance {}", f"start: {' | '.join(calls)}", *rules])
 
 
@@ -83,15 +86,20 @@ class _Rules:
         self._root, self._earlier_keys, self._lines = root, earlier_keys, lines
         self._names: dict[str, str] = {}
 
-    def arguments(self, named: bool) -> str:
-        schema = self._root
-        if not named and (sole := sole_parameter(schema)) is not None:
+    def arguments(self, named: bool, held: Mapping[str, Held]) -> str:
+        schema, sole = self._root, sole_parameter(self._root)
+        if held:
+            fields = (schema["properties"] | dict(held)).items()
+            schema = schema | {"properties": {k: v for k, v in fields if v != Held()}}
+        if not named and sole is not None and sole in fields_of(schema):
             value = self._value(fields_of(schema)[sole])
             return value if _required(schema) else f"{value}?"
         others = f"({PLAIN_NAME}|{_STRING})=" if _takes_other_names(schema) else None
         return self._members(schema, write_name, others)
 
     def _value(self, schema: Any) -> str:
+        if isinstance(schema, Held):
+            return self._held(schema)
         schema = schema if isinstance(schema, dict) else {}
         key = json.dumps(schema)
         if key not in self._names:  # named before it is built, as a schema may refer to itself
@@ -100,6 +108,21 @@ class _Rules:
             self._lines.append("")
             self._lines[at] = f"value{at}: {self._alternatives(schema)}"
         return self._names[key]
+
+    def _held(self, held: Held) -> str:
+        choices = [write_value(write_value(value)) for value in held.values]
+        if held.texts:
+            choices.append(self._span_of(held.texts))
+        return f"({' | '.join(choices)})"
+
+    def _span_of(self, texts: Sequence[Sequence[str]]) -> str:
+        """A string that is a run of one text's words, with no space at either end."""
+        spelt = ([write_value(word)[1:-1] for word in words] for words in texts)
+        runs = " | ".join(f"%regex {json.dumps({'substring_chunks': words})}" for words in spelt)
+        if runs not in self._names:
+            name = self._names[runs] = f"SPAN{len(self._lines)}"
+            self._lines.append(f'{name}: "\\"" (({runs}) & /[^ ](.*[^ ])?/) "\\""')
+        return self._names[runs]
 
     def _alternatives(self, schema: Json) -> str:
         choices = [schema["const"]] if "const" in schema else schema.get("enum")

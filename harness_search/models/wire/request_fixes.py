@@ -8,6 +8,7 @@ from itertools import groupby
 from harness_search.common.data import Json, digest
 from harness_search.models.content import content_of, joined, media_of, text_of
 from harness_search.models.exchange import REASONING_FIELDS, Request
+from harness_search.models.held import with_enums
 from harness_search.models.wire.server_hints import Repair
 from harness_search.models.wire.text_tools import calls_as_text
 
@@ -161,6 +162,18 @@ def apply(request: Request, fixes: Collection[Repair]) -> tuple[Request, list[Re
             request = fixed
             made.append(name)
     return request, made
+
+
+def with_held_values(request: Request) -> Request:
+    """A server that takes tools puts their schemas in the prompt, so only short lists are sent."""
+    if not request.held:
+        return request
+    tools = []
+    for tool in request.tools:
+        function = tool["function"]
+        schema = with_enums(function["parameters"], request.held.get(function["name"], {}))
+        tools.append(tool | {"function": function | {"parameters": schema}})
+    return replace(request, tools=tools)
 
 
 def fix_for(complaint: str, refused: Request, known: Collection[Repair]) -> Repair | None:

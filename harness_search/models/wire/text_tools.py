@@ -18,6 +18,7 @@ from harness_search.common.json_schema import hoist_definitions, object_with
 from harness_search.common.tool_names import FINISH
 from harness_search.models.content import joined, text_of
 from harness_search.models.exchange import TOOL_SETTINGS, Reply, Request, tool_call
+from harness_search.models.held import with_enums
 from harness_search.models.wire.call_grammar import (
     PLAIN_NAME,
     call_grammar,
@@ -30,6 +31,8 @@ REPLY = "reply_to_user"
 HEADING = "Reply with one call of one of these tools:"
 SHOWN_HEADING = 'Reply with one call, such as find_book(isbn="X1972"), of one of these tools:'
 JSON_HEADING = 'To call one of these tools, reply with only {"name": ..., "arguments": {...}}:'
+MOST_IN_SCHEMA = 200
+"""Values of a held parameter, in a schema that the model does not read."""
 _KEYWORD = re.compile(rf'\s*,?\s*(?:(?:({PLAIN_NAME})|("(?:[^"\\]|\\.)*+"))=)?\s*')
 
 
@@ -75,7 +78,11 @@ def encode_as_json(request: Request) -> Request:
     settings = _without_tool_settings(request)
     schemas = _schemas(request)
     if FINISH in schemas or request.settings.get("tool_choice") == "required":
-        schema = {"name": "call", "schema": _call_schema(schemas)}
+        held = {
+            name: with_enums(schema, request.held.get(name, {}), MOST_IN_SCHEMA)
+            for name, schema in schemas.items()
+        }
+        schema = {"name": "call", "schema": _call_schema(held)}
         settings["response_format"] = {"type": "json_schema", "json_schema": schema}
     listed = _with_listing(messages, JSON_HEADING, functions)
     return replace(request, messages=listed, tools=(), settings=settings)
@@ -99,7 +106,7 @@ def encode(request: Request) -> Request:
     listed = _with_listing(messages, SHOWN_HEADING if named else HEADING, functions)
     settings = _without_tool_settings(request)
     earlier = [_arguments(function) or {} for function in _calls(given)]
-    grammar = {"grammar": call_grammar(schemas, earlier, named=named)}
+    grammar = {"grammar": call_grammar(schemas, earlier, named=named, held=request.held)}
     settings["extra_body"] = settings.get("extra_body", {}) | grammar
     return replace(request, messages=listed, tools=(), settings=settings)
 
