@@ -3,6 +3,7 @@
 import uuid
 
 from harness_search.harness.fitted.arguments import FittedArguments
+from harness_search.harness.fitted.coverage import Coverage
 from harness_search.harness.fitted.features import Featurizer
 from harness_search.harness.fitted.router import FittedRouter
 from harness_search.harness.schema import Harness
@@ -15,10 +16,12 @@ def fit_all(harness: Harness) -> None:
     bank = harness.bank
     assert bank is not None
     try:
-        if bank.embedding_model and (harness.similar or harness.router):
+        if bank.embedding_model and harness.needs_bank:
             embed(bank.embedding_model, [uuid.uuid4().hex])  # no cache can answer for the model
         if harness.similar:
             Featurizer.of(bank)
+        if harness.router or harness.arguments:
+            Coverage.of(bank)
         if harness.router:
             FittedRouter.of(bank, harness.router)
         if harness.arguments:
