@@ -3,6 +3,7 @@
 Its rollouts are kept apart from the run's: they do not count against its limit.
 """
 
+import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +13,10 @@ from typing import Any
 
 from harness_search.agents.rollout import run_rollout
 from harness_search.common import statistics
-from harness_search.common.errors import HarnessSearchError
+from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
-from harness_search.models.embeddings import EmbeddingUnavailable
-from harness_search.models.exchange import Reply, Request
+from harness_search.models.exchange import Reply, Request, tool_call
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
 from harness_search.runs.entries import About, Entry, Plan
@@ -26,7 +26,7 @@ from harness_search.runs.roles import MODEL
 from harness_search.runs.run import Run
 from harness_search.runs.workers import run_all
 from harness_search.task.case import Case
-from harness_search.task.session import JudgeNeeded, Ungraded
+from harness_search.task.session import JudgeNeeded
 from harness_search.task.task import Task
 
 NO_MODEL = "no model"
@@ -53,6 +53,9 @@ class _EmbeddingsOnly(ModelClient):
             return self._client.embed(request)
         if options["role"] != MODEL:
             raise JudgeNeeded(f"grading it would call the judge {model.name}")
+        if any(tool["function"]["name"] == FINISH for tool in request.tools):
+            call = tool_call("no_text", FINISH, json.dumps({"message": NO_TEXT}))
+            return Reply({"role": "assistant", "tool_calls": [call]}, Usage(calls=1))
         return Reply({"role": "assistant", "content": NO_TEXT}, Usage(calls=1))
 
 
@@ -83,10 +86,7 @@ def measure_no_model(
     save: Callable[[Harness], Path],
 ) -> NoModel:
     """`others` are the search's measurements. It is saved if it is as good as the best harness."""
-    try:
-        graded = _run_cases(run, harness, cases)
-    except (HarnessSearchError, EmbeddingUnavailable, Ungraded) as error:
-        return left_out(run, str(error))  # the search's own result stands
+    graded = _run_cases(run, harness, cases)
     (plan,) = run.journal.entries(Plan)
     first = {case: [score] for case, score in others["start"].scores.items()}
     own = summary_of(

@@ -1,0 +1,159 @@
+"""The method without a language model, the model's share, and the worst labels and tools."""
+
+import json
+from pathlib import Path
+
+import pytest
+from scripted import call, finish, last, say
+
+import harness_search as hs
+from harness_search.cli import main
+
+ODD = "<b>[red]x[/red]|*y*</b>"
+TOPICS = {"card": "my card is lost", "loan": "I want to borrow money", ODD: "what a strange day"}
+SPLITS = ["train"] * 5 + ["val"] * 2 + ["test"] * 3
+
+
+def labelled(**keywords):
+    cases = [
+        {"input": f"{text}, number {n}", "expected": label, "split": split}
+        for label, text in TOPICS.items()
+        for n, split in enumerate(SPLITS)
+    ]
+    return hs.Task("Name the topic.", cases, **keywords)
+
+
+def knows_topics(request):
+    return say(next(label for label, text in TOPICS.items() if text in last(request)))
+
+
+def search(task, model, **keywords):
+    return hs.optimize(task, model=model, proposer=lambda _: None, run_dir="run", **keywords)
+
+
+def logs():
+    def log(number, split):
+        function = {"name": "balance", "arguments": "{}"}
+        made = {"id": "a", "type": "function", "function": function}
+        messages = [
+            {"role": "user", "content": f"How much money is in account {number}?"},
+            {"role": "assistant", "content": None, "tool_calls": [made]},
+            {"role": "tool", "tool_call_id": "a", "content": "12"},
+            {"role": "assistant", "content": "You have 12."},
+        ]
+        return {"messages": messages, "split": split}
+
+    Path("logs.jsonl").write_text("\n".join(json.dumps(log(*one)) for one in enumerate(SPLITS)))
+    return "logs.jsonl"
+
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+
+
+def test_a_router_that_matches_the_model_is_free_and_is_saved_for_serving(server):
+    model = server.model("small", knows_topics)
+    found = search(labelled(), model, max_rollouts=30)
+    alone = found.no_model
+    assert alone.is_enough and alone.summary.startswith("No language model is needed:")
+    assert (alone.measurement.accuracy.value, alone.measurement.cases) == (1, 9)
+    assert (alone.measurement.tokens_per_case, alone.measurement.usd_per_case) == (0, 0)
+    assert (found.model_share, alone.measurement.model_share) == (1, 0)
+    assert found.rollouts == len(server.requests)
+    stored = json.loads(Path("run/result.json").read_text())["no_model"]
+    assert (stored["is_enough"], stored["harness_dir"]) == (True, str(alone.harness_dir))
+
+    saved = hs.Harness.load(alone.harness_dir)
+    assert hs.solve(labelled(), saved, "help, my card is lost", model=model) == "card"
+    assert found.rollouts == len(server.requests)
+    assert {step.request[-1] for step in saved.bank.steps} == set("0123456")  # no test case
+
+
+def test_a_model_that_does_better_is_said_to(server):
+    cases = [
+        {"input": f"{n}", "expected": "big" if n > 500 else "small", "split": split}
+        for split, numbers in {"train": (1, 2, 901, 902), "val": (3, 903)}.items()
+        for n in numbers
+    ]
+    cases += [{"input": "90", "expected": "small", "split": "test"}]
+    cases += [{"input": "904", "expected": "big", "split": "test"}]
+    model = server.model("small", lambda r: say("big" if int(last(r)) > 500 else "small"))
+    alone = search(hs.Task("Big or small?", cases), model).no_model
+    assert (alone.is_enough, alone.harness_dir) == (False, None)
+    assert "50.0%, against 100.0%" in alone.summary and "does not show" in alone.summary
+
+
+def test_on_logs_it_chooses_when_to_speak_and_no_judge_is_asked(server):
+    model = server.model("small", lambda _: say("You have 12."))
+    alone = search(logs(), model).no_model
+    assert alone.measurement.by_kind == {"call": 1, "text": 1}
+    assert alone.needs_text and "It writes no text" in alone.summary
+    routed = hs.evaluate(logs(), alone.harness_dir, model=model)
+    assert routed.model_share == 0 < routed.measurements["harness"].tokens_per_case
+
+    judge = server.model("judge", lambda _: say("VERDICT: PASS"))
+    assert search(logs(), model, judge=judge).no_model.measurement.by_kind == {"call": 1, "text": 0}
+    assert hs.evaluate(logs(), alone.harness_dir, model=model, judge=judge).model_share == 0.5
+    assert not server.sent_to("judge")
+
+
+def test_it_is_left_out_where_a_tool_may_write_or_a_judge_is_needed(server, in_tmp):
+    made = []
+
+    def note(text: str) -> str:
+        """Keep a note."""
+        made.append(text)
+        return "Kept."
+
+    model = server.model("small", lambda request: finish("card"))
+    alone = search(labelled(tools=[note]), model).no_model
+    assert alone.measurement is None and "really run note" in alone.summary and not made
+
+    judge = server.model("judge", lambda _: say("yes"))
+    task = labelled(grade=lambda case, outcome: outcome.ask(judge, outcome.answer) == "yes")
+    model = server.model("small", knows_topics)
+    found = hs.optimize(task, model=model, proposer=lambda _: None)
+    assert found.no_model.measurement is None and "the judge" in found.no_model.summary
+    assert len(server.sent_to("judge")) == found.rollouts
+
+
+def test_a_task_of_free_answers_has_no_such_method(server):
+    cases = [{"input": f"{n}", "expected": f"{n}"} for n in range(12)]
+    found = search(hs.Task("Repeat.", cases), server.model("small", lambda r: say(last(r))))
+    assert found.as_json()["no_model"] is None and not found.worst
+
+
+def test_eval_counts_the_worst_tools(server):
+    measured = hs.evaluate(logs(), model=server.model("small", lambda _: say("Hello.")))
+    assert measured.as_json()["worst"] == [
+        {"kind": "tool", "name": "balance", "cases": 3, "right": 0}
+    ]
+    model = server.model("small", lambda _: call("balance"))
+    assert not hs.evaluate(logs(), model=model).worst
+
+
+def test_the_terminal_and_the_report_show_it_all_with_labels_as_text(server, capsys):
+    server.model("small", lambda _: say("card"))
+    Path("cases.jsonl").write_text("\n".join(map(json.dumps, labelled().cases)))
+    words = f"search cases.jsonl --model small --base-url {server.url} --price 1,2 --only decoding"
+    assert main([*words.split(), "--proposer", "settings", "--limit", "30", "--run-dir", "r"]) == 0
+    shown = capsys.readouterr().out
+    assert f"Worst labels, with the cases right: {ODD} (0 of 3), loan (0 of 3)" in shown
+    assert "no model" in shown and "decides" in shown and "No language model is needed" in shown
+
+    report = hs.report("r", html="r.html", markdown="r.md", csv="r.csv")
+    assert report.as_json()["decisions"][0]["no_model"]["measurement"]["accuracy"]["value"] == 1
+    page, markdown = Path("r.html").read_text(), Path("r.md").read_text()
+    for text in (page, markdown):
+        assert "No language model is needed" in text and "Worst labels and tools" in text
+        assert "Model decides" in text and ODD not in text
+    assert "&lt;b&gt;[red]x" in page and r"\<b\>\[red\]x" in markdown
+
+
+def test_a_harness_that_uses_no_token_saves_the_baselines_whole_cost(server):
+    model, baseline = (server.model(name, knows_topics) for name in ("small", "frontier"))
+    folder = search(labelled(), model).no_model.harness_dir
+    hs.evaluate(labelled(), folder, model=model, baseline=baseline, run_dir="eval")
+    (decision,) = hs.report("eval", html="r.html", margin=0.5).decisions
+    assert (decision.verdict, decision.cost_ratio) == ("switch", 0)
+    page = Path("r.html").read_text()
+    assert "Cost against the baseline" in page and "no known price" not in page
