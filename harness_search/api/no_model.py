@@ -1,11 +1,13 @@
 """The best method that uses no language model, which a search shows beside its result."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from harness_search.common.errors import HarnessSearchError
 from harness_search.harness.bank import Move
-from harness_search.harness.fitted_settings import Arguments, Router
+from harness_search.harness.fitted_settings import Router
 from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.embeddings import EmbeddingUnavailable
@@ -14,58 +16,54 @@ from harness_search.runs.entries import Plan
 from harness_search.runs.no_model import left_out, measure_no_model, why_unmeasurable
 from harness_search.runs.results import Measurement, NoModel
 from harness_search.runs.run import Run
+from harness_search.search.banks import Banks
 from harness_search.task.case import Case
 from harness_search.task.session import Ungraded
 
 
-def without_model(
-    measured: Mapping[str, Measurement],
-    *,
-    run: Run,
-    start: Harness,
-    best: Harness,
-    with_bank: Callable[[Harness], Harness],
-    cases: Sequence[Case],
-    searched_for: SearchedFor | None,
-    seed: int,
-) -> NoModel | None:
-    """None unless the cases expect labels or calls."""
-    if not run.journal.entries(Plan)[0].classes:
-        return None
-    if why := why_unmeasurable(run.task):
-        return left_out(run, why)
-    run.report(activity="measuring a router with no model")
-    # The best one's hooks still guard its calls, but no solved step calls a tool that it added.
-    base = start if best.code.tools or best.subagents else best
-    save = partial(
-        outputs.save_best,
-        run.folder,
-        searched_for=searched_for,
-        journal=run.journal,
-        name=outputs.NO_MODEL,
-    )
-    try:
-        if harness := _deciding_alone(run, base, with_bank, seed):
-            return measure_no_model(run, harness, cases, measured, save)
-    except (HarnessSearchError, EmbeddingUnavailable, Ungraded) as error:
-        return left_out(run, str(error))  # the search's own result stands
-    return left_out(run, "no solved case shows a call, or a label that is the whole answer")
+@dataclass(frozen=True)
+class NoModelMethod:
+    run: Run
+    banks: Banks
+    untested: Sequence[Case]
+    """What it is fitted on, beside the train cases."""
+    start: Harness
+    best: Harness
+    searched_for: SearchedFor | None
+    seed: int
 
+    def measure(self, cases: Sequence[Case], others: Mapping[str, Measurement]) -> NoModel | None:
+        """None unless the cases expect labels or calls."""
+        run = self.run
+        if not run.journal.entries(Plan)[0].classes:
+            return None
+        if why := why_unmeasurable(run.task):
+            return left_out(run, why)
+        run.report(activity="measuring a router with no model")
+        try:
+            if harness := self._deciding_alone():
+                return measure_no_model(run, harness, cases, others, self._save)
+        except (HarnessSearchError, EmbeddingUnavailable, Ungraded) as error:
+            return left_out(run, str(error))  # the search's own result stands
+        return left_out(run, "no solved case shows a call, or a label that is the whole answer")
 
-def _deciding_alone(
-    run: Run, base: Harness, with_bank: Callable[[Harness], Harness], seed: int
-) -> Harness | None:
-    """A part that the search has not set is tuned by cross-validation."""
-    bank = with_bank(base.model_copy(update={"router": Router()})).bank
-    if bank is None or set(bank.moves) <= {Move()}:
-        return None
-    from harness_search.search.proposers.miner import cross_validation  # slow to import
+    def _deciding_alone(self) -> Harness | None:
+        """A part that the search has not set is tuned by cross-validation."""
+        # The best one's hooks still guard its calls, but no solved step calls a tool that it added.
+        base = self.start if self.best.code.tools or self.best.subagents else self.best
+        (routed,) = self.banks.refitted([Harness(router=Router())], self.untested)
+        if (bank := routed.bank) is None or set(bank.moves) <= {Move()}:
+            return None
+        from harness_search.search.proposers.miner import cross_validation  # slow to import
 
-    parts: dict[str, Router | Arguments] = {
-        "router": base.router or cross_validation.tune_router(bank, seed).settings
-    }
-    if any(step.calls for step in bank.steps):
-        tune = partial(cross_validation.tune_arguments, bank, run.task.specs, seed)
-        parts["arguments"] = base.arguments or tune().settings
-    always = {name: part.model_copy(update={"decide_above": 0.0}) for name, part in parts.items()}
-    return base.model_copy(update={"bank": bank, **always})
+        always = {"decide_above": 0.0}
+        router = base.router or cross_validation.tune_router(bank, self.seed).settings
+        parts = {"bank": bank, "router": router.model_copy(update=always)}
+        if any(step.calls for step in bank.steps):
+            tune = partial(cross_validation.tune_arguments, bank, self.run.task.specs, self.seed)
+            parts["arguments"] = (base.arguments or tune().settings).model_copy(update=always)
+        return base.model_copy(update=parts)
+
+    def _save(self, harness: Harness) -> Path:
+        folder, journal = self.run.folder, self.run.journal
+        return outputs.save_best(folder, harness, self.searched_for, journal, outputs.NO_MODEL)

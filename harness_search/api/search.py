@@ -10,6 +10,7 @@ from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
 from harness_search.agents.search_record import searched_for
 from harness_search.api.measurement import Location, baseline_subject, measure_and_save
+from harness_search.api.no_model import NoModelMethod
 from harness_search.api.options import RunOptions, takes
 from harness_search.api.task_check import SAMPLE, check_task
 from harness_search.api.tool_check import what_runs
@@ -176,7 +177,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         best = pruned(choice.apply(banks.start), task.specs)
         untested = [] if options.final_split in ("val", "all") else val
         start, best = banks.refitted([banks.start, best], untested)
-        best_dir = outputs.save_best(run.folder, best, searched_for(task, train + val), run.journal)
+        record = searched_for(task, train + val)
+        best_dir = outputs.save_best(run.folder, best, record, run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
         warnings, tested = [*choice.warnings, *banks.warnings], test[: choice.test_cases]
         if best_dir.name != outputs.BEST:
@@ -196,7 +198,12 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             edits=choice.edits,
             stop_reason=choice.stop_reason,
         )
-        return measure_and_save(run, result, subjects, tested, trials, warnings, caveats)
+        no_model = NoModelMethod(run, banks, untested, start, best, record, seed)
+        return measure_and_save(
+            *(run, result, subjects, tested, trials, warnings, caveats),
+            every=cases,
+            no_model=partial(no_model.measure, tested),
+        )
 
 
 def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
