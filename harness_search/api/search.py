@@ -16,7 +16,7 @@ from harness_search.api.task_check import SAMPLE, check_task
 from harness_search.api.tool_check import what_runs
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.pruning import pruned
-from harness_search.harness.schema import Harness, parts_outside
+from harness_search.harness.schema import FITTED_PARTS, Harness, parts_outside
 from harness_search.models.model import Model
 from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
@@ -131,9 +131,11 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     searcher(train=_ids(train), val=_ids(val))  # refuses a bad one before anything is paid for
     teacher = load_teacher_traces(options.to_read(task), train)
     name = strategy if isinstance(strategy, str) else "custom"
+    locked = sorted(part for part in task.locked if part not in FITTED_PARTS)  # as 0.1.0 noted
     settings = {
         "starting harness": start.hash,
-        "search settings": [name, proposer, keep_ties, seed, options.limit, sorted(task.locked)],
+        "search settings": [name, proposer, keep_ties, seed, options.limit, locked],
+        "locked fitted parts": sorted({*task.locked} & {*FITTED_PARTS}),
         "diagnosis": options.diagnosis_model is not None,
         # Runs of 0.1.0 noted only the first turns.
         "teacher traces": load_teacher_traces(options.to_read(task), train, later_turns=False),

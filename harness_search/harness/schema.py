@@ -275,6 +275,7 @@ PARTS = tuple(part for part in Harness.model_fields if part not in ("nearest_exa
 _AREAS = {part: {part} for part in PARTS} | {
     "prompt": {"prompt", "rules", "plan"},
     "examples": {"examples", "similar"},
+    "similar": {"examples", "similar"},
     "tools": {"tools", "code"},
     "hooks": {"hooks", "code"},
     "code": {"code", "tools", "hooks"},
