@@ -26,7 +26,7 @@ def pruned(harness: Harness, task_tools: Collection[str]) -> Harness:
         kept = {field: only_known(rule[field]) for field in lists}
         return rule | kept if all(kept.values()) else None
 
-    content = harness.model_dump(exclude={"bank"}) | {"bank": harness.bank}
+    content: Json = harness.model_dump(exclude={"bank"}) | {"bank": harness.bank}
     tools = content["tools"]
     tools["allow"] = tools["allow"] and only_known(tools["allow"])
     tools["stages"] = list(filter(None, map(pruned_rule, tools["stages"])))

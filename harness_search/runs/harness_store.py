@@ -1,5 +1,6 @@
 """Harnesses in a SQLite file. A bank is stored and read once, however many of them share it."""
 
+import json
 from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -30,7 +31,7 @@ class HarnessStore:
         return to_json(harness.content())
 
     def load(self, text: str) -> Harness:
-        content = from_json(Any, text)
+        content = json.loads(text)
         if "bank" in content:
             content["bank"] = self._bank(content["bank"])
         return Harness.model_validate(content)

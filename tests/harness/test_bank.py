@@ -27,7 +27,7 @@ pytestmark = pytest.mark.usefixtures("in_tmp")
 TEAMS = {"parcel": "shipping", "invoice": "billing"}
 CASES = [
     {"id": f"c{n}", "input": f"Ticket {n}: my {topic}", "expected": TEAMS[topic]}
-    | {"split": "train" if n < 10 else "test"}
+    | {"split": "train" if n < 10 else "val" if n < 12 else "test"}
     for n, topic in enumerate([*TEAMS] * 12)
 ]
 STEPS = Path("h/solved_steps.jsonl")
@@ -217,6 +217,19 @@ def test_a_registry_gates_stores_and_serves_a_bank(registry, flags):
     registry.set(locked=["router"])
     with pytest.raises(Forbidden, match="locks"):
         registry.propose(refitted)
+
+
+def test_a_registrys_search_adds_reported_cases_to_the_bank(server, flags):
+    model = hs.Model("small", base_url=server.url)
+    with hs.Registry.create("reg", "desk.py", model, ROUTED) as registry:
+        with serving(*flags, "--registry", "reg", "--log") as client:
+            wrong = {"id": ask(client, "A charge.").json()["id"], "verdict": "wrong"}
+            assert client.post("/feedback", json=wrong | {"expected": "billing"}).is_success
+        steps = registry.search(proposer=lambda brief: None).harness.bank.steps
+    assert steps[:-1] == BANK.steps and (steps[-1].request, steps[-1].answer) == (
+        "A charge.",
+        "billing",
+    )
 
 
 def test_a_scopes_bank_is_not_promoted(registry):

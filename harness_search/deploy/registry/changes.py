@@ -1,6 +1,7 @@
 """What a version changes: a search's operations and, unlike those, the bank."""
 
-from typing import Any, Literal
+import json
+from typing import Literal
 
 from pydantic import field_serializer
 
@@ -51,5 +52,5 @@ def read_changes(text: str, result: Harness) -> Changes:
     """As they were stored. `result` is the harness that they gave, which has the bank."""
     return tuple(
         SetBank(bank=result.bank) if one["op"] == "set_bank" else from_json(Operation, to_json(one))
-        for one in from_json(Any, text)
+        for one in json.loads(text)
     )

@@ -64,13 +64,15 @@ def critic(evaluator: Evaluator, edit: Changes, before: Harness) -> Check:
     """
     train = evaluator.split("train")
     operations = tuple(step for step in edit if not isinstance(step, SetBank))
+    bank = apply_changes(before, edit).bank
     brief = replace(
         evaluator.brief(before, train),
         labels=labels_of(evaluator.cases),
         teacher=load_teacher_traces(evaluator.task, train),
+        bank=(lambda: bank) if bank else None,
     )
     try:
-        edited = apply_changes(before, tuple(s for s in edit if isinstance(s, SetBank)))
+        edited = before.model_copy(update={"bank": bank})
         if operations:
             whole = Edit(
                 summary="-", failure_class="knowledge", prediction="-", operations=operations

@@ -9,15 +9,18 @@ from pathlib import Path
 from harness_search.common.data import as_text, digest
 from harness_search.deploy.registry.policy import Forbidden
 from harness_search.deploy.registry.store import MESSAGES, ReportedCase, Store
+from harness_search.harness.bank import MAX_STEPS
 from harness_search.harness.schema import Harness
 from harness_search.runs.fingerprint import fingerprint
 from harness_search.runs.progress import Watcher
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import Limits, Run, open_run
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.solved_steps import solved_steps, whole_groups
 from harness_search.task.case import Case, Split
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import load_task
+from harness_search.task.labels import labels_of
 from harness_search.task.splits import identity
 from harness_search.task.task import Task
 
@@ -62,6 +65,16 @@ class Evaluator:
         validating = {case.id for case in self._train_reports()[2::3]}
         cases = [replace(c, split="val") if c.id in validating else c for c in self.cases]
         return replace(self.task, cases=cases, locked=[p for p in self.locked if "." not in p])
+
+    def with_reports(self, harness: Harness) -> Harness:
+        """Its bank takes in the reported cases that a search trains on."""
+        task, bank = self.task_to_search(), harness.bank
+        train = (case for case in load_cases(task) if case.split == "train")
+        if not bank or not (reported := {c.id: c for c in train if c.id.startswith(REPORTED)}):
+            return harness
+        new = solved_steps(task, [*reported.values()], labels_of(self.cases), {})
+        steps = whole_groups([*(s for s in bank.steps if s.case not in reported), *new], MAX_STEPS)
+        return harness.model_copy(update={"bank": bank.model_copy(update={"steps": steps})})
 
     def mark_searched(self) -> int:
         """Bar the train reports, and any of the same problem, from the held-out set."""

@@ -132,8 +132,9 @@ class Registry(Overview):
                 "run_dir", evaluator.folder("search", live.id, evaluator.cases, settings)
             )
             task, model = evaluator.task_to_search(), evaluator.policy.model
+            start = evaluator.with_reports(live.harness)
             # The held-out cases are the gate's, so the search ends on the validation cases.
-            found = optimize(task, model=model, harness=live.harness, final_split="val", **options)
+            found = optimize(task, model=model, harness=start, final_split="val", **options)
             spent = {"run_dir": str(found.run_dir), "spent_usd": found.spent_usd}
             store.record(self.user, "search", scope, reports=reported, **spent)
             if not changes_between(live.harness, found.best):
