@@ -182,7 +182,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         record = searched_for(task, train + val)
         best_dir = outputs.save_best(run.folder, best, record, run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
-        warnings, tested = [*choice.warnings, *banks.warnings], test[: choice.test_cases]
+        warnings, tested = list(choice.warnings), test[: choice.test_cases]
         if best_dir.name != outputs.BEST:
             kept = run.folder / outputs.BEST
             warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")

@@ -77,7 +77,7 @@ class Driver:
         teacher: Mapping[str, Example],
     ) -> None:
         """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
-        self._run, self._strategy = run, strategy
+        self._run, self._strategy, self._banks = run, strategy, banks
         self._cases = {case.id: case for case in cases}
         self._balanced = balanced(cases)
         self._train = TrainLog(run, cases, diagnostician)
@@ -135,6 +135,7 @@ class Driver:
         edits = tuple(self._candidates.attempts[number].edit for number in best)
         tests = max(1, self._test_budget.affordable(chosen))
         warnings = self._preflight.found.warnings + self._proposals.warnings()
+        warnings += self._banks.warnings
         warnings += missing_kind_warnings(list(self._cases.values()))
         if run.ungraded:
             first = next(iter(run.ungraded.values())).mode
