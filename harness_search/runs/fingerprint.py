@@ -10,12 +10,12 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import make_dataclass
 from functools import partial
 from pathlib import Path
 from types import CodeType
 
 from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from harness_search.common.data import digest, plain
 from harness_search.common.errors import BadInput
@@ -29,6 +29,8 @@ CODE = ("tools", "grader")
 """The parts that a run may change: their rollouts are then run again from the cached replies."""
 _SHELL = re.compile(r"PATH|PYTHONPATH|HOME|USER|LOGNAME|PWD|SHELL|TERM|LANG|TMPDIR|_")
 _SECRET = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+_HashedCase = make_dataclass("_HashedCase", ["id", "input", "expected", "data", "split", "group"])
+"""A case without messages, in the form whose hash stored runs hold."""
 
 
 def fingerprint(task: Task, cases: Sequence[Case]) -> dict[str, str]:
@@ -65,11 +67,9 @@ def _case_hash(case: Case, shared: _SharedHashes) -> str:
         history = messages.digest if isinstance(messages, Prefix) else [*map(shared.of, messages)]
         data = {str(name): shared.of(value) for name, value in case.data.items()}
         return digest(case.id, case.expected, data, case.split, case.group, history, case.step_kind)
-    unused = {"messages", "step_kind"}  # the hashes in stored runs are without them
-    try:
-        return digest(to_jsonable_python(case, exclude=unused, fallback=str, bytes_mode="base64"))
-    except (TypeError, ValueError):  # such as NaT, which `digest` can write
-        return digest(case)
+    return digest(
+        _HashedCase(case.id, case.input, case.expected, case.data, case.split, case.group)
+    )
 
 
 def _whole(data: Mapping[str, object]) -> object:

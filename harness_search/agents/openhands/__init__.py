@@ -1,10 +1,9 @@
 """The OpenHands agent. Its modules import the SDK, which is optional and slow to load."""
 
-import os
-import threading
 from functools import cache
 from importlib import import_module
 
+from harness_search.common.environment import variables_set
 from harness_search.common.extras import require_extra
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import Trajectory
@@ -21,7 +20,6 @@ _IMPORT_SETTINGS = {
     "OTEL_EXPORTER_OTLP_ENDPOINT": "",
     "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": "",
 }
-_importing = threading.Lock()
 
 
 def run(model: HarnessedModel, session: Session) -> Trajectory:
@@ -34,16 +32,9 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
 @cache
 def load_sdk() -> None:
     """Import the SDK without its banner, its logging and its tracing."""
-    with _importing:
-        load_litellm()
-        before = {name: os.environ[name] for name in _IMPORT_SETTINGS if name in os.environ}
-        os.environ.update(_IMPORT_SETTINGS)
-        try:
-            import_sdk()
-        finally:
-            for name in _IMPORT_SETTINGS.keys() - before.keys():
-                del os.environ[name]
-            os.environ.update(before)
+    load_litellm()
+    with variables_set(_IMPORT_SETTINGS):
+        import_sdk()
 
 
 def import_sdk() -> None:

@@ -3,13 +3,13 @@
 import json
 import logging
 import os
-import threading
 import warnings
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from harness_search.common.data import Json
+from harness_search.common.environment import variables_set
 from harness_search.models.exchange import Request
 from harness_search.models.failures import ServerError
 
@@ -18,23 +18,16 @@ _IMPORT_SETTINGS = {
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_MODE": "PRODUCTION",  # or it loads a .env file
 }
-_importing = threading.Lock()
 
 
 @cache
 def load_litellm() -> Any:
     """Import litellm, which takes seconds, without its downloads and its logging."""
-    with _importing:
-        added = _IMPORT_SETTINGS.keys() - os.environ.keys()
-        os.environ.update({name: _IMPORT_SETTINGS[name] for name in added})
-        try:
-            import litellm
-            from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
+    with variables_set({name: os.getenv(name, ours) for name, ours in _IMPORT_SETTINGS.items()}):
+        import litellm
+        from litellm.anthropic_beta_headers_manager import reload_beta_headers_config
 
-            reload_beta_headers_config()  # or the first call to Claude would download them
-        finally:
-            for name in added:
-                del os.environ[name]
+        reload_beta_headers_config()  # or the first call to Claude would download them
     warnings.filterwarnings("ignore", r".*`ReadOnly` qualifier")  # pydantic, on litellm's types
     litellm.suppress_debug_info = True
     litellm.disable_hf_tokenizer_download = True
@@ -53,6 +46,16 @@ def complete(request: Request, route: Json) -> tuple[Json, float | None]:
         raise server_error(error) from error
     body = response.model_dump(exclude_none=True, warnings=False)
     return body, response._hidden_params.get("response_cost")
+
+
+def cost_of(model: str, completion: Json) -> float | None:
+    """litellm's figure for a stream's usage, at the rates for a prompt of that length."""
+    litellm = load_litellm()
+    try:
+        usage, tier = litellm.Usage(**completion["usage"]), completion.get("service_tier")
+        return float(sum(litellm.cost_per_token(model, usage_object=usage, service_tier=tier)))
+    except Exception:  # it has no narrower error for a model that it does not know
+        return None
 
 
 def server_error(error: Exception) -> ServerError:
