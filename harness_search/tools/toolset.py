@@ -25,6 +25,8 @@ class ToolSpec:
     """A JSON schema of type object."""
     side_effects: bool | None = None
     """If True, a measurement records the call and does not make it. None if nobody has said."""
+    strict: bool = False
+    """The agent asks the provider to hold the arguments to the schema."""
 
     @property
     def is_harmless(self) -> bool:
@@ -48,7 +50,8 @@ class ToolSpec:
 
     def as_function(self) -> Json:
         """What a model is told of it, in OpenAI's form."""
-        return {"name": self.name, "description": self.description, "parameters": self.parameters}
+        told = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return told | ({"strict": True} if self.strict else {})
 
 
 @dataclass(frozen=True)

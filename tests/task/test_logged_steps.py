@@ -358,3 +358,44 @@ def test_an_unknown_form_is_refused_by_name(write, row, name):
 def test_tools_that_are_no_definitions_are_refused(write, tools):
     with pytest.raises(hs.BadInput, match="line 1: `tools`"):
         steps(write(as_tests(chat(), tools=tools)))
+
+
+def test_a_providers_own_tool_costs_only_the_rest_of_its_log(write, check):
+    search = [{"type": "web_search_call", "id": "ws"}, said("assistant", "Sunny")]
+    asked = said("user", "Weather?")
+    rows = [{"messages": m} for m in (chat(0), [*chat(1), asked, *search], [asked, *search])]
+    rows.append({"request": {"input": [asked]}, "response": {"output": search}})
+    assert len(steps(write(rows))) == 6
+    assert check(write(rows))["dropped"] == {
+        "ends of logs, from a turn with an item of type `web_search_call`": 1,
+        "logs with an item of type `web_search_call`": 2,
+    }
+
+
+def test_a_providers_cut_off_response_is_no_step(write, check):
+    def row(n, reason):
+        choice = {"message": chat(n)[4], "finish_reason": reason}
+        return {"request": {"messages": chat(n)[3:4]}, "response": {"choices": [choice]}}
+
+    file = write([row(0, "tool_calls"), row(1, "length")])
+    assert [case.input for case in steps(file)] == ["Where is A0?"]
+    assert check(file)["dropped"] == {"replies that were cut off at a token limit": 1}
+
+
+def test_a_request_on_a_span_and_on_its_event_counts_once(write):
+    found = {"gen_ai.input.messages": chat()[3:4], "gen_ai.output.messages": chat()[4:5]}
+    span = {"context": {"span_id": "0x1"}, "attributes": found}
+    assert len(steps(write([span, {"span_id": "0x1", "attributes": found}]))) == 1
+
+
+def test_the_spans_of_langfuses_sdk_are_read(write):
+    request = {"tools": TOOLS, "messages": chat()[3:4]}
+    found = {"type": "generation", "input": json.dumps(request), "output": json.dumps(chat()[4])}
+    attributes = {f"langfuse.observation.{key}": value for key, value in found.items()}
+    (step,) = steps(write([{"spanId": "1", "attributes": attributes}]))
+    assert step.data["calls"] == [{"name": "find", "arguments": {"id": "A0"}}]
+
+
+def test_the_events_of_older_conventions_are_refused_with_the_setting_to_change(write):
+    with pytest.raises(hs.BadInput, match="OTEL_SEMCONV_STABILITY_OPT_IN"):
+        steps(write([{"span_id": "0x1", "attributes": {}, "event_name": "gen_ai.choice"}]))

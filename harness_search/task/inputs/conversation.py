@@ -170,4 +170,5 @@ def _tool(function: Json) -> Json:
         raise ValueError("no name, or no schema")
     parameters = schema.get("json", schema)  # Bedrock's wrapper
     described = {"name": name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": described}
+    strict = {"strict": True} if function.get("strict") is True else {}
+    return {"type": "function", "function": described | strict}

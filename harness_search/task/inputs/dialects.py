@@ -1,5 +1,6 @@
 """Rewrites the messages of other providers and frameworks as OpenAI's chat messages."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,7 @@ _RESULT_TYPES = ("tool_result", "tool-result", "function_call_output")
 _RESULT_KEYS = ("functionResponse", "function_response", "toolResult")
 _UNSPOKEN_TYPES = ("thinking", "redacted_thinking", "reasoning")
 _UNSPOKEN_KEYS = {"reasoningContent", "cachePoint", "thoughtSignature", "thought_signature"}
+_PROVIDERS_ITEM = re.compile(r"\w+_(call|output)|mcp_\w+|compaction|item_reference")
 _TEXT_TYPES = ("text", "input_text")
 _OUTPUT_TYPES = ("text", "json", "error-text", "error-json", "content")
 """Of the AI SDK's `{"type": ..., "value": ...}` around a result."""
@@ -45,6 +47,16 @@ def has_content(message: object) -> bool:
 def is_item(message: object) -> bool:
     """It is a call, a result or reasoning that the Responses API lists beside the messages."""
     return _fields(message).get("type") in (*_CALL_TYPES, *_RESULT_TYPES, "reasoning")
+
+
+def is_providers_item(message: object) -> bool:
+    """An item of the Responses API that no chat message can hold, such as a web search."""
+    kind = _fields(message).get("type")
+    return isinstance(kind, str) and bool(_PROVIDERS_ITEM.fullmatch(kind)) and not role_of(message)
+
+
+def item_type(message: object) -> str:
+    return one_line(_fields(message).get("type"), 40)
 
 
 def as_openai(message: object, *, keep_notes: bool = False) -> Iterator[Json]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness_search.common.data import Json
 from harness_search.task.inputs.calls import first_of
-from harness_search.task.inputs.dialects import is_item, role_of
+from harness_search.task.inputs.dialects import is_item, is_providers_item, role_of
 from harness_search.task.inputs.messages import SYSTEM_COLUMNS, messages_in
 from harness_search.task.inputs.record import Record
 
@@ -37,11 +37,26 @@ def replies_in(response: Any) -> list[Any] | None:
 def _is_reply(value: object) -> bool:
     if not isinstance(value, Mapping) or value.get("type") == "tool_use":
         return False
-    return role_of(value) == "assistant" or is_item(value)
+    return role_of(value) == "assistant" or is_item(value) or is_providers_item(value)
 
 
-def exchange_log(where: str, request: Any, replies: list[Any] | None, columns: Json) -> Record:
-    """`request` is a body, its messages, or the user's text."""
+def is_cut_off(response: Any) -> bool:
+    """Whether a provider's response, or a message, says that it ended at a token limit."""
+    match response:
+        case {"choices": [first, *_]} | {"candidates": [first, *_]} | [*_, first]:
+            return is_cut_off(first)
+        case {"status": "incomplete"}:
+            return True
+        case {}:
+            keys = ("finish_reason", "finishReason", "stop_reason", "stopReason")
+            return str(first_of(response, keys)).lower() in ("length", "max_tokens")
+    return False
+
+
+def exchange_log(
+    where: str, request: Any, replies: list[Any] | None, columns: Json, response: Any
+) -> Record:
+    """`request` is a body, its messages, or the user's text. `replies` are those of `response`."""
     body = request if isinstance(request, Mapping) and not role_of(request) else {"input": request}
     sent = first_of(body, ("messages", "input", "contents"))
     sent = [{"role": "user", "content": sent}] if isinstance(sent, str) and sent else sent
@@ -54,7 +69,8 @@ def exchange_log(where: str, request: Any, replies: list[Any] | None, columns: J
     # Langfuse's handler for LangChain lists the tools among the messages.
     if tools := [message["content"] for message in sent if _is_definition(message)]:
         sent, named["tools"] = [message for message in sent if not _is_definition(message)], tools
-    return Record(where, columns | named | {"messages": [*sent, *replies]}, requests=1)
+    log = columns | named | {"messages": [*sent, *replies]}
+    return Record(where, log, requests=1, cut_off=is_cut_off(response))
 
 
 def _is_definition(message: object) -> bool:

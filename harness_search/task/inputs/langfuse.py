@@ -6,7 +6,7 @@ from typing import Any
 from harness_search.common.data import as_text
 from harness_search.task.inputs.calls import first_of
 from harness_search.task.inputs.exchanges import decoded, exchange_log, replies_in
-from harness_search.task.inputs.opentelemetry import as_chat
+from harness_search.task.inputs.parts import as_chat
 from harness_search.task.inputs.record import Record
 
 _TYPES = ("GENERATION", "SPAN", "EVENT", "AGENT", "TOOL", "CHAIN", "RETRIEVER", "EMBEDDING")
@@ -36,7 +36,17 @@ def read_langfuse(where: str, row: Mapping[str, Any], session: Any = None) -> It
         if replies is None and output:  # a streamed reply is kept as its text
             replies = [{"role": "assistant", "content": as_text(output)}]
         columns = {"id": row.get("id"), "group": session}
-        yield exchange_log(where, as_chat(decoded(row.get("input"))), replies, columns)
+        yield exchange_log(where, as_chat(decoded(row.get("input"))), replies, columns, output)
+
+
+def as_observation(attributes: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Of a span that Langfuse's SDK wrote. None for any other."""
+    if not (kind := attributes.get("langfuse.observation.type")):
+        return None
+    row = {
+        key: attributes.get(f"langfuse.observation.{key}") for key in ("input", "output", "level")
+    }
+    return row | {"type": str(kind).upper(), "sessionId": attributes.get("session.id")}
 
 
 def _children(row: Mapping[str, Any]) -> list[Mapping[str, Any]]:

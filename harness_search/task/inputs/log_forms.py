@@ -1,12 +1,15 @@
 """Rewrites the records of any known form of log as objects with `messages`."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harness_search.common.errors import BadInput
 from harness_search.task.inputs.calls import first_of
 from harness_search.task.inputs.cells import as_builtin, is_blank
+from harness_search.task.inputs.dialects import is_providers_item, item_type, role_of
 from harness_search.task.inputs.exchanges import decoded, exchange_log, replies_in
 from harness_search.task.inputs.langfuse import is_langfuse, read_langfuse
 from harness_search.task.inputs.messages import messages_in
@@ -19,6 +22,28 @@ _TRUE = ("true", "1", "1.0", "yes")
 
 def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
     """Records of no such form stay as they are. One that is left out says why in `dropped`."""
+    return [log for one in _as_logs(records, options) for log in _before_providers_items(one)]
+
+
+def _before_providers_items(record: Record) -> Iterator[Record]:
+    """What a provider's own tool found is not in the log, so the turn that used it is left out."""
+    messages = [] if record.dropped else messages_in(record.value) or []
+    at = next((at for at, one in enumerate(messages) if is_providers_item(one)), None)
+    if at is None:
+        yield record
+        return
+    roles, item = list(map(role_of, messages[:at])), f"an item of type `{item_type(messages[at])}`"
+    end = max((place for place, role in enumerate(roles) if role == "user"), default=0)
+    if record.requests or "assistant" not in roles[:end]:
+        yield replace(record, dropped=f"logs with {item}")
+        return
+    value = copy(record.value) if isinstance(record.value, dict) else {}
+    value["messages"] = messages[:end]
+    yield replace(record, value=value)
+    yield replace(record, dropped=f"ends of logs, from a turn with {item}")
+
+
+def _as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
     if keep := options.get("keep"):
         records = _kept(records, keep)
     if column := options.get("messages"):
@@ -30,7 +55,7 @@ def as_logs(records: list[Record], options: Mapping[str, str]) -> list[Record]:
     if any(is_langfuse(row) for row in rows if "expected" not in row):
         read = read_langfuse
     elif any(map(is_opentelemetry, rows)):
-        read = read_opentelemetry
+        read = partial(read_opentelemetry, seen=set())
     else:
         return _without_unanswered(list(map(_as_exchange, records)))
 
@@ -104,7 +129,7 @@ def _as_exchange(record: Record) -> Record:
     if record.requests or record.dropped or not isinstance(row, dict) or "expected" in row:
         return record
     if is_recorded(row):
-        return replace(record, requests=1)
+        return replace(record, requests=1, cut_off=bool(row.get("cut_off")))
     if "run_type" in row and "inputs" in row and "input" not in row:
         raise BadInput(
             f"{record.where}: this is a run from LangSmith, which is not read; write each "
@@ -116,4 +141,5 @@ def _as_exchange(record: Record) -> Record:
         return record
     used = ("request", "response", "output", "choices", "input", "messages", "contents")
     columns = {key: value for key, value in row.items() if key not in used}
-    return replace(exchange_log(record.where, request, replies, columns), split=record.split)
+    log = exchange_log(record.where, request, replies, columns, response)
+    return replace(log, split=record.split)

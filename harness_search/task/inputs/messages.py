@@ -10,7 +10,13 @@ from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Example, ExampleCall
 from harness_search.task.inputs.calls import call_id, parse_call, written_call
 from harness_search.task.inputs.cells import as_builtin, is_blank
-from harness_search.task.inputs.dialects import as_openai, has_content, is_unspoken, role_of
+from harness_search.task.inputs.dialects import (
+    as_openai,
+    has_content,
+    is_providers_item,
+    is_unspoken,
+    role_of,
+)
 from harness_search.task.inputs.record import fold
 
 SYSTEM_COLUMNS = (
@@ -31,7 +37,7 @@ def is_conversation(value: object, input_column: str = "input") -> bool:
         return False  # a list of cases
     if isinstance(first, Mapping) and "role" in first and "content" in first:
         return True
-    return has_content(first) and all(map(role_of, value))
+    return has_content(first) and all(role_of(one) or is_providers_item(one) for one in value)
 
 
 def messages_in(value: object) -> Any:

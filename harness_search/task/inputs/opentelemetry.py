@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from harness_search.common.data import Json
+from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput
 from harness_search.task.inputs.calls import first_of
 from harness_search.task.inputs.exchanges import decoded, exchange_log
+from harness_search.task.inputs.langfuse import as_observation, read_langfuse
+from harness_search.task.inputs.parts import as_chat, chat_parts
 from harness_search.task.inputs.record import Record
 
 _LEVELS = ("resourceSpans", "scopeSpans", "spans", "resourceLogs", "scopeLogs", "logRecords")
@@ -26,27 +28,45 @@ def is_opentelemetry(row: Mapping[str, Any]) -> bool:
     return _INPUT in _attributes(row) or any(map(is_opentelemetry, _children(row)))
 
 
-def read_opentelemetry(where: str, row: Mapping[str, Any]) -> Iterator[Record]:
+def read_opentelemetry(where: str, row: Mapping[str, Any], seen: set[str]) -> Iterator[Record]:
+    """`seen` gathers the requests of a file, as one may be on both a span and its event."""
     if children := _children(row):
         for number, child in enumerate(children, 1):
             place = f"{where}, span {number}" if "attributes" in child else where
-            yield from read_opentelemetry(place, child)
+            yield from read_opentelemetry(place, child, seen)
         return
     found = _attributes(row)
     for event in row.get("events") or ():  # the messages may be on an event of the span
         found = _attributes(event) | found
+    if _INPUT not in found and (observation := as_observation(found)):
+        yield from read_langfuse(where, observation)
+        return
+    if first_of(row, ("eventName", "event_name")) == "gen_ai.choice" or (
+        found.get("event.name") == "gen_ai.choice"
+    ):
+        raise BadInput(
+            f"{where}: this event follows the GenAI conventions before version 1.37, which are not "
+            "read; record with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=span_only"
+        )
     if _INPUT not in found or found.get("gen_ai.operation.name") not in _OPERATIONS:
         _refuse_other_conventions(where, found)
         yield Record(where, None, dropped=f"spans other than a model's requests with `{_INPUT}`")
         return
     request = {
         "messages": as_chat(decoded(found[_INPUT])),
-        "system": _parts(decoded(found.get("gen_ai.system_instructions"))),
+        "system": chat_parts(decoded(found.get("gen_ai.system_instructions"))),
         "tools": decoded(found.get("gen_ai.tool.definitions")),
     }
     choices = as_chat(decoded(found.get("gen_ai.output.messages")))
     replies = choices[:1] if isinstance(choices, list) else None
-    yield exchange_log(where, request, replies, {"group": found.get("gen_ai.conversation.id")})
+    context = row["context"] if isinstance(row.get("context"), Mapping) else row
+    if span := first_of(context, ("spanId", "span_id")):
+        if (key := digest(span, request["messages"], replies)) in seen:
+            return
+        seen.add(key)
+    columns = {"group": found.get("gen_ai.conversation.id")}
+    yield exchange_log(where, request, replies, columns, replies)
 
 
 def _refuse_other_conventions(where: str, attributes: Json) -> None:
@@ -56,33 +76,6 @@ def _refuse_other_conventions(where: str, attributes: Json) -> None:
                 f"{where}: this span follows {name}, which are not read; export spans with "
                 f"`{_INPUT}`, or record the agent with `harness-search proxy --record`"
             )
-
-
-def as_chat(messages: Any) -> Any:
-    """Messages with their `parts` in forms that providers use. Any other value stays as it is."""
-    if not isinstance(messages, list):
-        return messages
-    return [
-        {**one, "parts": _parts(one["parts"])} if isinstance(one, dict) and "parts" in one else one
-        for one in messages
-    ]
-
-
-def _parts(parts: Any) -> Any:
-    return list(map(_part, parts)) if isinstance(parts, list) else parts
-
-
-def _part(part: Any) -> Any:
-    match part:
-        case {"type": "text", "content": text}:
-            return {"type": "text", "text": text}
-        case {"type": "tool_call_response"}:
-            return {**part, "type": "tool_result"}
-        case {"type": "uri", "modality": "image", "uri": url}:
-            return {"type": "image_url", "image_url": url}
-        case {"type": "blob", "modality": "image", "mime_type": kind, "content": data}:
-            return {"type": "image_url", "image_url": f"data:{kind};base64,{data}"}
-    return part
 
 
 def _children(row: Mapping[str, Any]) -> list[Mapping[str, Any]]:

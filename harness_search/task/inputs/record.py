@@ -29,6 +29,8 @@ class Record:
     """Where each request to a model is logged: how many of its last replies it stands for."""
     dropped: str | None = None
     """If it is left out, what kind of record it is, in the plural."""
+    cut_off: bool = False
+    """Its last reply ended at a token limit."""
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ def is_recorded(value: object) -> bool:
     return (
         isinstance(value, dict)
         and value.get("version") == 1
-        and value.keys() == {"version", "id", "messages", "tools", "model"}
+        and value.keys() - {"cut_off"} == {"version", "id", "messages", "tools", "model"}
     )
 
 
@@ -46,8 +46,10 @@ def read_recording(path: Path) -> Iterator[Record]:
             replies = (at for at in reversed(range(last)) if messages[at]["role"] == "assistant")
             if (at := next(replies, None)) and (lines := waiting.get(_key(tools, messages, at))):
                 requests += kept.pop(lines.pop()).requests
-            kept[number] = Record(where, value, requests=requests)
-            waiting[_key(tools, messages, last)].append(number)
+            cut_off = bool(value.pop("cut_off", False))
+            kept[number] = Record(where, value, requests=requests, cut_off=cut_off)
+            if not cut_off:  # a line that replaced it would lose the mark
+                waiting[_key(tools, messages, last)].append(number)
             check_count(len(kept), str(path))
     return iter(kept.values())
 

@@ -68,7 +68,12 @@ def whole_conversations(source: RecordSource) -> RecordSource:
         return source
     logs, lists, dropped = _logs(source)
     threads = join_logs(without_side_requests(logs, lists, dropped))
-    return replace(source, records=[thread.log.record for thread in threads], dropped=+dropped)
+    cut = {log.cut_off for log in logs}
+    whole = [t.log for t in threads if cut.isdisjoint(r.exchange for r in t.log.replies.values())]
+    if threads and not whole:
+        raise BadInput(f"{source.name}: every log has a reply that was cut off; add whole ones")
+    dropped["logs with a reply that was cut off at a token limit"] += len(threads) - len(whole)
+    return replace(source, records=[log.record for log in whole], dropped=+dropped)
 
 
 def _has_expected(source: RecordSource) -> bool:

@@ -10,7 +10,7 @@ from harness_search.task.case import Case
 from harness_search.task.inputs.conversation import calls_of, text_in
 from harness_search.task.inputs.logged_tools import TOOL_LIST, LoggedTools, inferred_tools
 from harness_search.task.inputs.prefix import Prefix
-from harness_search.task.inputs.threads import Log, Thread, join_logs
+from harness_search.task.inputs.threads import Log, Thread, join_logs, without_cut_off
 from harness_search.task.splits import assign_splits
 
 
@@ -30,6 +30,7 @@ def as_steps(
 ) -> LoggedSteps:
     """`lists` has the tools that logs list, by their hash."""
     threads = join_logs(without_side_requests(logs, lists, dropped))
+    without_cut_off(logs, threads, dropped)
     copies: Counter[str] = Counter()
     dropped["logs with no reply"] += sum(not log.replies for log in logs)
     drafts = [draft for thread in threads for draft in _cases(thread, copies, dropped)]

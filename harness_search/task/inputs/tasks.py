@@ -18,6 +18,7 @@ from harness_search.common.paths import BUNDLED, PACKAGE
 from harness_search.task.inputs.step_task import as_step_task
 from harness_search.task.task import AGENTS, Task
 
+TASK_PACKAGE = "harness_search_task_"
 DEFAULT_INSTRUCTIONS = "Answer the request. Reply with the answer alone."
 
 _helpers: dict[Path, dict[str, tuple[Path, bytes]]] = {}
@@ -74,7 +75,7 @@ def _load(source: str, options: dict[str, Any], agent: str | None) -> Task:
 
 def _from_python(file: Path, options: dict[str, Any], agent: str | None) -> Task:
     try:
-        task = getattr(_import(file), "task", None)
+        task = getattr(import_file(file), "task", None)
         if callable(task):
             known = inspect.signature(task).parameters
             if unknown := options.keys() - known.keys():
@@ -99,9 +100,9 @@ def _from_python(file: Path, options: dict[str, Any], agent: str | None) -> Task
     return replace(task, name=name) if task.name == "task" else task
 
 
-def _import(file: Path) -> Any:
+def import_file(file: Path) -> Any:
     """Import the file within a package of its folder, so that two tasks' modules never clash."""
-    package = f"harness_search_task_{digest(str(file.parent))[:12]}"
+    package = f"{TASK_PACKAGE}{digest(str(file.parent))[:12]}"
     if package not in sys.modules:
         sys.modules[package] = module_from_spec(ModuleSpec(package, None, is_package=True))
         sys.modules[package].__path__ = [str(file.parent)]

@@ -59,6 +59,11 @@ class Log:
         return list(self.replies)[-self.record.requests :] if self.is_request else []
 
     @property
+    def cut_off(self) -> str | None:
+        """The `exchange` of its last reply, if that ended at a token limit."""
+        return self.replies[self.end].exchange if self.record.cut_off and self.replies else None
+
+    @property
     def has_calls(self) -> bool:
         return any("tool_calls" in message for message in self.messages)
 
@@ -80,6 +85,15 @@ class Thread:
     group: str
     steps: list[tuple[Log, LoggedReply]]
     """Each reply, with the log that shows best what the model was sent."""
+
+
+def without_cut_off(logs: Sequence[Log], threads: list[Thread], dropped: Counter[str]) -> None:
+    """Such a reply is no step, but stays in the history of later ones."""
+    cut = {log.cut_off for log in logs}
+    for thread in threads:
+        whole = [(log, reply) for log, reply in thread.steps if reply.exchange not in cut]
+        dropped["replies that were cut off at a token limit"] += len(thread.steps) - len(whole)
+        thread.steps = whole
 
 
 def join_logs(logs: Sequence[Log]) -> list[Thread]:
