@@ -79,4 +79,5 @@ def _is_data(text: str) -> bool:
 
 def _spec(function: Json) -> ToolSpec:
     parameters = function.get("parameters") or {"type": "object", "properties": {}}
-    return ToolSpec(function["name"], function.get("description") or "", parameters)
+    description, strict = function.get("description") or "", function.get("strict") is True
+    return ToolSpec(function["name"], description, parameters, strict=strict)

@@ -10,16 +10,16 @@ from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.task import Task
 
 
-def searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor | None:
-    """None for a program whose task names no tools: the harness met all of its requests."""
+def searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor:
     if task.has_program:
         from harness_search.agents.program.own_tools import declares_tools
 
         if not declares_tools(task):
-            return None
+            return SearchedFor(system_prompts=(), tools=None, max_steps=task.max_steps)
     replaced = logged.system_prompt if (logged := logged_tools(task.tools)) else task.instructions
     others = {_system_prompt(case) for case in cases} - {replaced, ""}
-    return SearchedFor(system_prompts=(replaced, *sorted(others)), tools=tuple(task.specs))
+    prompts = (replaced, *sorted(others))
+    return SearchedFor(system_prompts=prompts, tools=tuple(task.specs), max_steps=task.max_steps)
 
 
 def _system_prompt(case: Case) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import ValidationError
+from pydantic import PositiveInt, ValidationError
 
 from harness_search.common.data import Data
 from harness_search.common.errors import BadInput, describe
@@ -21,11 +21,15 @@ class SearchedFor(Data):
     version: Literal[1] = 1
     system_prompts: tuple[str, ...]
     """The agent's own. The harness's prompt replaces the first: the task's instructions."""
-    tools: tuple[str, ...]
-    """The names of the agent's tools."""
+    tools: tuple[str, ...] | None
+    """The names of the agent's tools. None if the harness met all of a program's requests."""
+    max_steps: PositiveInt | None = None
+    """The task's."""
 
     def suits(self, prompts: Sequence[str], tools: Collection[str]) -> bool:
         """Whether a request is this agent's: it has the same tools, or some and a like prompt."""
+        if self.tools is None:
+            return True
         offered, own = set(tools) - {FINISH}, set(self.tools) - {FINISH}  # logs leave it out
         if offered and offered == own:
             return True

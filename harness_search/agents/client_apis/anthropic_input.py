@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 
+from harness_search.agents.client_apis.call_ids import plain_id, with_signature
 from harness_search.agents.client_apis.protocol import ClientRequest
 from harness_search.agents.client_apis.reading import (
     as_content,
@@ -112,7 +113,8 @@ def _assistant_block(block: Json) -> Json:
     match block.get("type"):
         case "tool_use":
             arguments = json.dumps(required(block, "input", dict), ensure_ascii=False)
-            return tool_call(required(block, "id", str), required(block, "name", str), arguments)
+            call = tool_call(required(block, "id", str), required(block, "name", str), arguments)
+            return with_signature(call)
         case "text":
             return _part(block)
         case kind if kind in _THINKING:
@@ -128,7 +130,11 @@ def _user_block(block: Json) -> Json:
     content = _content(block, "content")
     if block.get("is_error"):
         content = _as_error(content)
-    return {"role": "tool", "tool_call_id": required(block, "tool_use_id", str), "content": content}
+    return {
+        "role": "tool",
+        "tool_call_id": plain_id(required(block, "tool_use_id", str)),
+        "content": content,
+    }
 
 
 def _as_error(content: str | list[Json]) -> str | list[Json]:

@@ -1,5 +1,6 @@
 """Checks on what a client sent, shared by the APIs."""
 
+import json
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
@@ -7,6 +8,16 @@ from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, one_line
 
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object", bool: "true or false"}
+
+
+def parse_body(data: bytes) -> Json:
+    try:
+        body = json.loads(data)
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise BadInput("the request is not a JSON object")
+    return body
 
 
 def required[T](holder: Json, key: str, kind: type[T]) -> T:

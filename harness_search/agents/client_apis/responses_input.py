@@ -1,5 +1,6 @@
 """Reads a request to OpenAI's Responses API."""
 
+from harness_search.agents.client_apis.call_ids import plain_id, with_signature
 from harness_search.agents.client_apis.protocol import ClientRequest
 from harness_search.agents.client_apis.reading import (
     as_content,
@@ -61,9 +62,9 @@ def _item(item: Json) -> Json | None:
             call = tool_call(
                 *(required(item, key, str) for key in ("call_id", "name", "arguments"))
             )
-            return {"role": "assistant", "content": None, "tool_calls": [call]}
+            return {"role": "assistant", "content": None, "tool_calls": [with_signature(call)]}
         case "function_call_output":
-            call_id = required(item, "call_id", str)
+            call_id = plain_id(required(item, "call_id", str))
             return {"role": "tool", "tool_call_id": call_id, "content": _content(item, "output")}
         case "reasoning":
             return _reasoning(item)

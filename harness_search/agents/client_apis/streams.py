@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from harness_search.agents.client_apis.call_ids import signed_id
 from harness_search.agents.client_apis.protocol import ClientReply
 from harness_search.common.data import Json
 from harness_search.models.usage import Usage
@@ -91,6 +92,8 @@ class BlockStream:
     with_reasoning: bool = False
     """Whether OpenAI's reasoning items become blocks. Claude's thinking always does."""
     _calls: dict[int, Block] = field(default_factory=dict)
+    _ids: dict[int, str] = field(default_factory=dict)
+    """As the model gave them."""
     _current: int = 0
     _sent: int | None = None
     """How much of the current block's text has been given. None until it has started."""
@@ -143,8 +146,11 @@ class BlockStream:
         index, function = call.get("index") or 0, call.get("function") or {}
         block = self._calls.get(index)
         # Some servers give every call the index 0.
-        if block is None or (function.get("name") and call.get("id") not in (None, "", block.id)):
-            block = self._calls[index] = Block("call", id=call.get("id") or new_id("call"))
+        if block is None or (
+            function.get("name") and call.get("id") not in (None, "", self._ids[index])
+        ):
+            self._ids[index] = call.get("id") or new_id("call")
+            block = self._calls[index] = Block("call", id=signed_id(self._ids[index], call))
             self.blocks.append(block)
         block.name = block.name or function.get("name") or ""
         block.text += function.get("arguments") or ""

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from harness_search.agents.client_apis.protocol import ClientRequest
-from harness_search.common.data import Json
+from harness_search.agents.client_apis.protocol import ClientReply, ClientRequest
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
+from harness_search.models.exchange import Reply
 
 _LINE_START = b'{"version": 1, "id": '
 _BLOCK_BYTES = 2**16
@@ -38,11 +38,17 @@ class Recording:
             raise BadInput(f"cannot record to {path} ({describe(error)}); name another") from error
 
     def add(
-        self, request_id: str, request: ClientRequest, reply: Json, model: str, keys: Sequence[str]
+        self,
+        request_id: str,
+        request: ClientRequest,
+        reply: Reply | ClientReply,
+        model: str,
+        keys: Sequence[str],
     ) -> None:
         """`keys` are the client's own."""
-        entry = {"version": 1, "id": request_id, "messages": [*request.messages, reply]}
+        entry = {"version": 1, "id": request_id, "messages": [*request.messages, reply.message]}
         entry |= {"tools": request.tools, "model": model}
+        entry |= {"cut_off": True} if reply.cut_off else {}
         line = f"{redact(json.dumps(entry), [*self._secrets, *keys])}\n".encode()
         with self._lock:
             if self._may_be_torn:

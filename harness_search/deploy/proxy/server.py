@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from harness_search.agents.client_apis import token_count
 from harness_search.agents.client_apis.apis import APIS
 from harness_search.agents.client_apis.protocol import ClientApi
 from harness_search.common.data import Json
@@ -31,6 +32,7 @@ def app_for(proxy: Proxy, token: str | None, limits: ServerLimits) -> Starlette:
     guard = Guard(token, limits)
     handler = _Handler(proxy, guard, limits)
     routes = [Route(api.path, partial(handler.post, api), methods=["POST"]) for api in APIS]
+    routes.append(Route(token_count.PATH, handler.count_tokens, methods=["POST"]))
     routes.append(web.models_route(guard, proxy.models.model.name))
     return web.app_of(routes, guard, proxy.counts, _error_shape, handler.close)
 
@@ -43,6 +45,9 @@ class _Handler:
     def close(self) -> None:
         self._workers.shutdown(wait=False)
         self._proxy.close()
+
+    async def count_tokens(self, request: Request) -> Response:
+        return web.json_response(token_count.count_tokens(await self._guard.body(request)))
 
     async def post(self, api: ClientApi, request: Request) -> Response:
         body = await self._guard.body(request)
@@ -121,6 +126,6 @@ def _error(api: ClientApi, failure: Failure) -> Json:
 
 
 def _error_shape(request: Request) -> web.ErrorShape:
-    by_path = {api.path: api for api in APIS}
+    by_path = {api.path: api for api in APIS} | {token_count.PATH: token_count.API}
     usual = "/v1/messages" if "anthropic-version" in request.headers else CHAT_PATH
     return (by_path.get(request.url.path) or by_path[usual]).error

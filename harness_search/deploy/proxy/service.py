@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeGuard
 
 from harness_search.agents.client_apis.protocol import ClientReply, ClientRequest
+from harness_search.agents.client_apis.reading import parse_body
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput
 from harness_search.deploy.counts import Counts
@@ -55,7 +56,7 @@ class Proxy:
 
     def answer(self, exchange: Exchange) -> Answer:
         """It and its events raise whatever `failure` explains."""
-        api, body = exchange.api, _parse(exchange.body)
+        api, body = exchange.api, parse_body(exchange.body)
         is_unread = self._steps is None and api.path == CHAT_PATH
         request = _unread(body) if is_unread else api.read(body)
         self.counts.add("requests")
@@ -87,7 +88,7 @@ class Proxy:
             return self._relay(exchange, request, *begun)
         if is_chat:
             completion, reply = forwarder.whole(request.body)
-            self._record(exchange, request, reply.message)
+            self._record(exchange, request, reply)
             return completion
         _, reply = forwarder.translated(request.for_model(forwarder.model.name), forwarder.whole)
         return self._write(exchange, request, _for_client(exchange, reply))
@@ -98,7 +99,7 @@ class Proxy:
         def chunks() -> Iterator[Json]:
             yield first
             reply = yield from stream
-            self._record(exchange, request, reply.message)
+            self._record(exchange, request, reply)
 
         with closing(stream):
             if exchange.api.path == CHAT_PATH:
@@ -108,26 +109,18 @@ class Proxy:
                 yield from exchange.api.relay_events(request, chunks())
 
     def _write(self, exchange: Exchange, request: ClientRequest, reply: ClientReply) -> Answer:
-        self._record(exchange, request, reply.message)
+        self._record(exchange, request, reply)
         if request.stream:
             return (events for events in ["".join(exchange.api.write_events(request, reply))])
         return exchange.api.write(request, reply)
 
-    def _record(self, exchange: Exchange, request: ClientRequest, message: Json) -> None:
-        if self._recording and message:
+    def _record(
+        self, exchange: Exchange, request: ClientRequest, reply: Reply | ClientReply
+    ) -> None:
+        if self._recording and reply.message:
             model = self.models.by_role[exchange.role].name
             with never_failing(f"the recording of {exchange.id}"):
-                self._recording.add(exchange.id, request, message, model, exchange.keys)
-
-
-def _parse(data: bytes) -> Json:
-    try:
-        body = json.loads(data)
-    except (ValueError, RecursionError):
-        body = None
-    if not isinstance(body, dict):
-        raise BadInput("the request is not a JSON object")
-    return body
+                self._recording.add(exchange.id, request, reply, model, exchange.keys)
 
 
 def _unread(body: Json) -> ClientRequest:

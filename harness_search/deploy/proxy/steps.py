@@ -92,7 +92,7 @@ class Steps:
         return HarnessedModel(
             version.harness,
             partial(ask, MODEL),
-            max_steps=Task.max_steps,
+            max_steps=(self._searched_for and self._searched_for.max_steps) or Task.max_steps,
             fallback=large if self._models.fallback else None,
             searched_for=self._searched_for,
         )

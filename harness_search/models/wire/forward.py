@@ -129,11 +129,11 @@ class Forwarder:
     def _whole(self, body: Json) -> tuple[Json, Reply]:
         with self._billing(body) as bill:
             if self._route.is_compatible:
-                completion = _completion("".join(self._lines(body)))
+                completion, billed = _completion("".join(self._lines(body))), None
             else:
                 request = Request(body["messages"], (), self._for_litellm(body))
-                completion, _ = hosted.complete(request, {})
-            return completion, self._read(completion, bill)
+                completion, billed = hosted.complete(request, {})
+            return completion, self._read(completion, bill, billed)
 
     def _stream(self, body: Json) -> Stream:
         options = body.get("stream_options") or {}
@@ -193,7 +193,8 @@ class Forwarder:
                 self._ledger.settle(ticket, bill.cost_usd)
             endpoint.billing_is_known |= self._is_capped
 
-    def _read(self, completion: Json, bill: _Bill) -> Reply:
+    def _read(self, completion: Json, bill: _Bill, billed: float | None = None) -> Reply:
+        """`billed` is litellm's figure, if it gave one."""
         price, bill.was_answered = self._endpoint.price, True
         try:
             reply = read_completion(completion, bill.request)
@@ -204,6 +205,8 @@ class Forwarder:
             reply = replace(read_completion(blank, bill.request), message={})
         bill.usage = None if reply.is_estimated else reply.usage
         bill.cost_usd = price.cost(reply.usage, cache_write_tokens(completion)) if price else None
+        if price and price.is_listed and bill.usage and not self._route.is_compatible:
+            bill.cost_usd = billed or hosted.cost_of(self.model.name, completion) or bill.cost_usd
         return replace(reply, usage=replace(reply.usage, cost_usd=bill.cost_usd))
 
     def _server_chunks(self, body: Json) -> Generator[Json]:
