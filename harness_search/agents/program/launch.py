@@ -14,7 +14,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from harness_search.agents.program.environment import environment
+from harness_search.agents.program.environment import environment, readable_key
+from harness_search.agents.program.function_process import command_for
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, describe, one_line
 from harness_search.common.event_loop import resolve
@@ -48,10 +49,18 @@ type Poll = Callable[[], Exit | None]
 def launch(
     task: Task, request: str, origin: str, key: str, workspace: Path
 ) -> AbstractContextManager[Poll]:
-    if callable(task.agent):
-        return _function(task.agent, request, f"{origin}/v1", key)
-    variables = environment(origin, key, task.folder, workspace)
-    return _command(task.agent, request, task.folder, variables)
+    agent, folder = task.agent, task.folder
+    if callable(agent):
+        try:
+            inspect.signature(agent).bind(request, origin, key)
+        except TypeError:
+            raise BadInput(
+                "write the agent's function as agent(request, base_url, api_key)"
+            ) from None
+        if not (key_name := readable_key(folder)):
+            return _function(agent, request, f"{origin}/v1", key)
+        agent, folder = command_for(agent, key_name), Path.cwd()
+    return _command(agent, request, folder, environment(origin, key, task.folder, workspace))
 
 
 @contextmanager
@@ -97,10 +106,6 @@ def _last_error(output: str) -> str:
 @contextmanager
 def _function(agent: Callable[..., Any], *arguments: str) -> Iterator[Poll]:
     """A coroutine is cancelled at the end. A thread cannot be, but loses its address."""
-    try:
-        inspect.signature(agent).bind(*arguments)
-    except TypeError:
-        raise BadInput("write the agent's function as agent(request, base_url, api_key)") from None
     exits: list[Exit] = []
     cancels: list[Callable[[], object]] = []
 

@@ -11,8 +11,11 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
+from harness_search.agents.client_apis import token_count
 from harness_search.agents.client_apis.apis import APIS
 from harness_search.agents.client_apis.protocol import ClientApi, ClientReply, ClientRequest
+from harness_search.agents.client_apis.reading import parse_body
+from harness_search.agents.program.environment import ROLLOUT_KEY
 from harness_search.agents.program.launch import Exit, launch
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
@@ -65,7 +68,7 @@ class _Server(ThreadingTCPServer):
     def __init__(self, respond: Respond) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
-        self.key = f"sk-rollout-{secrets.token_hex(16)}"
+        self.key = ROLLOUT_KEY + secrets.token_hex(16)
         self.refused, self.idle_s = "", 0.0
         self._respond = respond
         self._errors: list[Exception] = []
@@ -140,7 +143,9 @@ class _Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0].replace("/v1/v1/", "/v1/")
         api = next((api for api in APIS if api.path == path), None)
         body = self._read_body()
-        if api is None:
+        if path == token_count.PATH:
+            self._count_tokens(body)
+        elif api is None:
             self._send_unknown_path()
         elif not self._has_key():
             self._send_error(api, 401, "use the key that this rollout gave the program")
@@ -152,9 +157,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self, api: ClientApi, body: bytes) -> None:
         try:
-            if not isinstance(data := json.loads(body), dict):
-                raise BadInput("the request's body must be a JSON object")
-            request = api.read(data)
+            request = api.read(parse_body(body))
         except (BadInput, ValueError, RecursionError) as error:
             self.server.refused = describe(error)
             return self._send_error(api, 400, describe(error))
@@ -168,6 +171,12 @@ class _Handler(BaseHTTPRequestHandler):
         if request.stream:
             return self._send(200, "".join(api.write_events(request, reply)), "text/event-stream")
         return self._send(200, json.dumps(api.write(request, reply)))
+
+    def _count_tokens(self, body: bytes) -> None:
+        try:
+            self._send(200, json.dumps(token_count.count_tokens(body)))
+        except BadInput as error:
+            self._send_error(token_count.API, 400, describe(error))
 
     def _read_body(self) -> bytes:
         if self.headers.get("Transfer-Encoding", "").lower() != "chunked":
