@@ -12,11 +12,15 @@ import harness_search as hs
 PACKAGE = Path(hs.__file__).parent
 LOADED_ON_USE = (
     "harness_search.agents.openhands.",
+    "harness_search.harness.fitted.",
+    "harness_search.harness.step.guidance",
+    "harness_search.harness.step.routing",
     "harness_search.runs.ray.",
     "harness_search.search.diagnosis",
+    "harness_search.search.proposers.miner.cross_validation",
     "harness_search.task.inputs.hub",
 )
-"""Their job is to import a heavy library: the OpenHands SDK, Ray, dspy and datasets."""
+"""Their job is to import a heavy library: OpenHands, scikit-learn, Ray, dspy and datasets."""
 IMPORT_EACH = """
 import importlib, json, logging, os, sys, threading
 
