@@ -39,9 +39,7 @@ class Routing:
             return None
         unsolved = self._unsolved()
         is_partial = bool(unsolved) or len(coverage.moves) == 1
-        familiarity = Familiarity.USUAL
-        if is_partial or settings.decide_above != 0:
-            familiarity = coverage.familiarity(situation)
+        familiarity = coverage.familiarity(situation)
         if familiarity is Familiarity.STRANGE:
             return {}
         is_sure = settings.decide_above is not None and probability >= settings.decide_above
