@@ -16,7 +16,8 @@ SAMPLE = 200
 SAME = 0.999
 UNUSUAL, STRANGE = 0.2, 0.01
 """Shares of the solved requests that are as far from any other."""
-LEEWAY = 0.9
+LEEWAY = 0.7, 0.9
+"""Each limit is so far up from the similarity of unrelated requests, which varies by model."""
 
 
 class Familiarity(IntEnum):
@@ -42,8 +43,11 @@ class Coverage:
         self._known = self._requests(list(map(Situation, requests)))
         sample = range(0, len(requests), len(requests) // SAMPLE + 1)
         rows = (self._similarities(self._known[at]) for at in sample)
-        nearest = [row[row < SAME].max() for row in rows if row.min() < SAME] or [SAME]
-        self._limits = np.quantile(nearest, [STRANGE, UNUSUAL]) * LEEWAY
+        ranges = [(row.min(), row[row < SAME].max()) for row in rows if row.min() < SAME]
+        farthest, nearest = np.transpose(ranges or [(0, SAME)])
+        limits = np.quantile(nearest, [STRANGE, UNUSUAL])
+        unrelated = np.clip(farthest.min(), 0, limits[0] * LEEWAY[1])
+        self._limits = unrelated + (limits - unrelated) * LEEWAY
 
     @classmethod
     def of(cls, bank: Bank) -> Self:
