@@ -158,3 +158,18 @@ def test_where_a_server_holds_nothing_the_model_is_asked_once_more(server, secon
     assert paid == [paid_to] and "Check to: copy it" in last(server.requests[1])
     listed = server.requests[0]["tools"][0]["function"]["parameters"]["properties"]
     assert listed["amount"]["enum"] == [1300] and "enum" not in listed["to"]
+
+
+def test_a_strict_schemas_null_is_suggested_and_can_be_written():
+    tool = function("find", name={"anyOf": [{"type": "string"}, {"type": "null"}]})
+    steps = [calls([user(f"List the orders of {name}")], "find", name=name) for name in NAMES]
+    steps += [calls([user(f"List all orders {when}")], "find", name=None) for when in ("now", "")]
+    assert suggest(steps, tool, [user("List all orders")])[0] == {"name": None}
+    grammar = grammar_for(Bank(steps=steps), tool, [user("List the orders of Zoe")])
+    written = ["find(name=null)", 'find(name="Zoe")', 'find(name="Max")']
+    assert [accepts(grammar, one) for one in written] == [True, True, False]
+
+
+def test_a_parameter_whose_type_has_changed_is_not_held():
+    tool = function("pay", to="integer", amount="string")
+    assert accepts(grammar_for(PAYMENTS, tool, SEND), 'pay(to=7, amount="1300")')

@@ -3,90 +3,39 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any, Self
 
-from harness_search.common.data import Json, as_text, digest
+from harness_search.common.data import Json, as_text
 from harness_search.common.json_schema import violation
 from harness_search.harness.bank import Bank
 from harness_search.harness.fitted.cache import fitted
-from harness_search.harness.fitted.origins import Origins
-from harness_search.harness.fitted.parameters import TAGGED, UNKNOWN, Parameter, SolvedCall
-from harness_search.harness.fitted.tagger import BEAM, TaggedCall, Tagger
+from harness_search.harness.fitted.parameters import TAGGED, UNKNOWN, Parameter
+from harness_search.harness.fitted.solved_tools import MOST_WORDS, SolvedTool, fit_tools
+from harness_search.harness.fitted.tagger import BEAM
 from harness_search.harness.fitted.words import Passage, Span, chunks_in, number_in, readable
 from harness_search.harness.fitted_settings import Arguments
 from harness_search.models.held import Held
 from harness_search.tools.toolset import ToolSpec
 
-MOST_WORDS = 200
-"""The tagger reads so many, from the newest message back."""
-MOST_CALLS, MOST_TAGGED_WORDS = 500, 12_000
-"""Of one tool, to bound the time of a fit."""
-MOST_SLOTS = 64
-"""Tools share a tagger until they have so many parameters together."""
 FEWEST_CALLS = 3
+MOST_TRIED = 10
+"""Suggestions, for one that fits the schema."""
 MOST_HELD_CHARS = 20_000
 LIKELY = 0.5
+_OWN_RULES = {"enum", "const", "format", "pattern", "$ref", "anyOf", "oneOf", "allOf"}
+"""A parameter whose schema has one of these is held only by a shortlist."""
 
 type Suggestion = tuple[Json, float]
 
 
-class _Tool:
-    """What the solved calls of one tool show."""
-
-    def __init__(self, bank: Bank, made: Sequence[tuple[int, Json]]) -> None:
-        """`made` has the place of each call's step in the bank, and its arguments."""
-        self.comes_alone = len({at for at, _ in made}) == len(made)
-        self.calls, steps, words = list[SolvedCall](), [], 0
-        for at, arguments in sorted(made, key=lambda call: digest(call[0]))[:MOST_CALLS]:
-            if words < MOST_TAGGED_WORDS:
-                passage = Passage.of(bank.steps[at].messages, MOST_WORDS)
-                given = {name: value for name, value in arguments.items() if value is not None}
-                self.calls.append(SolvedCall.of(given, passage))
-                steps.append(bank.steps[at])
-                words += len(passage.words)
-        names = dict.fromkeys(name for call in self.calls for name in call.arguments)
-        self.parameters = {name: Parameter(name, self.calls) for name in names}
-        origins = {name: one.origins for name, one in self.parameters.items()}
-        self.origins = Origins(bank, steps, origins)
-        self.slots = {name for name, one in self.parameters.items() if one.is_tagged}
-        self.tagger: Tagger | None = None
-
-    def tagged(self) -> list[TaggedCall]:
-        return [
-            TaggedCall(call.passage, {k: v for k, v in call.tags.items() if k in self.slots})
-            for call in self.calls
-        ]
-
-
-def _fit(bank: Bank, penalty: float) -> dict[str, _Tool]:
-    made = defaultdict[str, list[tuple[int, Json]]](list)
-    for at, step in enumerate(bank.steps):
-        for call in step.calls:
-            made[call.name].append((at, call.arguments))
-    tools = {name: _Tool(bank, calls) for name, calls in sorted(made.items())}
-    groups: list[dict[str, _Tool]] = []
-    for name, tool in tools.items():
-        if tool.slots:
-            if not groups or sum(len(one.slots) for one in groups[-1].values()) >= MOST_SLOTS:
-                groups.append({})
-            groups[-1][name] = tool
-    for group in groups:
-        calls = {name: tool.tagged() for name, tool in group.items()}
-        tagger = Tagger(calls, bank.embedding_model, penalty)
-        for tool in group.values():
-            tool.tagger = tagger
-    return tools
-
-
 class FittedArguments:
-    def __init__(self, tools: Mapping[str, _Tool], settings: Arguments) -> None:
+    def __init__(self, tools: Mapping[str, SolvedTool], settings: Arguments) -> None:
         self._tools, self._settings = tools, settings
 
     @classmethod
     def of(cls, bank: Bank, settings: Arguments) -> Self:
         penalty = settings.penalty
-        return cls(fitted((cls, bank.hash, penalty), lambda: _fit(bank, penalty)), settings)
+        return cls(fitted((cls, bank.hash, penalty), lambda: fit_tools(bank, penalty)), settings)
 
     def suggestion(self, tool: ToolSpec, messages: Sequence[Json]) -> Suggestion:
         """The likeliest arguments, and their probability. It is 0 where only a model will do."""
@@ -98,7 +47,8 @@ class FittedArguments:
         if len(solved.calls) < FEWEST_CALLS:
             return {}, 0.0
         passage = Passage.of(messages, MOST_WORDS)
-        for values, probability in islice(self._ranked(tool, passage, messages), 10):
+        for given, probability in self._ranked(tool, passage, messages)[:MOST_TRIED]:
+            values = given | {name: None for name in solved.nulls if name not in given}
             if not violation(tool.parameters, values, formats=True):
                 if _overlooks_choice(tool, solved, passage, values):
                     return values, 0.0
@@ -126,7 +76,10 @@ class FittedArguments:
                 if name in values:
                     chances[json.dumps(values[name])] += probability
             # The value may be there in a form that no solved call shows, such as "three hundred".
-            is_needed = name in tool.parameters.get("required", ()) or parameter.is_number
+            whole = tool.parameters["properties"][name]
+            may_be_null = not violation(whole, None)
+            is_required = name in tool.parameters.get("required", ()) and not may_be_null
+            is_needed = is_required or parameter.is_number
             if (is_needed or not parameter.is_copied) and sum(chances.values()) < LIKELY:
                 continue
             if shortlist:
@@ -136,8 +89,8 @@ class FittedArguments:
                 one = _allowed(parameter, [*map(json.loads, chances)], texts)
             else:
                 continue
-            if not any(isinstance(value, dict | list) for value in one.values):
-                held[name] = one
+            if _fits(one, schema):
+                held[name] = Held((*one.values, None), one.texts) if may_be_null else one
         return held
 
     def _ranked(
@@ -157,15 +110,27 @@ class FittedArguments:
         return [(dict(sorted(v.items(), key=lambda item: order[item[0]])), p) for v, p in ranked]
 
 
-_OWN_RULES = {"enum", "const", "format", "pattern", "$ref", "anyOf", "oneOf", "allOf"}
-
-
 def _properties(tool: ToolSpec) -> dict[str, Json]:
-    properties = tool.parameters.get("properties", {})
-    return {name: schema for name, schema in properties.items() if isinstance(schema, dict)}
+    """The schema of each, without an alternative that only allows null."""
+    properties = {}
+    for name, schema in tool.parameters.get("properties", {}).items():
+        match schema:
+            case {"anyOf": [dict(own), {"type": "null"}]} | (dict() as own):
+                properties[name] = own
+    return properties
 
 
-def _tagged(tool: ToolSpec, solved: _Tool, passage: Passage) -> Iterator[Suggestion]:
+def _fits(held: Held, schema: Json) -> bool:
+    """A tool's schema may have changed since the solved calls."""
+    if any(isinstance(value, dict | list) for value in held.values):
+        return False
+    samples = [*held.values[:1], *(words[0] for words in held.texts[:1])]
+    return not any(
+        violation({"type": schema["type"]} if "type" in schema else {}, v) for v in samples
+    )
+
+
+def _tagged(tool: ToolSpec, solved: SolvedTool, passage: Passage) -> Iterator[Suggestion]:
     if solved.tagger is None:
         yield {}, 1.0
         return
@@ -184,13 +149,13 @@ def _merged(suggestions: Iterator[Suggestion]) -> list[Suggestion]:
     """Equal arguments, such as from two mentions of one value, add up."""
     totals: dict[str, Suggestion] = {}
     for values, probability in suggestions:
-        key = as_text(sorted(values.items())).casefold()
+        key = repr(sorted(values.items())).casefold()
         first, total = totals.get(key, (values, 0.0))
         totals[key] = first, total + probability
     return sorted(totals.values(), key=lambda suggestion: -suggestion[1])[:BEAM]
 
 
-def _overlooks_choice(tool: ToolSpec, solved: _Tool, passage: Passage, values: Json) -> bool:
+def _overlooks_choice(tool: ToolSpec, solved: SolvedTool, passage: Passage, values: Json) -> bool:
     """The newest message names a value of an `enum` that neither the bank nor `values` has."""
     return any(
         choice != values.get(name)

@@ -81,14 +81,15 @@ class Parameter:
 
     def read(self, text: str, choices: Sequence[Any] = ()) -> Any:
         """The value that a span stands for, or None. `choices` are its schema's, if any."""
-        key = key_of(text)
         if choices:
+            key = key_of(text)
             return next((choice for choice in choices if key_of(choice) == key), None)
         if self.is_number and number_in(text) is None:
             return None
         if not self._is_text:
             return number_in(text)
-        return self._known[key] if self.is_closed and key in self._known else self._spell(text)
+        spelt = self._spell(text)
+        return self._known.get(key_of(text), spelt) if self.is_closed else spelt
 
 
 def _as_json(value: Any) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 from sklearn.feature_extraction import DictVectorizer
@@ -79,10 +79,9 @@ class Tagger:
         beam: list[tuple[float, int, Tags]] = [(0.0, 0, {})]  # with a bit for each word in use
         for name, own in zip(slots, np.moveaxis(scores, 2, 0), strict=True):
             spans = self._best_spans(own, passage, self._known[tool, name])
-            spans = [(span, score) for span, score in spans if fits(name, span)][:SPANS]
             beam += [
                 (total + score, used | bits, tags | {name: span})
-                for span, score in spans
+                for span, score in islice((one for one in spans if fits(name, one[0])), SPANS)
                 for total, used, tags in beam
                 if not used & (bits := (1 << span.end) - (1 << span.start))
             ]

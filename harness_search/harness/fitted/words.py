@@ -68,7 +68,8 @@ def _key(word: str) -> str:
 def readable(message: Json) -> str:
     """Its text, and the arguments of its calls."""
     calls = (call["function"]["arguments"] for call in message.get("tool_calls") or ())
-    return "\n".join(filter(None, [text_of(message), *calls]))
+    text = "\n".join(filter(None, [text_of(message), *calls]))
+    return text.encode(errors="replace").decode()  # JSON allows a lone surrogate
 
 
 @dataclass(frozen=True)
