@@ -152,6 +152,8 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
     yield line(f"Stopped: {result.stop_reason}.")
     if result.no_model:
         yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")
+        if result.no_model.harness_dir:
+            yield line(f"Saved the harness without a model to {result.no_model.harness_dir}")
 
 
 def _worst_lines(worst: Sequence[ClassScore]) -> Iterator[RenderableType]:
@@ -173,7 +175,8 @@ def _table(result: Evaluation | SearchResult) -> Table:
     paired = len(result.measurements) > 1
     titles = [f"{_measure(result)}\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
     rows = _rows(result)
-    routed = any(one.model_share < 1 for one in rows.values())
+    chooses = isinstance(result, SearchResult) and result.no_model is not None
+    routed = chooses or any(one.model_share < 1 for one in rows.values())
     titles += [*["model\ndecides"] * routed, "cost\n/case", "tokens\n/case", "latency"]
     for title in titles:
         table.add_column(title, justify="right", no_wrap=True)

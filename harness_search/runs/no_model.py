@@ -8,7 +8,6 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from harness_search.agents.rollout import run_rollout
@@ -94,14 +93,26 @@ def measure_no_model(
     )
     own = replace(own, model_share=0.0)
     needs_text = any(one.model_work == "text" for one in graded)
-    folder = save(harness) if _is_as_good(own, others["best"]) else None
-    is_enough = all(_is_as_good(own, other) for other in others.values())
-    sentences = [_standing(own, others, plan, needs_text=needs_text)]
+    lost = _uncalled_writes(run.task, harness)  # a score need not show that one is missing
+    folder = save(harness) if _is_as_good(own, others["best"]) and not lost else None
+    is_enough = not lost and all(_is_as_good(own, other) for other in others.values())
+    scores = (
+        f"a router alone scores {own.accuracy.value:.1%}, against "
+        f"{others['best'].accuracy.value:.1%} for the best harness"
+    )
+    if is_enough:
+        need = " to choose the calls" if needs_text else ""
+        sentences = [f"No language model is needed{need}: on these cases {scores}."]
+    else:
+        sentences = [f"Without a language model, {scores}{_shortfall(own, others, plan)}."]
+    if lost:
+        sentences.append(f"It has no solved case of {', '.join(lost)} to learn from.")
     if needs_text:
-        sentences.append("It writes no text, and can only choose when to speak.")
+        sentences.append("It writes no text: where it chooses to speak, a model has to.")
     if folder:
-        asks = "asks the model for the texts" if needs_text else "did not ask the model here"
-        sentences.append(f"To use it, give --harness {folder} to serve, run or proxy: it {asks}.")
+        sentences.append(
+            f"To use it, give the run's {folder.name}/ as --harness to serve or proxy."
+        )
     summary = " ".join(sentences)
     run.journal.record(NoModelRecord(summary, is_enough, harness.hash, tuple(graded)))
     return NoModel(summary, own, is_enough, needs_text, folder)
@@ -130,30 +141,29 @@ def _run_cases(run: Run, harness: Harness, cases: Sequence[Case]) -> list[Graded
 
 
 def _is_as_good(own: Measurement, other: Measurement) -> bool:
-    """Also on each kind of step, as the many text steps of a log can hide its calls."""
-    pairs = [(own.accuracy.value, other.accuracy.value)]
-    pairs += [(own.by_kind[kind] or 0, theirs or 0) for kind, theirs in other.by_kind.items()]
-    return own.accuracy.value > 0 and all(ours >= theirs - 1e-9 for ours, theirs in pairs)
+    """Also with each kind of step weighed equally, as a log's many texts can hide its calls."""
+    lead = own.accuracy.value - other.accuracy.value
+    by_kind = sum((own.by_kind[kind] or 0) - (x or 0) for kind, x in other.by_kind.items())
+    return own.accuracy.value > 0 and min(lead, by_kind) > -1e-9
 
 
-def _standing(
-    own: Measurement, others: Mapping[str, Measurement], plan: Plan, *, needs_text: bool
-) -> str:
+def _uncalled_writes(task: Task, harness: Harness) -> list[str]:
+    steps = harness.bank.steps if harness.bank else ()
+    called = {call.name for step in steps for call in step.calls}
+    return [name for name, spec in task.specs.items() if spec.side_effects and name not in called]
+
+
+def _shortfall(own: Measurement, others: Mapping[str, Measurement], plan: Plan) -> str:
+    """The end of the sentence that gives its score and the best harness's."""
     best = others["best"]
-    scores = f"a router alone scores {own.accuracy.value:.1%}"
-    against = f"{scores}, against {best.accuracy.value:.1%} for the best harness"
-    ahead = [name for name, other in others.items() if not _is_as_good(own, other)]
-    if not ahead:
-        need = " to choose the calls" if needs_text else ""
-        return f"No language model is needed{need}: on these cases {against}."
-    against = f"Without a language model, {against}"
-    if "best" not in ahead:
-        name = "the baseline" if ahead[-1] == "baseline" else "the starting harness"
-        return f"{against}, but {name} does better."
+    if _is_as_good(own, best):
+        names = {"baseline": "the baseline", "start": "the starting harness"}
+        ahead = (n for n in names if n in others and not _is_as_good(own, others[n]))
+        return next((f", but {names[name]} does better" for name in ahead), "")
+    if own.accuracy.value >= best.accuracy.value:
+        kinds = (kind for kind, x in best.by_kind.items() if (x or 0) > (own.by_kind[kind] or 0))
+        return next((f", which does better on {kind} steps" for kind in kinds), "")
     leads = statistics.paired(best.scores, own.scores, plan.units)
-    if fmean(lead for unit in leads for lead in unit) <= 0:
-        kinds = [k for k, x in best.by_kind.items() if (x or 0) > (own.by_kind[k] or 0)]
-        return f"{against}, which does better on {kinds[0]} steps." if kinds else f"{against}."
     if statistics.is_improved(statistics.gain(leads), statistics.p_of_gain(leads)):
-        return f"{against}, whose lead the paired test shows."
-    return f"{against}; on this many cases, the paired test does not show that lead."
+        return ", whose lead the paired test shows"
+    return "; on this many cases, the paired test does not show that lead"

@@ -116,6 +116,18 @@ def test_it_is_left_out_where_a_tool_may_write_or_a_judge_is_needed(server, in_t
     assert len(server.sent_to("judge")) == found.rollouts
 
 
+def test_it_is_not_recommended_where_it_would_never_make_a_write(server):
+    @hs.tool(side_effects=True)
+    def alert() -> str:
+        """Alert the fraud team."""
+        raise AssertionError("a real write")
+
+    alone = search(labelled(tools=[alert]), server.model("small", knows_topics)).no_model
+    assert alone.measurement.accuracy.value == 1
+    assert (alone.is_enough, alone.harness_dir) == (False, None)
+    assert "no solved case of alert" in alone.summary
+
+
 def test_a_task_of_free_answers_has_no_such_method(server):
     cases = [{"input": f"{n}", "expected": f"{n}"} for n in range(12)]
     found = search(hs.Task("Repeat.", cases), server.model("small", lambda r: say(last(r))))
