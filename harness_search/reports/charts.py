@@ -20,7 +20,7 @@ MARKS = {
     "best": (BLUE, "o"),
     "harness": (BLUE, "o"),
     "baseline": (AMBER, "D"),
-    NO_MODEL: (GREEN, "s"),
+    NO_MODEL: (GREEN, "x"),
 }
 _STYLE = {
     "svg.fonttype": "none",

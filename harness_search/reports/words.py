@@ -106,7 +106,8 @@ def lead(report: Report) -> str:
 
 def reason(decision: Decision, margin: float) -> str:
     parts = [_on_gap(decision, margin), _on_gain(decision), _on_model_share(decision)]
-    return " ".join(filter(None, [*parts, decision.no_model and decision.no_model.summary]))
+    parts.append(decision.no_model.summary if decision.no_model else "")
+    return " ".join(filter(None, parts))
 
 
 def _on_model_share(decision: Decision) -> str:

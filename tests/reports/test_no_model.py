@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 from scripted import call, finish, last, say
 
@@ -31,7 +32,7 @@ def search(task, model, **keywords):
     return hs.optimize(task, model=model, proposer=lambda _: None, run_dir="run", **keywords)
 
 
-def logs():
+def logs(**more):
     def log(number, split):
         function = {"name": "balance", "arguments": "{}"}
         made = {"id": "a", "type": "function", "function": function}
@@ -41,7 +42,7 @@ def logs():
             {"role": "tool", "tool_call_id": "a", "content": "12"},
             {"role": "assistant", "content": "You have 12."},
         ]
-        return {"messages": messages, "split": split}
+        return {"messages": messages, "split": split, **more}
 
     Path("logs.jsonl").write_text("\n".join(json.dumps(log(*one)) for one in enumerate(SPLITS)))
     return "logs.jsonl"
@@ -117,15 +118,28 @@ def test_it_is_left_out_where_a_tool_may_write_or_a_judge_is_needed(server, in_t
 
 
 def test_it_is_not_recommended_where_it_would_never_make_a_write(server):
-    @hs.tool(side_effects=True)
-    def alert() -> str:
-        """Alert the fraud team."""
-        raise AssertionError("a real write")
-
-    alone = search(labelled(tools=[alert]), server.model("small", knows_topics)).no_model
+    tools = [{"type": "function", "function": {"name": name}} for name in ("balance", "alert")]
+    alone = search(logs(tools=tools), server.model("small", lambda _: say("Hello."))).no_model
     assert alone.measurement.accuracy.value == 1
     assert (alone.is_enough, alone.harness_dir) == (False, None)
     assert "no solved case of alert" in alone.summary
+
+
+def test_a_program_that_a_router_answers_is_not_said_to_miss_the_model(server):
+    def agent(request, base_url, api_key):
+        messages = [{"role": "system", "content": "Name the topic."}]
+        body = {"model": "any", "messages": [*messages, {"role": "user", "content": request}]}
+        headers = {"Authorization": f"Bearer {api_key}"}
+        reply = httpx.post(f"{base_url}/chat/completions", json=body, headers=headers).json()
+        return reply["choices"][0]["message"]["content"]
+
+    model = server.model("small", knows_topics)
+    router = search(labelled(), model).no_model.harness_dir
+    keywords = {"harness": router, "model": model, "limit": 2}
+    found = hs.optimize(labelled(agent=agent), proposer=lambda _: None, **keywords)
+    assert (found.after, found.model_share, found.measurements["best"].tokens_per_case) == (1, 0, 0)
+    assert not any("never called" in text for text in found.warnings)
+    assert "own program" in found.no_model.summary
 
 
 def test_a_task_of_free_answers_has_no_such_method(server):
