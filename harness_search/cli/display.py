@@ -82,6 +82,10 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
         if one.by_kind:
             kinds = (f"{kind} steps {_percent(share)}" for kind, share in one.by_kind.items())
             yield line(f"Agreement, {LABELS.get(name, name)}: {', '.join(kinds)}")
+    if isinstance(result, SearchResult) and (result.no_model or result.model_share < 1):
+        yield line(f"With the best harness, the model decides {result.model_share:.1%} of cases.")
+    elif result.model_share < 1:
+        yield line(f"The model decides {result.model_share:.1%} of cases.")
     yield from _worst_lines(result.worst)
     if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
         yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
@@ -174,19 +178,14 @@ def _table(result: Evaluation | SearchResult) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     paired = len(result.measurements) > 1
     titles = [f"{_measure(result)}\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
-    rows = _rows(result)
-    chooses = isinstance(result, SearchResult) and result.no_model is not None
-    routed = chooses or any(one.model_share < 1 for one in rows.values())
-    titles += [*["model\ndecides"] * routed, "cost\n/case", "tokens\n/case", "latency"]
-    for title in titles:
+    for title in [*titles, "cost\n/case", "tokens\n/case", "latency"]:
         table.add_column(title, justify="right", no_wrap=True)
-    for name, one in rows.items():
+    for name, one in _rows(result).items():
         accuracy = one.accuracy
         table.add_row(
             line(f"baseline: {one.model}" if name == "baseline" else LABELS.get(name, name)),
             f"{accuracy.value:.1%} ({100 * accuracy.low:.0f}-{100 * accuracy.high:.0f})",
             *[_gain(one)] * paired,
-            *[f"{one.model_share:.0%}"] * routed,
             dollars(one.usd_per_case),
             f"{one.tokens_per_case:,.0f}",
             f"{one.seconds_per_case:.2f} s",

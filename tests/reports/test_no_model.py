@@ -164,7 +164,8 @@ def test_the_terminal_and_the_report_show_it_all_with_labels_as_text(server, cap
     assert main([*words.split(), "--proposer", "settings", "--limit", "30", "--run-dir", "r"]) == 0
     shown = capsys.readouterr().out
     assert f"Worst labels, with the cases right: {ODD} (0 of 3), loan (0 of 3)" in shown
-    assert "no model" in shown and "decides" in shown and "No language model is needed" in shown
+    assert " no model " in shown and "No language model is needed" in shown
+    assert "the model decides 100.0% of cases" in shown
 
     report = hs.report("r", html="r.html", markdown="r.md", csv="r.csv")
     assert report.as_json()["decisions"][0]["no_model"]["measurement"]["accuracy"]["value"] == 1
