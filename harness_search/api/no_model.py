@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from harness_search.common.errors import HarnessSearchError
-from harness_search.harness.bank import Move
+from harness_search.harness.bank import Bank, Move
 from harness_search.harness.fitted_settings import Router
 from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
@@ -19,6 +19,7 @@ from harness_search.runs.run import Run
 from harness_search.search.banks import Banks
 from harness_search.task.case import Case
 from harness_search.task.session import Ungraded
+from harness_search.task.task import Task
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class NoModelMethod:
         run.report(activity="measuring a router with no model")
         try:
             if harness := self._deciding_alone():
-                return measure_no_model(run, harness, cases, others, self._save)
+                harness, lost = _only_solved(harness, run.task)
+                return measure_no_model(run, harness, cases, others, lost, self._save)
         except (HarnessSearchError, EmbeddingUnavailable, Ungraded) as error:
             return left_out(run, str(error))  # the search's own result stands
         return left_out(run, "no solved case shows a call, or a label that is the whole answer")
@@ -67,3 +69,21 @@ class NoModelMethod:
     def _save(self, harness: Harness) -> Path:
         folder, journal = self.run.folder, self.run.journal
         return outputs.save_best(folder, harness, self.searched_for, journal, outputs.NO_MODEL)
+
+
+def _only_solved(harness: Harness, task: Task) -> tuple[Harness, list[str]]:
+    """A router leaves unsolved moves to the model, so they go. Also gives the writes and labels."""
+    bank, decoding = harness.bank, harness.decoding
+    assert bank is not None
+    called, given = {n for move in bank.moves for n in move.tools}, {m.label for m in bank.moves}
+    lost = [name for name, spec in task.specs.items() if spec.side_effects and name not in called]
+    parts: dict[str, object] = {}
+    offered = task.specs if harness.tools.allow is None else harness.tools.allow
+    if not called.issuperset(offered):
+        allow = tuple(name for name in offered if name in called)
+        parts["tools"] = harness.tools.model_copy(update={"allow": allow})
+    if unsolved := [label for label in bank.labels if label not in given]:
+        labels = tuple(label for label in bank.labels if label in given)
+        parts["bank"] = Bank(steps=bank.steps, labels=labels, embedding_model=bank.embedding_model)
+        parts["decoding"] = decoding.model_copy(update={"answer_choices": ()})
+    return harness.model_copy(update=parts), lost + unsolved

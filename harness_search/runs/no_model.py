@@ -7,11 +7,13 @@ import json
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from harness_search.agents.rollout import run_rollout
+from harness_search.agents.rollout import Rollout, run_rollout
 from harness_search.common import statistics
+from harness_search.common.errors import one_line
 from harness_search.common.tool_names import FINISH
 from harness_search.harness.schema import Harness
 from harness_search.models.client import ModelClient
@@ -82,9 +84,12 @@ def measure_no_model(
     harness: Harness,
     cases: Sequence[Case],
     others: Mapping[str, Measurement],
+    lost: Sequence[str],
     save: Callable[[Harness], Path],
 ) -> NoModel:
-    """`others` are the search's measurements. It is saved if it is as good as the best harness."""
+    """`others` are the search's measurements. It is saved if it is as good as the best harness,
+    unless it has `lost` writes or labels, which a score need not show.
+    """
     graded = _run_cases(run, harness, cases)
     (plan,) = run.journal.entries(Plan)
     first = {case: [score] for case, score in others["start"].scores.items()}
@@ -93,7 +98,6 @@ def measure_no_model(
     )
     own = replace(own, model_share=0.0)
     needs_text = any(one.model_work == "text" for one in graded)
-    lost = _uncalled_writes(run.task, harness)  # a score need not show that one is missing
     folder = save(harness) if _is_as_good(own, others["best"]) and not lost else None
     is_enough = not lost and all(_is_as_good(own, other) for other in others.values())
     scores = (
@@ -106,7 +110,9 @@ def measure_no_model(
     else:
         sentences = [f"Without a language model, {scores}{_shortfall(own, others, plan)}."]
     if lost:
-        sentences.append(f"It has no solved case of {', '.join(lost)} to learn from.")
+        sentences.append(
+            f"It never chooses {one_line(', '.join(lost), 200)}, for want of solved cases."
+        )
     if needs_text:
         sentences.append("It writes no text: where it chooses to speak, a model has to.")
     if folder:
@@ -131,7 +137,7 @@ def _run_cases(run: Run, harness: Harness, cases: Sequence[Case]) -> list[Graded
                 raise
             graded[case.id] = Graded(case.id, 0, 0.0, "writes no text", model_work="text")
             return
-        one = Graded.of(rollout)
+        one = Graded.of(_with_likeliest_moves(rollout))
         if one.model_work == "decision":  # it must not pass by speaking in the model's place
             one = replace(one, score=0.0, mode="needs a model")
         graded[case.id] = replace(one, usage=replace(one.usage, calls=0))
@@ -147,10 +153,13 @@ def _is_as_good(own: Measurement, other: Measurement) -> bool:
     return own.accuracy.value > 0 and min(lead, by_kind) > -1e-9
 
 
-def _uncalled_writes(task: Task, harness: Harness) -> list[str]:
-    steps = harness.bank.steps if harness.bank else ()
-    called = {call.name for step in steps for call in step.calls}
-    return [name for name, spec in task.specs.items() if spec.side_effects and name not in called]
+def _with_likeliest_moves(rollout: Rollout) -> Rollout:
+    """Where the router would let the model choose, speaking stands if that was its first choice."""
+    trajectory = rollout.trajectory
+    routes = (
+        replace(one, options=dict(islice(one.options.items(), 1))) for one in trajectory.routes
+    )
+    return replace(rollout, trajectory=replace(trajectory, routes=tuple(routes)))
 
 
 def _shortfall(own: Measurement, others: Mapping[str, Measurement], plan: Plan) -> str:

@@ -122,7 +122,14 @@ def test_it_is_not_recommended_where_it_would_never_make_a_write(server):
     alone = search(logs(tools=tools), server.model("small", lambda _: say("Hello."))).no_model
     assert alone.measurement.accuracy.value == 1
     assert (alone.is_enough, alone.harness_dir) == (False, None)
-    assert "no solved case of alert" in alone.summary
+    assert "never chooses alert" in alone.summary
+
+
+def test_a_label_without_a_solved_case_costs_only_its_own_cases(server):
+    cases = [*labelled().cases, {"input": "zzz", "expected": "rare", "split": "test"}]
+    alone = search(hs.Task("Name it.", cases), server.model("small", lambda _: say("?"))).no_model
+    assert (alone.measurement.accuracy.value, alone.harness_dir) == (0.9, None)
+    assert "never chooses rare" in alone.summary
 
 
 def test_a_program_that_a_router_answers_is_not_said_to_miss_the_model(server):
