@@ -126,22 +126,6 @@ def test_a_router_is_refused_where_the_grader_cannot_see_a_write(server):
     assert "the router may decide against refund" in "".join(run.warnings)
 
 
-def test_a_router_may_not_always_decide_where_no_train_case_calls_a_tool(server):
-    def desk(name):
-        def send() -> str:
-            """Send it to this desk."""
-            return "Sent."
-
-        send.__name__ = name
-        return hs.tool(send, side_effects=False)
-
-    rows = [*tickets(), {"id": "test-x", "input": "stolen", "expected": "fraud", "split": "test"}]
-    rows = [row | {"calls": [row["expected"]]} for row in rows]
-    task = hs.Task("Send it on.", rows, [*map(desk, [*TOPICS, "fraud"])], hs.graders.tool_calls())
-    run = search(server, task, lambda _: finish("?"), proposer=adds_router)
-    assert "no solved case calls fraud" in "".join(run.warnings)
-
-
 def test_proposers_read_an_account_of_the_bank_and_the_routes_of_a_try(server):
     seen = []
 

@@ -23,11 +23,6 @@ def newly_hidden(edited: Harness, brief: Brief, writes: Writes) -> str | None:
     for name in unlisted_tools(brief):
         if _can_call(before, name) and not _can_call(edited, name):
             return f"it leaves no way to call {name}, which the program offers; drop the filter"
-    if unsolved := _never_routed_to(edited, brief, writes):
-        return (
-            f"the router always decides alone, and no solved case calls {unsolved}, which some "
-            "cases may need; raise its decide_above"
-        )
     examples = [example for example in edited.examples if example not in before.examples]
     writes.add_solutions(examples)
     for name in writes.names:
@@ -59,19 +54,6 @@ def remedy(brief: Brief, name: str) -> str:
         f"{name} may be a write, as it is not declared with side_effects=False, and neither the "
         "grader nor the logs show when it is needed"
     )
-
-
-def _never_routed_to(edited: Harness, brief: Brief, writes: Writes) -> str | None:
-    if not brief.bank or not _always_routes(edited) or _always_routes(brief.harness):
-        return None
-    solved = {name for move in brief.bank().moves for name in move.tools}
-    needed = [*expected_tools(brief), *unlisted_tools(brief)]
-    needed += [name for name in writes.names if name not in solved and not writes.is_unneeded(name)]
-    return next((name for name in needed if name not in solved), None)
-
-
-def _always_routes(harness: Harness) -> bool:
-    return harness.router is not None and harness.router.decide_above == 0
 
 
 def _risk(
