@@ -129,7 +129,9 @@ class Bank(Data):
     def folds(self) -> list[int]:
         """Of each step. A group stays in one fold, and each move is spread over the folds."""
         groups = [step.group or step.case or str(at) for at, step in enumerate(self.steps)]
-        moves = dict(zip(groups, self.moves, strict=True))
+        moves = defaultdict[str, list[Move]](list)
+        for group, move in zip(groups, self.moves, strict=True):
+            moves[group].append(move)
         ordered = sorted(moves, key=lambda group: (moves[group], digest(group)))
         folds = {group: at % FOLDS for at, group in enumerate(ordered)}
         return [folds[group] for group in groups]

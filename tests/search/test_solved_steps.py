@@ -41,6 +41,8 @@ def test_a_rehearsed_solution_is_split_into_steps_and_its_tool_is_no_label():
     assert first.calls[0].arguments["order_id"] in first.request
     assert [message["role"] for message in second.messages] == ["user", "assistant", "tool"]
     assert second.case == first.case and not second.calls
+    called = [(move, fold) for move, fold in zip(bank.moves, bank.folds, strict=True) if move.tools]
+    assert len(set(called)) == len(called)  # each tool's four cases are in four folds
 
 
 def test_a_solution_that_might_skip_a_write_is_left_out():

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 ROUTER_STEPS, TAGGER_STEPS = 2000, 600
 """A larger bank is sampled."""
 ROUTER_TRIALS, TAGGER_TRIALS, RANDOM_TRIALS = 12, 4, 4
-ROUTER_WORK, TAGGER_WORK = 120_000, 800
-"""Bounds the trials: their number, times the steps and, for the router, times the moves."""
+ROUTER_WORK, TAGGER_WORK = 120_000, 300
+"""Bounds the trials: their number, times the router's steps and moves, or the tagger's calls."""
 MODEL_ACCURACY = 0.6
 """A guess at the model's, on the steps that are left to it. The race finds out."""
 LEAST_LEFT = 0.1
@@ -95,7 +95,8 @@ def tune_arguments(bank: Bank, tools: Mapping[str, ToolSpec], seed: int) -> Tune
     def draw(trial: "Trial") -> Arguments:
         return Arguments(penalty=_around(trial, "penalty", Arguments().penalty, 10))
 
-    trials = min(TAGGER_TRIALS, TAGGER_WORK // len(bank.steps))
+    calls = sum(len(step.calls) for step in bank.steps)
+    trials = min(TAGGER_TRIALS, TAGGER_WORK // max(calls, 1))
     settings, found = _best(Arguments(), draw, guesses, trials, seed)
     return Tuned(settings.model_copy(update={"decide_above": _threshold(found)}), _accuracy(found))
 
