@@ -4,7 +4,8 @@ import uuid
 
 from harness_search.harness.fitted.arguments import FittedArguments
 from harness_search.harness.fitted.coverage import Coverage
-from harness_search.harness.fitted.features import Featurizer
+from harness_search.harness.fitted.features import Situation
+from harness_search.harness.fitted.nearest import nearest
 from harness_search.harness.fitted.router import FittedRouter
 from harness_search.harness.schema import Harness
 from harness_search.models.embeddings import EmbeddingUnavailable, embed
@@ -16,10 +17,10 @@ def fit_all(harness: Harness) -> None:
     bank = harness.bank
     assert bank is not None
     try:
-        if bank.embedding_model and harness.needs_bank:
+        if bank.embedding_model:
             embed(bank.embedding_model, [uuid.uuid4().hex])  # no cache can answer for the model
         if harness.similar:
-            Featurizer.of(bank)
+            nearest(bank, Situation("Hello."), 1, lambda _: True)
         if harness.router or harness.arguments:
             Coverage.of(bank)
         if harness.router:
