@@ -16,7 +16,7 @@ from harness_search.runs.agreement import require_other_judge
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.roles import JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Limits, Run, open_run
-from harness_search.runs.teacher import teachers_task
+from harness_search.runs.teacher import teachers_task, with_teachers_calls
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.exact import exact
 from harness_search.task.inputs.cases import load_cases
@@ -75,7 +75,8 @@ class RunOptions:
             self.on_progress(Progress(news=OWN_TOOLS))
         elif task.has_program:
             logging.getLogger(__name__).warning(OWN_TOOLS)
-        return _with_judge(task, self.judge) if self.judge else task
+        task = _with_judge(task, self.judge) if self.judge else task
+        return with_teachers_calls(task) if self.teacher else task
 
     def to_read(self, task: Task) -> Task:
         """The loader asks for `expected` where the grader is the default one."""

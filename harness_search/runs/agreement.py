@@ -8,7 +8,6 @@ from harness_search.models.model import Model
 from harness_search.runs.entries import CaseText
 from harness_search.runs.roles import BASELINE, FALLBACK, JUDGE, MODEL, TEACHER
 from harness_search.runs.run import Run
-from harness_search.runs.teacher import has_own_grader
 from harness_search.task.case import Case
 from harness_search.task.inputs.cases import LOGGED_ANSWER
 from harness_search.task.logged_step import LoggedStep
@@ -54,11 +53,6 @@ def caveats(run: Run, cases: Sequence[Case]) -> Iterator[str]:
     if taught := sum(case.id in run.taught_cases for case in cases):
         if taught < len(cases):
             yield f"{taught} of these {len(cases)} cases expect the teacher's answer"
-        if (run.task.tools or run.task.has_program) and not has_own_grader(run.task):
-            yield (
-                "only the final answer is compared with the teacher's, so a wrong call can pass; "
-                'give the task a grader that compares the calls with case.data["calls"]'
-            )
         for role in (BASELINE, FALLBACK, MODEL):
             if names.get(role) == names[TEACHER]:
                 yield (

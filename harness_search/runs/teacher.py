@@ -12,6 +12,7 @@ from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
 from harness_search.common.event_loop import resolve
 from harness_search.graders.same_answer import SameAnswer
+from harness_search.graders.same_as_teacher import TEACHERS_CALLS, SameAsTeacher
 from harness_search.harness.schema import Example, ExampleCall, Harness
 from harness_search.harness.step.messages import text_of
 from harness_search.harness.trajectory import Event, Trajectory
@@ -22,6 +23,7 @@ from harness_search.task.exact import exact
 from harness_search.task.inputs.cells import is_blank
 from harness_search.task.inputs.record import Columns
 from harness_search.task.messages import whole_conversation
+from harness_search.task.output import same_output
 from harness_search.task.score import Call, Grade, Outcome
 from harness_search.task.session import JudgeNeeded, no_judge
 from harness_search.task.task import Task
@@ -71,6 +73,15 @@ def teachers_task(task: Task) -> Task:
     return replace(task, grade=partial(_grade_against_itself, task))
 
 
+def with_teachers_calls(task: Task) -> Task:
+    """The default grader reads only the answer, so it would pass a wrong write."""
+    look_ups = [name for name, spec in task.specs.items() if spec.is_harmless]
+    if has_own_grader(task) or not (task.has_program or len(look_ups) < len(task.specs)):
+        return task
+    answer = task.grade or (same_output if task.output else exact)
+    return replace(task, grade=SameAsTeacher(answer, look_ups))
+
+
 def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
     """The teacher's rollouts are journalled, limited and rechecked like any others."""
     if TEACHER not in run.models:
@@ -114,15 +125,21 @@ def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
 def _note_answers(run: Run, asked: Sequence[str], answered: Mapping[str, Case]) -> None:
     """An answer changes with what the tools return, and scores against the old one must go."""
     before = run.journal.note(_NOTE) or {}
-    now = {key: digest(answered[key].expected) if key in answered else None for key in asked}
+    now = {key: _answer_hash(answered[key]) if key in answered else None for key in asked}
     if changed := [key for key in now if before.get(key, now[key]) != now[key]]:
         run.journal.mark_stale(changed)
         run.journal.set_note(RESCORED, True)
     run.journal.set_note(_NOTE, before | now)
 
 
+def _answer_hash(case: Case) -> str:
+    return digest(case.expected, case.data.get(TEACHERS_CALLS))
+
+
 def has_own_grader(task: Task) -> bool:
-    return task.grade not in (None, exact) and not isinstance(task.grade, SameAnswer)
+    return task.grade not in (None, exact) and not isinstance(
+        task.grade, SameAnswer | SameAsTeacher
+    )
 
 
 def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Call]) -> Case:
@@ -131,9 +148,13 @@ def _labelled(task: Task, case: Case, answer: str, calls: Sequence[Call]) -> Cas
         with suppress(ValueError, RecursionError):
             expected = json.loads(expected)
     data = case.data
-    if (task.tools or task.has_program) and is_blank(data.get("calls")):
-        logged = [_as_example(call).model_dump() for call in calls]  # for a grader of calls
-        data = (Columns if isinstance(data, Columns) else dict)({**data, "calls": logged})
+    if task.tools or task.has_program:
+        logged = [_as_example(call).model_dump() for call in calls]
+        data = (Columns if isinstance(data, Columns) else dict)(data)
+        if is_blank(data.get("calls")):  # for a grader of the user's
+            data["calls"] = logged
+        if isinstance(task.grade, SameAsTeacher):
+            data[TEACHERS_CALLS] = [{"name": c.name, "arguments": c.arguments} for c in calls]
     return replace(case, expected=expected, data=data)
 
 

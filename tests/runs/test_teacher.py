@@ -3,8 +3,9 @@
 import json
 
 import pytest
+from agents.test_program import support
 from pydantic import BaseModel
-from scripted import call, last, say, text_of
+from scripted import call, last, say, text_of, together
 
 import harness_search as hs
 from harness_search.cli import main
@@ -143,8 +144,50 @@ def test_the_teachers_answers_follow_what_the_tools_return(server, keywords):
         say(last(request)) if request["messages"][-1]["role"] == "tool" else call("look_up")
     )
     task = hs.Task("Give the level.", unlabelled(3), [look_up])
-    result = hs.evaluate(task, **keywords)
-    assert result.accuracy == 1
-    assert "a wrong call can pass" in result.warnings[0]
+    assert hs.evaluate(task, **keywords).accuracy == 1
     stock["level"] = "high"
     assert hs.evaluate(task, **keywords).accuracy == 0
+
+
+def refunding(made):
+    return lambda request: say("Done.") if request["messages"][-1]["role"] == "tool" else made
+
+
+def refund_task(count, side_effects=True):
+    @hs.tool(side_effects=side_effects)
+    def refund(order: str, amount: int = 5) -> str:
+        """Refund an order."""
+        return "ok"
+
+    return hs.Task("Refund.", unlabelled(count), [refund])
+
+
+@pytest.mark.parametrize("side_effects", [True, None])
+@pytest.mark.parametrize(
+    ("made", "agreement"),
+    [
+        (call("refund", order="A1", amount=5), 1),
+        (call("refund", order="A1", amount=500), 0),
+        (together(call("refund", order="A1"), call("refund", order="A1")), 0),
+        (say("Done."), 0),
+    ],
+)
+def test_writes_must_agree_with_the_teachers(server, keywords, side_effects, made, agreement):
+    server.scripts |= {"small": refunding(made), "frontier": refunding(call("refund", order="A1"))}
+    assert hs.evaluate(refund_task(3, side_effects), **keywords).accuracy == agreement
+
+
+def test_a_search_with_the_right_words_and_wrong_writes_does_not_switch(server, keywords):
+    server.scripts["small"] = refunding(call("refund", order="B2"))
+    server.scripts["frontier"] = refunding(call("refund", order="A1"))
+    more = {"baseline": keywords["teacher"], "proposer": lambda _: None}
+    result = hs.optimize(refund_task(24), **more, **keywords)
+    assert hs.report(result.run_dir).decisions[0].verdict == "stay"
+
+
+@pytest.mark.parametrize(("order", "agreement"), [("A1", 1), ("A2", 0)])
+def test_a_programs_calls_must_agree_with_the_teachers(server, keywords, in_tmp, order, agreement):
+    server.scripts["small"] = refunding(call("find", id=order))
+    server.scripts["frontier"] = refunding(call("find", id="A1"))
+    task = hs.Task("Help.", unlabelled(3), agent=support, folder=in_tmp)
+    assert hs.evaluate(task, **keywords).accuracy == agreement
