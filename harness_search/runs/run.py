@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
@@ -36,6 +36,7 @@ from harness_search.runs.entries import About, Plan, Rates, Search
 from harness_search.runs.executors import Executor, executor_named
 from harness_search.runs.fingerprint import CODE, fingerprint
 from harness_search.runs.journal import FILE, Journal, RolloutKey
+from harness_search.runs.program_files import program_changed
 from harness_search.runs.progress import Progress, Watcher
 from harness_search.runs.recheck import Recheck, undeclared_note
 from harness_search.runs.records import Graded
@@ -309,11 +310,15 @@ def open_run(
     if not (folder / FILE).exists():
         outputs.refuse_foreign(folder, outputs.RESULT, outputs.DIFF)
     hide(folder)  # first, so that a cluster's workers hide it too
-    with Journal(folder) as journal, open_executor(task, _workers(limits, models)) as execute:
+    with (
+        Journal(folder) as journal,
+        open_executor(task, _workers(limits, models)) as execute,
+        ExitStack() as stack,
+    ):
         run = Run(task, models, folder, journal, limits, watcher, execute)
         refuse_steps_after_first_turns(journal, folder, cases)
         require_same(journal, folder, identity | dict(settings))
-        if note_code(journal, code):
+        if note_code(journal, code) | stack.enter_context(program_changed(task, journal)):
             run.report("The task's files have changed: grading again from the cached replies.")
             for plan in journal.entries(Plan):  # no verdict on a mix of old and new scores
                 journal.record(replace(plan, finished=False))

@@ -22,7 +22,7 @@ MAX_HASHED_BYTES = 50_000_000
 
 _STDLIB = Path(sysconfig.get_path("stdlib")).resolve()
 _WRITERS = {"write_text", "write_bytes", "touch", "mkdir", "makedirs", "connect", "FileHandler"}
-_SCRIPTS = {".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".php", ".go", ".java", ".sh"}
+SCRIPTS = {".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".php", ".go", ".java", ".sh"}
 _WRITE_MODE = re.compile(r"[wax][bt]?\+?")
 _RUN_CALL = re.compile(r"(hs|harness_search)\.(evaluate|optimize|experiment|report)")
 
@@ -71,8 +71,8 @@ def program_files(folder: Path, command: Sequence[str]) -> Iterator[Path]:
             yield from _imported(folder / "task.py", 0, f"{word}.__main__")
         elif _is_file(file := folder / word) and file.suffix == ".py":
             yield file
-        elif _is_file(file) and file.suffix in _SCRIPTS:
-            alike = (one for one in _below(file.parent) if one.suffix in _SCRIPTS)
+        elif _is_file(file) and file.suffix in SCRIPTS:
+            alike = (one for one in files_below(file.parent) if one.suffix in SCRIPTS)
             yield from islice(alike, MAX_FILES)
 
 
@@ -84,7 +84,7 @@ def data_files(folder: Path, texts: Iterable[str]) -> Iterator[Path]:
             if path.is_file():
                 yield path
             elif path.is_dir() and folder in path.parents:
-                yield from islice(_below(path), MAX_FILES)
+                yield from islice(files_below(path), MAX_FILES)
             elif re.fullmatch(r"[\w/-]*\*[\w-]*\.\w+", name):
                 yield from islice(filter(Path.is_file, sorted(folder.glob(name))), MAX_FILES)
 
@@ -98,10 +98,10 @@ def content_hash(file: Path) -> str:
         return "unreadable"
 
 
-def _below(folder: Path) -> Iterator[Path]:
-    """Without hidden folders, caches, and the folders of runs."""
+def files_below(folder: Path) -> Iterator[Path]:
+    """Without hidden folders, caches, installed packages, and the folders of runs."""
     for parent, folders, files in folder.walk():
-        if {"journal.sqlite", "lock"} & set(files):
+        if {"journal.sqlite", "lock", "pyvenv.cfg"} & set(files):
             folders.clear()
             continue
         folders[:] = sorted(

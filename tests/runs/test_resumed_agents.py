@@ -140,3 +140,15 @@ def test_a_command_runs_again_only_when_its_code_changes(measure, tmp_path):
     assert (tmp_path / "starts.txt").read_text() == "x"
     (tmp_path / "words.py").write_text("ANSWER = 'no'")
     assert measure(task, echo) == 0
+
+
+@pytest.mark.parametrize("name", ["prompts/en.txt", "lib/words.py"])
+def test_a_command_runs_again_when_a_file_that_it_finds_by_itself_changes(measure, tmp_path, name):
+    (file := tmp_path / name).parent.mkdir()
+    file.write_text("yes")
+    (tmp_path / "agent").write_text("printf x >> starts; cat [pl]*/*")
+    task = hs.Task("", CASES, agent=["sh", "agent"], folder=tmp_path)
+    assert [measure(task, echo), measure(task, echo)] == [1, 1]
+    assert (tmp_path / "starts").read_text() == "x"
+    file.write_text("no")
+    assert measure(task, echo) == 0
