@@ -5,7 +5,8 @@
 Every method learns from the train and validation cases, and has the same model and grader. With
 `--split val` the test cases are dropped: the validation cases are measured, and a quarter of the
 train cases stand in for them. "Learning" never includes the final test or loading the model.
-dspy may learn for as long as our search did. Results are kept in `--out`, and are not made twice.
+dspy may learn for as long as our search did. A case's seconds are those of one worker; a local
+model has two. Results are kept in `--out`, and are not made twice: delete one to make it again.
 """
 
 import argparse

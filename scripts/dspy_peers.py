@@ -5,6 +5,7 @@ held to them, the embedding model, the train and validation cases, and the same 
 """
 
 import contextlib
+import copy
 import io
 import json
 import math
@@ -39,11 +40,12 @@ SEEDS = (-2, -1, *range(16), -3)
 class Engine:
     """Sends dspy's requests through our client, until a deadline."""
 
-    supports_response_schema = True
-    supported_params = frozenset({"response_format"})
-
-    def __init__(self, ask, max_tokens):
-        self._ask, self._max_tokens, self._lock = ask, max_tokens, threading.Lock()
+    def __init__(self, ask, answer_schema, max_tokens):
+        """dspy's own schema would make every optional parameter required, so this one is sent."""
+        self._ask, self._lock = ask, threading.Lock()
+        schema = {"name": "outputs", "schema": _object(answer=answer_schema)}
+        form = {"type": "json_schema", "json_schema": schema}
+        self._settings = {"response_format": form, "max_tokens": max_tokens}
         self.deadline, self.tokens = math.inf, 0
         self.failure = None
         """dspy would score an outage as a wrong answer."""
@@ -53,11 +55,8 @@ class Engine:
             raise TimeoutError
         messages = [{"role": "system", "content": _text(request.system)}]
         messages += [{"role": one.role, "content": _text(one.parts)} for one in request.messages]
-        schema = {"name": "outputs", "schema": request.config.response_format["schema"]}
-        form = {"type": "json_schema", "json_schema": schema}
-        settings = {"response_format": form, "max_tokens": self._max_tokens}
         try:
-            reply = self._ask(Request(messages, settings=settings))
+            reply = self._ask(Request(messages, settings=self._settings))
         except Exception as error:
             self.failure = error
             raise
@@ -85,11 +84,15 @@ class Peer:
         self._data, self._workers = data, workers
         self._cases = {case.id: case for case in (*data.train, *data.val, *data.measured)}
         solved = [*data.train, *data.val]
-        answer = _step_type(data.task, solved) if data.has_steps else Literal[tuple(data.labels)]
+        if data.has_steps:
+            schema = _step_schema(data.task, solved)
+            answer = _type_of(schema)
+        else:
+            schema, answer = {"type": "string", "enum": data.labels}, Literal[tuple(data.labels)]
         fields = {"conversation": (str, dspy.InputField()), "answer": (answer, dspy.OutputField())}
         self._student = dspy.Predict(dspy.Signature(fields, data.task.instructions))
         longest = max(len(json.dumps(self._answer(case), indent=1)) for case in solved)
-        self._engine = Engine(ask, max_tokens=longest // 2 + 32)
+        self._engine = Engine(ask, schema, max_tokens=longest // 2 + 32)
         self._lm = dspy.BaseLM("client", engine=self._engine, cache=False, num_retries=0)
 
     def knn(self, k, embed):
@@ -180,8 +183,8 @@ class Peer:
             return session.grade(str(step.get("text", ""))).value
 
 
-def _step_type(task, solved):
-    """Calls or a text. Within `anyOf`, dspy does not make the optional parameters required."""
+def _step_schema(task, solved):
+    """Calls or a text."""
     tools = [
         _object(
             name={"const": spec.name}, arguments={"additionalProperties": False} | spec.parameters
@@ -192,12 +195,14 @@ def _step_type(task, solved):
     most = max(1, *(len(case.data["calls"]) for case in solved if case.step_kind == "call"))
     calls = {"type": "array", "items": {"anyOf": tools}, "minItems": 1, "maxItems": most}
     speaks = any(case.step_kind == "text" for case in solved)
-    schema = {"anyOf": [_object(calls=calls), *[_object(text={"type": "string"})] * speaks]}
+    return {"anyOf": [_object(calls=calls), *[_object(text={"type": "string"})] * speaks]}
 
+
+def _type_of(schema):
     class NextMessage(pydantic.RootModel[dict]):
         @classmethod
         def __get_pydantic_json_schema__(cls, *_):
-            return dict(schema)
+            return copy.deepcopy(schema)
 
     return NextMessage
 

@@ -64,7 +64,8 @@ def test_the_random_search_is_cut_off_and_never_sees_a_test_case(server, bench):
 
 def test_calls_are_held_to_the_tools_schemas_and_graded_with_their_arguments(server, bench):
     def log(number, split):
-        function = {"name": "find", "arguments": json.dumps({"order": number})}
+        arguments = {"order": number} | ({"fast": True} if number == 0 else {})
+        function = {"name": "find", "arguments": json.dumps(arguments)}
         made = {"id": "a", "type": "function", "function": function}
         request = {"role": "user", "content": f"Where is order {number}"}
         return {"messages": [request, {"role": "assistant", "tool_calls": [made]}], "split": split}
@@ -73,4 +74,5 @@ def test_calls_are_held_to_the_tools_schemas_and_graded_with_their_arguments(ser
     server.model("small", lambda _: say(json.dumps({"answer": answer})))
     rows = bench([log(*one) for one in enumerate(SPLITS)], "--methods knn")
     assert rows["dspy KNNFewShot"][:2] == ["2", "50.0%"]
-    assert '"order": {"type": "integer"}' in json.dumps(server.requests[0]["response_format"])
+    schema = json.dumps(server.requests[0]["response_format"])
+    assert '"fast": {"type": "boolean"}' in schema and '"required": ["order"]' in schema
