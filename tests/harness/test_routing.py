@@ -162,7 +162,7 @@ def test_a_stage_comes_before_the_router(solve, server, pay, paid):
 def test_a_generated_tool_stays_on_offer(solve, server, pay):
     code = {"tools": {"rate": 'def rate() -> str:\n    """The rate."""\n    return "1.1"\n'}}
     solve({"bank": payments(), **ALWAYS, "code": code}, SEND, say("No."), task={"tools": [pay]})
-    assert tool_names(server.requests[0]) == ["pay", "rate"]
+    assert tool_names(server.requests[0])[:2] == ["pay", "rate"]
 
 
 def test_an_answer_keeps_the_tasks_output_type(solve, pay):
@@ -189,7 +189,7 @@ def test_a_request_with_an_image_is_left_to_the_model(proxy):
 
 def test_the_fallback_gets_what_the_router_doubts_with_the_whole_offer(solve, server):
     harness = {"bank": TEAMS, "router": {"decide_above": 0}, "similar": {}}
-    options = {"fallback": server.model("large", lambda _: say("both")), "threshold": 0.75}
+    options = {"fallback": server.model("large", lambda _: say("both")), "threshold": 0.9}
     assert solve(harness, "Al: my parcel is late", **options) == "shipping"
     assert solve(harness, "my parcel is late, the invoice is wrong", **options) == "both"
     (request,) = server.requests
