@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from harness_search.common.errors import HarnessSearchError
-from harness_search.harness.bank import Bank, Move
+from harness_search.harness.bank import Move
 from harness_search.harness.fitted_settings import Router
 from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
@@ -84,6 +84,6 @@ def _only_solved(harness: Harness, task: Task) -> tuple[Harness, list[str]]:
         parts["tools"] = harness.tools.model_copy(update={"allow": allow})
     if unsolved := [label for label in bank.labels if label not in given]:
         labels = tuple(label for label in bank.labels if label in given)
-        parts["bank"] = Bank(steps=bank.steps, labels=labels, embedding_model=bank.embedding_model)
+        parts["bank"] = bank.model_copy(update={"labels": labels})
         parts["decoding"] = decoding.model_copy(update={"answer_choices": ()})
     return harness.model_copy(update=parts), lost + unsolved

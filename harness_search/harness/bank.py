@@ -63,6 +63,8 @@ class Bank(Data):
     steps: tuple[SolvedStep, ...]
     labels: tuple[str, ...] = ()
     """All the answers that the task chooses among, even those that no step gives."""
+    descriptions: dict[str, str] = {}
+    """Of tools. A router takes each for one more request that calls for its tool."""
     embedding_model: str | None = None
     """Without one, texts are compared by their spelling."""
 
@@ -78,7 +80,7 @@ class Bank(Data):
         steps = hashlib.sha256()
         for line in self.lines():
             steps.update(line.encode())
-        return digest(steps.hexdigest(), self.labels, self.embedding_model)
+        return digest(steps.hexdigest(), self.labels, self.descriptions, self.embedding_model)
 
     def lines(self) -> Iterator[str]:
         """The steps as JSON Lines."""

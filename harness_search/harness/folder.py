@@ -118,8 +118,8 @@ def _bank(settings: object, index_path: Path) -> Json:
     file = index_path.with_name(STEPS)
     if not isinstance(settings, dict) or "steps" in settings:
         raise BadInput(
-            f"in {index_path}, give `bank` only `labels` and `embedding_model`; its steps go "
-            f"in {STEPS}"
+            f"in {index_path}, give `bank` only `labels`, `descriptions` and `embedding_model`; "
+            f"its steps go in {STEPS}"
         )
     if not file.exists():
         raise BadInput(f"{file} is missing; put it back, or remove `bank` from {index_path.name}")

@@ -48,7 +48,8 @@ class Banks:
                     "the starting harness has fitted parts, but no train case has a trusted "
                     "solution for them to learn from; remove `router`, `similar` and `arguments`"
                 )
-            self._made = bank_of(self._train_steps, self._labels, self._chosen_embedding_model())
+            model = self._chosen_embedding_model()
+            self._made = bank_of(self._run.task, self._train_steps, self._labels, model)
         return self._made
 
     def attached(self, harness: Harness) -> Harness:
@@ -60,7 +61,7 @@ class Banks:
         bank = self._own
         if not bank and any(harness.needs_bank for harness in harnesses):
             steps = [*self._train_steps, *self._solved(more, self._own_logs(more))]
-            bank = bank_of(steps, self._labels, self.for_search().embedding_model)
+            bank = bank_of(self._run.task, steps, self._labels, self.for_search().embedding_model)
         is_unused = bool(self._own) and not self.start.needs_bank  # and stays as the user left it
         return [
             harness.model_copy(update={"bank": bank if harness.needs_bank or is_unused else None})
@@ -134,4 +135,4 @@ def without_cases(bank: Bank, cases: Sequence[Case]) -> Bank:
     if not held:
         return bank
     steps = tuple(step for step, group in zip(bank.steps, groups, strict=True) if group not in held)
-    return Bank(steps=steps, labels=bank.labels, embedding_model=bank.embedding_model)
+    return bank.model_copy(update={"steps": steps})

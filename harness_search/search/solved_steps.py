@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from harness_search.common.data import Json, as_text
+from harness_search.common.errors import one_line
 from harness_search.harness.bank import MAX_STEPS, Bank, SolvedStep
 from harness_search.harness.examples import Example, ExampleCall
 from harness_search.harness.step.hooks import trim
@@ -32,11 +33,11 @@ def solved_bank(
     embedding_model: str | None = None,
 ) -> Bank:
     """`labels` are those of all splits, and `teacher` holds traces by the id of their case."""
-    return bank_of(solved_steps(task, cases, labels, teacher or {}), labels, embedding_model)
+    return bank_of(task, solved_steps(task, cases, labels, teacher or {}), labels, embedding_model)
 
 
 def bank_of(
-    steps: Iterable[SolvedStep], labels: Sequence[Label], embedding_model: str | None
+    task: Task, steps: Iterable[SolvedStep], labels: Sequence[Label], embedding_model: str | None
 ) -> Bank:
     kept = whole_groups(steps, MAX_STEPS)
     names = tuple(as_text(value) for value in by_field(labels).get((), []))
@@ -44,7 +45,21 @@ def bank_of(
     known = {name.casefold() for name in names}
     answers = [step.answer.casefold() in known for step in kept if step.answer is not None]
     are_answers = 2 * sum(answers) > len(answers)
-    return Bank(steps=kept, labels=names if are_answers else (), embedding_model=embedding_model)
+    return Bank(
+        steps=kept,
+        labels=names if are_answers else (),
+        descriptions=_descriptions(task, kept),
+        embedding_model=embedding_model,
+    )
+
+
+def _descriptions(task: Task, steps: Sequence[SolvedStep]) -> dict[str, str]:
+    """Of the tools that a first request can lead straight to. Others must wait for something."""
+    names = {step.calls[0].name for step in steps if len(step.calls) == len(step.messages) == 1}
+    return {
+        name: f"{name.replace('_', ' ')}: {one_line(task.specs[name].description, 200)}"
+        for name in sorted(names & task.specs.keys())
+    }
 
 
 def whole_groups(steps: Iterable[SolvedStep], most: int) -> tuple[SolvedStep, ...]:

@@ -36,7 +36,7 @@ def test_every_labelled_case_is_a_step_and_every_label_is_known():
 
 def test_a_rehearsed_solution_is_split_into_steps_and_its_tool_is_no_label():
     bank = bank_for(load_task("support"))
-    assert bank.labels == ()
+    assert bank.labels == () and len(bank.descriptions) == 5
     first, second = bank.steps[:2]
     assert first.calls[0].arguments["order_id"] in first.request
     assert [message["role"] for message in second.messages] == ["user", "assistant", "tool"]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 ROUTER_STEPS, TAGGER_STEPS = 2000, 600
 """A larger bank is sampled."""
 ROUTER_TRIALS, TAGGER_TRIALS, RANDOM_TRIALS = 12, 4, 4
-ROUTER_WORK, TAGGER_WORK = 120_000, 300
+ROUTER_WORK, TAGGER_WORK = 300_000, 300
 """Bounds the trials: their number, times the router's steps and moves, or the tagger's calls."""
 MODEL_ACCURACY = 0.6
 """A guess at the model's, on the steps that are left to it. The race finds out."""
@@ -183,4 +183,4 @@ def _sample(bank: Bank, most: int) -> Bank:
         return bank
     shuffled = sorted(bank.steps, key=lambda step: digest(step.group or step.case))
     steps = whole_groups(shuffled, most) or tuple(shuffled[:most])
-    return Bank(steps=steps, labels=bank.labels, embedding_model=bank.embedding_model)
+    return bank.model_copy(update={"steps": steps})
