@@ -10,6 +10,7 @@ from scripted import call, finish, last, say, text_of
 
 import harness_search as hs
 from harness_search.cli import main
+from harness_search.common.data import digest
 from harness_search.harness.bank import Bank, SolvedStep
 from harness_search.harness.fitted_settings import Router
 from harness_search.reports.runs import read_run
@@ -24,11 +25,15 @@ SIZES = {"train": 6, "val": 2, "test": 2}
 
 def tickets():
     return [
-        {"id": f"{split}-{label}-{n}", "input": f"my {word}, {split} {n}", "expected": label}
-        | {"split": split}
+        {"id": f"{split}-{label}-{n}", "expected": label, "split": split}
+        | {"input": f"about my {word} {digest(split, label, n)[:4]}"}
         for (label, word), (split, size) in product(TOPICS.items(), SIZES.items())
         for n in range(size)
     ]
+
+
+def inputs(split):
+    return [row["input"] for row in tickets() if row["split"] == split]
 
 
 def search(server, task=None, script=lambda _: say("no idea"), **options):
@@ -68,11 +73,11 @@ def test_unsure_cases_go_to_a_model_that_does_better_and_no_hints_are_raced(serv
     rows = tickets()
     for row in rows:  # nothing in their spelling says what these are about
         if row["id"].endswith("-0"):
-            row["input"] = f"{rows.index(row) * 7919} {row['split']}"
+            row["input"] = f"about my thing {digest(row['id'])[:4]}"
     answers = {row["input"]: row["expected"] for row in rows}
 
     def reads_with_examples(request):
-        return say(answers[last(request)] if len(request["messages"]) > 2 else "no idea")
+        return say(answers.get(last(request), "?") if len(request["messages"]) > 2 else "no idea")
 
     run = search(server, hs.Task("Label it.", rows), reads_with_examples)
     assert run.after == 1
@@ -160,8 +165,8 @@ def test_a_starting_harness_keeps_its_bank_and_no_proposer_meets_its_validation_
     run = search(server, harness=start, proposer=proposer)
     assert run.start == start and run.best.router and run.best.bank == start.bank
     assert set(banks) == {(None, None, 18)}
-    on_train = [text_of(one) for one in server.sent_to("small") if "train" in last(one)]
-    assert on_train and not any(", val" in text for text in on_train)
+    on_train = [text_of(one) for one in server.sent_to("small") if last(one) in inputs("train")]
+    assert on_train and not any(map("".join(on_train).count, inputs("val")))
 
 
 def test_an_external_proposers_folder_holds_no_bank(server):
@@ -171,7 +176,7 @@ def test_an_external_proposers_folder_holds_no_bank(server):
     files = [*Path("run/external").rglob("*"), Path("run/external.json")]
     texts = [file.read_text() for file in files if file.is_file()]
     assert any("18 solved steps" in text for text in texts)
-    assert not any(", val " in text for text in texts)
+    assert not any(map("".join(texts).count, inputs("val")))
 
 
 def test_a_search_goes_on_without_an_embedding_model_and_a_resume_keeps_to_that(server):
