@@ -1,8 +1,9 @@
 """Keeps keys out of what is stored or shown."""
 
-import os
 import re
 from collections.abc import Iterable
+
+from harness_search.common.environment import own_environment
 
 _SECRET_NAME = re.compile(r"(API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|SECRET)$", re.I)
 _SHORTEST = 8  # shorter values, such as "none", also occur in ordinary text
@@ -18,7 +19,9 @@ _BEFORE_A_KEY = r"""(?i:bearer |(?:key|token|secret)\\?["']?\s?[=:]\s?\\?["']?)"
 
 
 def secrets_in_environment() -> list[str]:
-    values = (value.strip() for name, value in os.environ.items() if _SECRET_NAME.search(name))
+    values = (
+        value.strip() for name, value in own_environment().items() if _SECRET_NAME.search(name)
+    )
     return list(filter(_is_secret, values))
 
 

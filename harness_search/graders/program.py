@@ -16,6 +16,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from harness_search.common.data import plain
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.values import names
 from harness_search.task.case import Case
@@ -57,7 +58,8 @@ class Command:
             return _grade(_tail(stdout))
 
     def _run(self, stdin: IO[bytes], stdout: IO[bytes], stderr: IO[bytes]) -> int:
-        passed = {name: os.environ[name] for name in (*INHERITED, *self.env) if name in os.environ}
+        ours = own_environment()
+        passed = {name: ours[name] for name in (*INHERITED, *self.env) if name in ours}
         try:
             # Not in the workspace, where the agent could have planted a file for it to load.
             process = subprocess.Popen(

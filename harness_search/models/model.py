@@ -1,7 +1,6 @@
 """A model's name, address and price."""
 
 import math
-import os
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import TypeAdapter, ValidationError
 
 from harness_search.common.data import Json
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput, describe
 
 MODELS_FILE = "models.toml"
@@ -93,7 +93,7 @@ class Model:
         self._note_key_variables()  # a cluster's worker gets the model ready made
         if self.api_key_env is None:
             return None
-        if not (key := os.environ.get(self.api_key_env, "").strip()):
+        if not (key := own_environment().get(self.api_key_env, "").strip()):
             raise BadInput(f"{self.name} needs a key; set the variable that its api_key_env names")
         return key
 

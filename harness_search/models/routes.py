@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from harness_search.common.data import Json
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput
 from harness_search.models.model import Model
 from harness_search.models.wire.hosted import load_litellm
+from harness_search.models.wire.withheld_keys import key_arguments
 
 _SERVER_KINDS = {"openai", "hosted_vllm", "lm_studio", "llamafile", "litellm_proxy", "openai_like"}
 """Prefixes that stand for an OpenAI-compatible server, and are no part of the model's name."""
@@ -42,7 +44,7 @@ def route_to(model: Model) -> Route:
         _check_provider(model)
         return Route({"model": model.name, "api_key": model.api_key}, is_compatible=False)
     if prefix in _SERVER_KINDS:  # a provider's key goes to another address only if the name says so
-        key = model.api_key or os.environ.get(f"{prefix.upper()}_API_KEY", "").strip()
+        key = model.api_key or own_environment().get(f"{prefix.upper()}_API_KEY", "").strip()
         return _to_server(rest, base_url, key)
     host = urlsplit(base_url).hostname or ""
     if prefix in _OWN_PROTOCOLS or host.startswith(f"api.{prefix.removesuffix('_ai')}."):
@@ -62,7 +64,7 @@ def _to_ollama(model: Model, name: str) -> Route:
     """By one of its two chat APIs. litellm's `ollama/` route would put the tools in the prompt."""
     base_url = model.base_url or os.environ.get("OLLAMA_API_BASE")
     if base_url and urlsplit(base_url).path.rstrip("/").endswith("/v1"):
-        return _to_server(name, base_url, model.api_key or os.environ.get("OLLAMA_API_KEY"))
+        return _to_server(name, base_url, model.api_key or own_environment().get("OLLAMA_API_KEY"))
     # Of a model that is not in its list, litellm asks the default address, whichever is named.
     entry = {"litellm_provider": "ollama_chat", "mode": "chat", "supports_function_calling": True}
     load_litellm().model_cost.setdefault(f"ollama_chat/{name}", entry)
@@ -80,7 +82,7 @@ def _check_provider(model: Model) -> None:
             "local/<hub repo or .gguf>, an entry of models.toml, or add --base-url"
         ) from error
     in_settings = any(name.startswith(("aws_", "vertex_", "azure_")) for name in model.settings)
-    if model.api_key or found_key or litellm.api_key or in_settings:
+    if model.api_key or found_key or litellm.api_key or in_settings or key_arguments(provider):
         return
     usual = f"{provider.upper()}_API_KEY"
     listed = litellm.validate_environment(model.name)["missing_keys"]

@@ -18,6 +18,7 @@ from types import CodeType
 from pydantic import BaseModel
 
 from harness_search.common.data import digest, plain
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput
 from harness_search.models.model import MODELS_FILE, resolve_model
 from harness_search.runs import task_files
@@ -94,7 +95,7 @@ class _Code:
         self._files: set[Path] = set()
         self._output = task.output
         # A key that was read from the environment may be rotated.
-        self._secrets = {value for name, value in os.environ.items() if _SECRET.search(name)}
+        self._secrets = {value for name, value in own_environment().items() if _SECRET.search(name)}
         if any(one is not None for one in callables):
             self._files.add(task.folder / "task.py")  # it may name an MCP server's script
         arguments = [part for one in callables for part in self._arguments(one)]

@@ -316,6 +316,10 @@ def open_run(
         ExitStack() as stack,
     ):
         run = Run(task, models, folder, journal, limits, watcher, execute)
+        if callable(task.agent):  # throughout, or what a grader finds would depend on timing
+            from harness_search.agents.program.environment import without_keys
+
+            stack.enter_context(without_keys(task.folder))
         refuse_steps_after_first_turns(journal, folder, cases)
         require_same(journal, folder, identity | dict(settings))
         if note_code(journal, code) | stack.enter_context(program_changed(task, journal)):

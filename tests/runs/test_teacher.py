@@ -191,3 +191,18 @@ def test_a_programs_calls_must_agree_with_the_teachers(server, keywords, in_tmp,
     server.scripts["frontier"] = refunding(call("find", id="A1"))
     task = hs.Task("Help.", unlabelled(3), agent=support, folder=in_tmp)
     assert hs.evaluate(task, **keywords).accuracy == agreement
+
+
+def test_a_grader_of_ones_own_may_allow_a_read_that_the_teacher_did_not_make(
+    server, keywords, in_tmp
+):
+    server.scripts |= {
+        "small": refunding(call("find", id="A1")),
+        "frontier": refunding(say("Done.")),
+    }
+
+    def grade(case, outcome):
+        return outcome.answer == case.expected
+
+    task = hs.Task("Help.", unlabelled(3), agent=support, grade=grade, folder=in_tmp)
+    assert hs.evaluate(task, **keywords).accuracy == 1

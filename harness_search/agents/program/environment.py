@@ -1,15 +1,14 @@
 """A program's environment: ours, with the rollout's address and key in place of models' keys."""
 
-import os
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from harness_search.common.environment import own_environment, withheld
 from harness_search.models.model import KEY_VARIABLES, MODELS_FILE
 
-ROLLOUT_KEY = "sk-rollout-"
 _PROVIDERS = (
     "OPENAI|ANTHROPIC|CLAUDE|AZURE_(AI|AD|API)|GEMINI|GOOGLE_(API|GENAI|GENERATIVE)|VERTEX(AI)?"
     "|BEDROCK|OPENROUTER|LITELLM|LLM|HF|HUGGING_?FACE|AI21|AI_GATEWAY|ANYSCALE|BASETEN|CEREBRAS"
@@ -27,13 +26,11 @@ _SHORTEST_KEY = 8  # a shorter value, such as "none", may be part of any setting
 
 def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[str, str]:
     """All else stays, as the program's own tools need their settings and keys."""
-    names = _key_variables(folder)
-    values = (os.environ.get(name, "").strip() for name in names)
-    real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
+    names = _holding_keys(folder)
     kept = {
+        name: value
         # Replaced and not removed, or a `.env` file would fill it in again.
-        name: key if name in names or any(real in value for real in real_keys) else value
-        for name, value in (dict.fromkeys(names, key) | dict(os.environ)).items()
+        for name, value in (own_environment() | dict.fromkeys(names, key)).items()
         if not (name in names and name.upper().endswith("HEADERS"))
     }
     direct = ",".join(filter(None, [kept.get("no_proxy") or kept.get("NO_PROXY"), "127.0.0.1"]))
@@ -51,15 +48,21 @@ def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[st
     }
 
 
-def readable_key(folder: Path) -> str | None:
-    """The name of a model's key that code in this process could read, if there is one."""
-    values = _key_variables(folder)
-    real = (name for name, value in values.items() if len(value.strip()) >= _SHORTEST_KEY)
-    return min((name for name in real if not values[name].startswith(ROLLOUT_KEY)), default=None)
+def without_keys(folder: Path) -> AbstractContextManager[None]:
+    """For a function, which shares our environment."""
+    return withheld(_holding_keys(folder))
+
+
+def _holding_keys(folder: Path) -> set[str]:
+    """The variables of models' keys, and any other that contains one."""
+    names, ours = _key_variables(folder), own_environment()
+    values = (ours.get(name, "").strip() for name in names)
+    real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
+    return {*names, *(k for k, value in ours.items() if any(real in value for real in real_keys))}
 
 
 def _key_variables(folder: Path) -> dict[str, str]:
-    found = dict(_in_dotenv_files(folder)) | dict(os.environ)
+    found = dict(_in_dotenv_files(folder)) | own_environment()
     named = {*KEY_VARIABLES, *_named_in_models_files(folder)}
     return {k: value for k, value in found.items() if k in named or _is_providers_key(k, value)}
 

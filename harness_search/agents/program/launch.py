@@ -14,8 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from harness_search.agents.program.environment import environment, readable_key
-from harness_search.agents.program.function_process import command_for
+from harness_search.agents.program.environment import environment, without_keys
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, describe, one_line
 from harness_search.common.event_loop import resolve
@@ -49,18 +48,10 @@ type Poll = Callable[[], Exit | None]
 def launch(
     task: Task, request: str, origin: str, key: str, workspace: Path
 ) -> AbstractContextManager[Poll]:
-    agent, folder = task.agent, task.folder
-    if callable(agent):
-        try:
-            inspect.signature(agent).bind(request, origin, key)
-        except TypeError:
-            raise BadInput(
-                "write the agent's function as agent(request, base_url, api_key)"
-            ) from None
-        if not (key_name := readable_key(folder)):
-            return _function(agent, request, f"{origin}/v1", key)
-        agent, folder = command_for(agent, key_name), Path.cwd()
-    return _command(agent, request, folder, environment(origin, key, task.folder, workspace))
+    if callable(task.agent):
+        return _function(task.agent, task.folder, request, f"{origin}/v1", key)
+    variables = environment(origin, key, task.folder, workspace)
+    return _command(task.agent, request, task.folder, variables)
 
 
 @contextmanager
@@ -104,8 +95,12 @@ def _last_error(output: str) -> str:
 
 
 @contextmanager
-def _function(agent: Callable[..., Any], *arguments: str) -> Iterator[Poll]:
+def _function(agent: Callable[..., Any], folder: Path, *arguments: str) -> Iterator[Poll]:
     """A coroutine is cancelled at the end. A thread cannot be, but loses its address."""
+    try:
+        inspect.signature(agent).bind(*arguments)
+    except TypeError:
+        raise BadInput("write the agent's function as agent(request, base_url, api_key)") from None
     exits: list[Exit] = []
     cancels: list[Callable[[], object]] = []
 
@@ -125,9 +120,10 @@ def _function(agent: Callable[..., Any], *arguments: str) -> Iterator[Poll]:
             said = "".join(traceback.format_exception_only(error))
             exits.append(Exit(failure=f"raised {describe(error)}", error=said))
 
-    threading.Thread(target=work, daemon=True).start()
-    try:
-        yield lambda: next(iter(exits), None)
-    finally:
-        if cancels and not exits:
-            cancels[0]()
+    with without_keys(folder):
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            yield lambda: next(iter(exits), None)
+        finally:
+            if cancels and not exits:
+                cancels[0]()

@@ -15,7 +15,6 @@ from harness_search.agents.client_apis import token_count
 from harness_search.agents.client_apis.apis import APIS
 from harness_search.agents.client_apis.protocol import ClientApi, ClientReply, ClientRequest
 from harness_search.agents.client_apis.reading import parse_body
-from harness_search.agents.program.environment import ROLLOUT_KEY
 from harness_search.agents.program.launch import Exit, launch
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
@@ -68,7 +67,7 @@ class _Server(ThreadingTCPServer):
     def __init__(self, respond: Respond) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.origin = f"http://127.0.0.1:{self.server_address[1]}"
-        self.key = ROLLOUT_KEY + secrets.token_hex(16)
+        self.key = f"sk-rollout-{secrets.token_hex(16)}"
         self.refused, self.idle_s = "", 0.0
         self._respond = respond
         self._errors: list[Exception] = []

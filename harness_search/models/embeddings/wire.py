@@ -74,7 +74,7 @@ def _hosted(model: Model, route: Json, texts: list[str]) -> Json:
     arguments = {"max_retries": 0, "timeout": model.timeout_s} | route | model.settings
     arguments["model"] = route["model"].replace("ollama_chat/", "ollama/", 1)
     try:
-        response = hosted.load_litellm().embedding(input=texts, **arguments)
+        response = hosted.load_litellm().embedding(input=texts, **hosted.with_keys(arguments))
     except Exception as error:
         raise hosted.server_error(error) from error
     return dict(response.model_dump(warnings=False))

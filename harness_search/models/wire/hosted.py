@@ -9,9 +9,10 @@ from functools import cache
 from typing import Any
 
 from harness_search.common.data import Json
-from harness_search.common.environment import variables_set
+from harness_search.common.environment import once_withheld, variables_set
 from harness_search.models.exchange import Request
 from harness_search.models.failures import ServerError
+from harness_search.models.wire.withheld_keys import key_arguments
 
 _IMPORT_SETTINGS = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it downloads its prices
@@ -41,11 +42,19 @@ def complete(request: Request, route: Json) -> tuple[Json, float | None]:
     # A copy, since litellm edits what it is given.
     arguments = json.loads(json.dumps(request.settings | content, default=str))
     try:
-        response = load_litellm().completion(**{"max_retries": 0} | route | arguments)
+        response = load_litellm().completion(**with_keys({"max_retries": 0} | route | arguments))
     except Exception as error:
         raise server_error(error) from error
     body = response.model_dump(exclude_none=True, warnings=False)
     return body, response._hidden_params.get("response_cost")
+
+
+def with_keys(arguments: Json) -> Json:
+    """While an agent's function runs, litellm finds no key in the environment."""
+    if arguments.get("api_key") or not once_withheld():
+        return arguments
+    provider = load_litellm().get_llm_provider(arguments["model"])[1]
+    return arguments | {k: v for k, v in key_arguments(provider).items() if not arguments.get(k)}
 
 
 def cost_of(model: str, completion: Json) -> float | None:
