@@ -8,7 +8,9 @@ from itertools import takewhile
 
 from harness_search.agents.client_apis.protocol import ClientRequest
 from harness_search.common.data import Json
-from harness_search.common.errors import BadInput
+from harness_search.common.errors import BadInput, one_line
+from harness_search.common.tool_names import FINISH
+from harness_search.harness.searched_for import FILE
 from harness_search.harness.step.conversation import Client
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step
 from harness_search.harness.step.messages import SYSTEM_ROLES, media_of, text_of
@@ -20,20 +22,38 @@ _FAILED = re.compile(r"error\b|an error occurred\b|\{\s*\"error\"\s*:\s*(\"[^\"]
 
 def step_for(model: HarnessedModel, request: ClientRequest) -> Step | None:
     """None if the harness was not made for this request, which is then to be sent unchanged."""
-    if not request.messages or not all("function" in tool for tool in request.tools):
+    if why_unsuited(model, request):
         return None
     tools, prompts, record = specs_of(request), _prompts(request.messages), model.searched_for
-    if record and not record.suits(prompts, tools):
-        return None
-    try:
-        model.harness.check_tools(tools)
-    except BadInput:
-        return None
     settings = {name: value for name, value in request.settings.items() if value is not None}
     if "max_completion_tokens" in settings:
         settings["max_tokens"] = settings.pop("max_completion_tokens")
     client = Client(prompts, record.replaced(prompts) if record else (), settings)
     return _step(model, request.messages, tools, client)
+
+
+def why_unsuited(model: HarnessedModel, request: ClientRequest) -> str | None:
+    if not request.messages:
+        return "it has no messages"
+    if not all("function" in tool for tool in request.tools):
+        return "it offers a tool that is not a function"
+    tools, record = specs_of(request), model.searched_for
+    if record and not record.suits(_prompts(request.messages), tools):
+        return _difference(set(tools) - {FINISH}, set(record.tools or ()) - {FINISH})
+    try:
+        model.harness.check_tools(tools)
+    except BadInput as error:
+        return f"its tools do not fit the harness ({error})"
+    return None
+
+
+def _difference(offered: set[str], searched: set[str]) -> str:
+    if others := offered - searched:
+        names = one_line(", ".join(sorted(others)), 200)
+        return f"it offers tools that the harness was not searched with ({names})"
+    if searched and not offered:
+        return "it offers no tools, and the harness was searched with some"
+    return f"its system prompt is unlike those of the search, which are in the harness's {FILE}"
 
 
 def logged_step(

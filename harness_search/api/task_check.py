@@ -11,6 +11,7 @@ from harness_search.api.power import BROKEN, LEVEL, POWER, detectable_gain
 from harness_search.api.probes import Probe, run_probe
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, one_line
+from harness_search.runs.teacher import needs_answer, teachers_task
 from harness_search.search.conversations import solution_in
 from harness_search.task.case import SPLITS, Case
 from harness_search.task.inputs.cases import load_cases
@@ -68,14 +69,15 @@ class TaskCheck:
         return {k: v for k, v in report.items() if v is not None or k not in optional}
 
 
-def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
+def check_task(task: Task, *, limit: int | None = None, has_teacher: bool = False) -> TaskCheck:
     """Run no model. `limit` bounds the cases that are played; all of them are validated."""
     if limit is not None and limit < 1:
         raise BadInput("the limit must be 1 or more")
     try:
-        cases = load_cases(task)
+        to_read = teachers_task(task) if has_teacher else task
+        cases = load_cases(to_read)
         specs = list(task.specs.values())
-        taught = load_teacher_traces(task, cases)
+        taught = load_teacher_traces(to_read, cases)
         traces = {c.id: solution_in(taught[c.id], c, task) for c in cases if c.id in taught}
         logs = check_logs(task, cases)
     except BadInput as error:
@@ -88,6 +90,17 @@ def check_task(task: Task, *, limit: int | None = None) -> TaskCheck:
             problems=tuple(_split_problems(task, cases)),
             warnings=tuple(_step_warnings(cases)),
             notes=read,
+            splits=counts,
+            tools=len(specs),
+            logs=logs,
+        )
+    if has_teacher and (unlabelled := sum(map(needs_answer, cases))):
+        later = f"The teacher will answer {unlabelled} cases. A search then checks the grader."
+        return TaskCheck(
+            task.name,
+            problems=tuple(_split_problems(task, cases)),
+            warnings=tuple(tool_check.schema_warnings(specs)),
+            notes=(*read, *tool_check.what_runs(specs), later),
             splits=counts,
             tools=len(specs),
             logs=logs,

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def configure(parser: ArgumentParser) -> None:
     flags.add_task(parser)
     flags.add_check(parser)
+    parser.add_argument("--teacher", metavar="MODEL", help="as in search; it is not called here")
 
 
 def run(args: Namespace) -> "Output":
@@ -23,10 +25,10 @@ def run(args: Namespace) -> "Output":
     from harness_search.cli.output import Output, line
     from harness_search.common.errors import BadInput
 
-    if not args.model and (alone := flags.keywords_of(args).keys() - {"limit"}):
+    if not args.model and (alone := flags.keywords_of(args).keys() - {"limit", "teacher"}):
         raise BadInput(f"--{min(alone).replace('_', '-')} goes with --model; name the model")
     task = flags.task_of(args)
-    found = check_task(task, limit=args.limit)
+    found = check_task(task, limit=args.limit, has_teacher=bool(args.teacher))
     scores = {
         "an idle agent": found.idle_score,
         "the reference solution": found.reference_score,
@@ -52,8 +54,13 @@ def run(args: Namespace) -> "Output":
     if not (args.model and found.ok):
         return Output(found.as_json(), shown, failed=not found.ok)
     from harness_search.api import check_model
+    from harness_search.runs.teacher import teachers_task
 
-    served = check_model(task, **flags.keywords_of(args))
+    keywords = flags.keywords_of(args)
+    if keywords.pop("teacher", None):  # there are no answers yet to score the model by
+        served = replace(check_model(teachers_task(task), **keywords), scores=[])
+    else:
+        served = check_model(task, **keywords)
     data = {"ok": not served.problems, "spent_usd": served.spent_usd, "model": served.as_json()}
     return Output(found.as_json() | data, [*shown, *_lines(served)], failed=bool(served.problems))
 

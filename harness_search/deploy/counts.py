@@ -9,7 +9,7 @@ from harness_search.models.ledger import Ledger
 class Counts:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._lock = ledger, threading.Lock()
-        self._counts = {"requests": 0, "handovers": 0, "unchanged": 0}
+        self._counts = dict.fromkeys(("requests", "handovers", "outages", "errors", "unchanged"), 0)
 
     def add(self, name: str, number: int = 1) -> None:
         with self._lock:

@@ -13,6 +13,7 @@ from harness_search.deploy.repeats import Cases, Outcome, RequestKey, Running
 from harness_search.deploy.shadows import Shadows
 from harness_search.deploy.source import HarnessSource, Served, ServedVersion
 from harness_search.deploy.supervisors import Live, Shadow
+from harness_search.harness.step.current_model import OUTAGE
 from harness_search.runs.solver import Solver, Supervisor
 from harness_search.task.case import Case
 from harness_search.task.score import Call
@@ -61,8 +62,10 @@ class Service:
             versions = self._source.versions()
             served = self._run(versions.live, case, live)
         except Exception as error:
+            self.counts.add("errors")
             return failure_of(case.id, error)
         self.counts.add("handovers", bool(served.trajectory.handover))
+        self.counts.add("outages", served.trajectory.handover == OUTAGE)
         with never_failing(f"the log of {case.id}"):
             self._source.served(served)
             if versions.shadow:

@@ -36,7 +36,7 @@ class SearchedFor(Data):
         if not offered <= own or (own and not offered):
             return False
         texts = {" ".join(prompts), *prompts}
-        return any(_is_alike(one, text) for one in self.system_prompts or [""] for text in texts)
+        return any(is_alike(one, text) for one in self.system_prompts or [""] for text in texts)
 
     def replaced(self, prompts: Sequence[str]) -> tuple[str, ...]:
         """Those of a client's system messages that the harness's prompt stands in for.
@@ -61,7 +61,7 @@ class SearchedFor(Data):
             raise BadInput(f"cannot read {file} ({describe(error)}); delete it") from error
 
 
-def _is_alike(one: str, other: str) -> bool:
+def is_alike(one: str, other: str) -> bool:
     """Or the other is the one with something added, such as the date."""
     first, second = (set(re.findall(r"[^\W\d]+", text.casefold())) for text in (one, other))
     is_extended = bool(first) and one.strip() in other

@@ -52,6 +52,8 @@ class ModelClient:
         self.ledger, self.folder = ledger, folder
         """The task's folder, whose `models.toml` may name an embedding model."""
         self.halt = threading.Event()
+        self.is_hurried = False
+        """Another model stands by, so an outage is raised soon, and halts nothing."""
         self._lock = threading.Lock()
         self._endpoints: dict[str, Endpoint] = {}
         self._recalled: set[tuple[Endpoint, str]] = set()
@@ -178,7 +180,7 @@ class ModelClient:
         return self._send(replace(call, refusal_stands=True))  # the server may have recovered
 
     def _send(self, call: _Call) -> Reply:
-        retries = Retries(call.endpoint.pace)
+        retries = Retries(call.endpoint.pace, is_hurried=self.is_hurried)
         while True:
             try:
                 with call.endpoint.pace.slot(self.halt):
@@ -187,7 +189,8 @@ class ModelClient:
                 try:
                     self.halt.wait(retries.wait_s(failure))
                 except Outage:
-                    if call.role != EMBEDDING:  # a search can go on without that model
+                    # A search can go on without an embedding model.
+                    if call.role != EMBEDDING and not self.is_hurried:
                         self.halt.set()  # so that no other rollout tries a bad key or a dead server
                     raise
 

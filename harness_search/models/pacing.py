@@ -36,6 +36,11 @@ class Pace:
         self._slowed_at = self._resume_at = -math.inf
         self._changed = threading.Condition()
 
+    @property
+    def is_paused(self) -> bool:
+        """The server has asked us to wait."""
+        return time.monotonic() < self._resume_at
+
     @contextmanager
     def slot(self, halt: threading.Event) -> Iterator[None]:
         with self._changed:
@@ -75,8 +80,9 @@ class Pace:
 class Retries:
     """One call's failures."""
 
-    def __init__(self, pace: Pace) -> None:
-        self._pace, self._replies = pace, pace.replies
+    def __init__(self, pace: Pace, *, is_hurried: bool = False) -> None:
+        """`is_hurried` where another model can answer instead: there is one more attempt at most."""
+        self._pace, self._replies, self._is_hurried = pace, pace.replies, is_hurried
         self._failures = self._timeouts = 0
         self._since = math.inf
 
@@ -92,6 +98,8 @@ class Retries:
         self._timeouts = self._timeouts + 1 if failure.kind == "timeout" else 0
         never_up = failure.kind == "unreachable" and not self._pace.replies
         left_s = self._since + (NEVER_UP_S if never_up else PATIENCE_S) - now
+        if self._is_hurried and (self._failures > 1 or self._timeouts or failure.retry_after_s):
+            left_s = 0
         if failure.kind == "final" or left_s <= 0 or self._timeouts == TIMEOUTS_IN_A_ROW:
             raise Outage(str(failure)) from failure
         backoff_s = min(FIRST_WAIT_S * 2 ** min(self._failures - 1, 20), LONGEST_WAIT_S)

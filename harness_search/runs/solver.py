@@ -1,6 +1,8 @@
 """Does cases for real, on the runtime that was measured, and keeps nothing of them."""
 
+import logging
 import threading
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,13 +12,13 @@ from typing import Any
 from harness_search.agents.loading import Place, fit_now, load_harness
 from harness_search.agents.rollout import run_agent
 from harness_search.common.data import Json
-from harness_search.common.errors import HarnessSearchError
+from harness_search.common.errors import HarnessSearchError, Outage
 from harness_search.harness.schema import Harness
-from harness_search.harness.step.current_model import Fallback
+from harness_search.harness.step.current_model import Fallback, SmallModelDown
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.client import ModelClient
 from harness_search.models.embeddings import embedding_by
-from harness_search.models.exchange import Reply, Request
+from harness_search.models.exchange import CallFailed, Reply, Request
 from harness_search.models.ledger import DEFAULT_BUDGET_USD, Ledger, Unrecorded
 from harness_search.models.model import Model, resolve_model
 from harness_search.runs.roles import FALLBACK, MODEL
@@ -25,6 +27,9 @@ from harness_search.task.case import Case
 from harness_search.task.score import Call
 from harness_search.task.session import Session, Ungraded
 from harness_search.task.task import Task
+
+DOWN_S = 5.0
+"""For how long after an outage the fallback answers, before the small model is tried again."""
 
 
 class Supervisor:
@@ -63,12 +68,30 @@ class LiveModels:
         self._clients = {live: ModelClient(self.ledger, folder) for live in (True, False)}
         self.by_role = {MODEL: self.model} | ({FALLBACK: self.fallback} if self.fallback else {})
         self.endpoints = {role: self._clients[True].admit(m) for role, m in self.by_role.items()}
+        self._down_until = 0.0
 
     def ask(self, role: str, supervisor: Supervisor, request: Request, live: bool = True) -> Reply:
         client = self._clients[live].halting_alone()
         client.halt = supervisor.halt
         model, scope = self.by_role[role], uuid.uuid4().hex
-        return supervisor.call_model(partial(client.ask, model, request, role=role, scope=scope))
+        send = partial(client.ask, model, request, role=role, scope=scope)
+        if live and self.fallback and role == MODEL and not request.embedding:
+            client.is_hurried = True
+            return supervisor.call_model(partial(self._unless_down, send))
+        return supervisor.call_model(send)
+
+    def _unless_down(self, send: Callable[[], Reply]) -> Reply:
+        if time.monotonic() < self._down_until or self.endpoints[MODEL].pace.is_paused:
+            raise SmallModelDown(f"{self.model.label} is down")
+        try:
+            return send()
+        except Outage as error:
+            if time.monotonic() >= self._down_until:
+                logging.getLogger(__name__).warning("The fallback takes over: %s", error)
+            # A refusal comes at once, and may concern this request alone.
+            if isinstance(error.__cause__, CallFailed) and error.__cause__.kind != "final":
+                self._down_until = time.monotonic() + DOWN_S
+            raise SmallModelDown(str(error)) from error
 
     def fit(self, harness: Harness) -> None:
         """Fit its parts now. An embedding model's calls count against the budget."""

@@ -92,7 +92,9 @@ def test_with_no_harness_a_request_changes_only_in_its_model_and_key(proxy, upst
         "status": "ok",
         "requests": 1,
         "handovers": 0,
-        "unchanged": 1,
+        "outages": 0,
+        "errors": 0,
+        "unchanged": 0,
         "spent_usd": pytest.approx(0.002),
     }
 

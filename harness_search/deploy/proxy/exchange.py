@@ -22,3 +22,5 @@ class Exchange:
     headers: dict[str, str] = field(default_factory=dict)
     role: str = MODEL
     """Of the model that was called last."""
+    met_outage: bool = False
+    """The small model was down."""

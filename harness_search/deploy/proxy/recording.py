@@ -44,11 +44,13 @@ class Recording:
         reply: Reply | ClientReply,
         model: str,
         keys: Sequence[str],
+        is_harnessed: bool = False,
     ) -> None:
         """`keys` are the client's own."""
         entry = {"version": 1, "id": request_id, "messages": [*request.messages, reply.message]}
         entry |= {"tools": request.tools, "model": model}
         entry |= {"cut_off": True} if reply.cut_off else {}
+        entry |= {"harnessed": True} if is_harnessed else {}
         line = f"{redact(json.dumps(entry), [*self._secrets, *keys])}\n".encode()
         with self._lock:
             if self._may_be_torn:

@@ -64,10 +64,11 @@ class Proxy:
             if reply := self._steps.take(exchange, request):
                 return self._write(exchange, request, reply)
             exchange.role = FALLBACK if self.models.fallback else MODEL
-        self.counts.add("unchanged")
+            self.counts.add("unchanged")
         return self._pass_on(exchange, request)
 
     def failure(self, exchange: Exchange, error: Exception) -> Failure:
+        self.counts.add("errors")
         return failure_for(exchange.id, error, self.models.by_role[exchange.role], self._secrets)
 
     def _pass_on(self, exchange: Exchange, request: ClientRequest) -> Answer:
@@ -120,7 +121,11 @@ class Proxy:
         if self._recording and reply.message:
             model = self.models.by_role[exchange.role].name
             with never_failing(f"the recording of {exchange.id}"):
-                self._recording.add(exchange.id, request, reply, model, exchange.keys)
+                # Beside a harness, only the fallback's unchanged replies are a frontier model's.
+                is_own = bool(self._steps) and (
+                    exchange.role == MODEL or "X-Harness" in exchange.headers
+                )
+                self._recording.add(exchange.id, request, reply, model, exchange.keys, is_own)
 
 
 def _unread(body: Json) -> ClientRequest:

@@ -1,5 +1,6 @@
 """Takes the live version's step for a client, and then any shadow's."""
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import closing
@@ -7,7 +8,7 @@ from contextvars import ContextVar
 from functools import partial
 
 from harness_search.agents.client_apis.protocol import ClientReply, ClientRequest
-from harness_search.agents.client_step import step_for
+from harness_search.agents.client_step import step_for, why_unsuited
 from harness_search.common.data import digest
 from harness_search.deploy.counts import Counts
 from harness_search.deploy.failures import never_failing
@@ -17,7 +18,7 @@ from harness_search.deploy.shadows import Shadows
 from harness_search.deploy.source import HarnessSource, Served, ServedVersion
 from harness_search.deploy.supervisors import Capped
 from harness_search.harness.searched_for import SearchedFor
-from harness_search.harness.step.current_model import Fallback
+from harness_search.harness.step.current_model import OUTAGE, Fallback, SmallModelDown
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step
 from harness_search.harness.step.messages import read_call
 from harness_search.harness.trajectory import Trajectory
@@ -26,6 +27,8 @@ from harness_search.runs.roles import FALLBACK, MODEL
 from harness_search.runs.solver import LiveModels, no_answer
 from harness_search.task.task import Task
 
+MOST_CAUSES = 50
+"""A cause names tools, of which clients may send any number."""
 _exchange: ContextVar[Exchange] = ContextVar("exchange")
 """A turn outlives the request that began it, so its calls look up the one that they now serve."""
 
@@ -42,6 +45,7 @@ class Steps:
     ) -> None:
         self._models, self._source, self._searched_for = models, source, searched_for
         self._counts, self._shadows, self._lock = counts, Shadows(), threading.Lock()
+        self._explained: set[str | None] = set()
         self._label = (version := source.versions().live).label
         self._live = self._harnessed(version, self._ask)
 
@@ -60,11 +64,14 @@ class Steps:
                 self._live = self._harnessed(versions.live, self._ask)
             model = self._live
         if (step := step_for(model, request)) is None:
+            self._explain(why_unsuited(model, request))
             return None
         exchange.headers["X-Harness"], turn = versions.live.label, step.trajectory
         if exchange.role == FALLBACK:
             self._counts.add("handovers")
-            exchange.headers["X-Handover"] = (turn and turn.handover) or "true"
+            self._counts.add("outages", exchange.met_outage)
+            reason = OUTAGE if exchange.met_outage else turn and turn.handover
+            exchange.headers["X-Handover"] = reason or "true"
         if versions.shadow:
             with never_failing(f"the shadow of {exchange.id}"):
                 self._source.served(_served(exchange, versions.live, step))
@@ -73,6 +80,17 @@ class Steps:
         if turn and no_answer(turn):
             raise NoAnswer(turn)
         return ClientReply(exchange.id, step.message, step.usage, step.cut_off)
+
+    def _explain(self, cause: str | None) -> None:
+        with self._lock:
+            if cause in self._explained or len(self._explained) >= MOST_CAUSES:
+                return
+            self._explained.add(cause)
+        model = self._models.fallback or self._models.model
+        logging.getLogger(__name__).warning(
+            "A request went unchanged to %s, as %s. More of its kind are only counted, in /health.",
+            *(model.name, cause),
+        )
 
     def _shadow(self, exchange: Exchange, request: ClientRequest, version: ServedVersion) -> None:
         """Its calls are compared with the live ones, and never reach the client."""
@@ -100,7 +118,11 @@ class Steps:
     def _ask(self, role: str, request: Request) -> Reply:
         exchange = _exchange.get()
         exchange.role = role
-        return self._models.ask(role, exchange.supervisor, request)
+        try:
+            return self._models.ask(role, exchange.supervisor, request)
+        except SmallModelDown:
+            exchange.met_outage = True
+            raise
 
 
 def _served(exchange: Exchange, version: ServedVersion, step: Step) -> Served:

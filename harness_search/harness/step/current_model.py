@@ -8,14 +8,20 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from harness_search.common.errors import Outage
 from harness_search.harness.step.transcript import Transcript
 from harness_search.models.exchange import Reply, Request
 
 type Ask = Callable[[Request], Reply]
 
 LOGPROBS = {"logprobs": True, "top_logprobs": 2}  # llama.cpp would list 20 for each token
+OUTAGE = "outage"
 PER_FAULT = 0.5
 LONG_REPLY_TOKENS = 1000
+
+
+class SmallModelDown(Outage):
+    """The fallback is to take over. Any other outage, as in a measurement, ends the turn."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class CurrentModel:
         self._ask, self._fallback, self._transcript = ask, fallback, transcript
 
     def ask(self, request: Request) -> Reply:
-        return self._transcript.count(self._ask(request))
+        return self._unless_down(request) or self._transcript.count(self._ask(request))
 
     def ask_or_hand_over(self, request: Request, faults: int) -> Reply | None:
         """None if the reply was dropped, and the fallback has taken over.
@@ -57,7 +63,9 @@ class CurrentModel:
         """
         if self._fallback is None or self.handover:
             return self.ask(request)
-        reply = self.ask(replace(request, settings=request.settings | LOGPROBS))
+        reply = self._unless_down(replace(request, settings=request.settings | LOGPROBS))
+        if reply is None:
+            return None
         if reply.overflow or reply.refusal or reply.cut_off:
             self.doubt("no whole reply")
         else:
@@ -69,3 +77,10 @@ class CurrentModel:
             self.confidence.append(level)
             if self._fallback.ask and level <= self._fallback.threshold:
                 self.handover, self._ask, self.use_decoding = reason, self._fallback.ask, False
+
+    def _unless_down(self, request: Request) -> Reply | None:
+        try:
+            return self._transcript.count(self._ask(request))
+        except SmallModelDown:
+            self.doubt(OUTAGE)
+            return None

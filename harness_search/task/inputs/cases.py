@@ -9,7 +9,7 @@ from harness_search.common.data import Json, digest
 from harness_search.common.errors import BadInput, one_line
 from harness_search.common.limits import check_value
 from harness_search.task.case import Case
-from harness_search.task.exact import exact
+from harness_search.task.exact import exact, folded
 from harness_search.task.inputs.cells import is_blank
 from harness_search.task.inputs.conversation import read_conversation, text_in
 from harness_search.task.inputs.fields import field_text, fields_of, label, split_of
@@ -24,6 +24,7 @@ from harness_search.task.inputs.transcripts import (
     log_under_input,
     may_hold_answer,
 )
+from harness_search.task.inputs.varying_prompts import shared_prompt
 from harness_search.task.splits import assign_splits
 from harness_search.task.task import Task
 
@@ -42,7 +43,7 @@ def cases_with_records(task: Task) -> list[tuple[Case, Record]]:
     """For a task whose records are a case each."""
     source = whole_conversations(read_source(task, "cases"))
     read = [_read(record, source.columns) for record in source.records]
-    drafts = _with_system_prompts(source, read)
+    drafts = _with_system_prompts(task, source, read)
     if any(LOGGED_ANSWER in case.data for case in drafts):
         _check_logs(source, drafts)
     cases: dict[str, Case] = {}
@@ -65,7 +66,9 @@ def cases_with_records(task: Task) -> list[tuple[Case, Record]]:
     return [(case, records[case.id]) for case in split]
 
 
-def _with_system_prompts(source: RecordSource, read: list[tuple[Case, str | None]]) -> list[Case]:
+def _with_system_prompts(
+    task: Task, source: RecordSource, read: list[tuple[Case, str | None]]
+) -> list[Case]:
     """One prompt for all logs is the task's instructions. Prompts that differ are part of cases."""
     if source.system == "input":
         return [
@@ -77,6 +80,9 @@ def _with_system_prompts(source: RecordSource, read: list[tuple[Case, str | None
         if prompt is not None:
             places.setdefault(" ".join(prompt.split()), record.where)
     if len(places) > 1 and source.system != "drop":
+        shared = shared_prompt(prompt for _, prompt in read if prompt is not None)
+        if shared.split() == task.instructions.split() and not (task.has_program or task.user):
+            return [case if prompt is None else _prompted(case, prompt) for case, prompt in read]
         first, second, *_ = places.values()
         raise BadInput(
             f"{second}: its system prompt differs from that of "
@@ -85,6 +91,18 @@ def _with_system_prompts(source: RecordSource, read: list[tuple[Case, str | None
             "difference does not matter (in a list, edit the messages)"
         )
     return [case for case, _ in read]
+
+
+def _prompted(case: Case, prompt: str) -> Case:
+    """Logs of one request share a split, whatever the date was."""
+    system = [{"role": "system", "content": prompt}] * bool(prompt)
+    group = case.group or digest(folded(case.input))[:12]
+    return replace(case, messages=(*system, {"role": "user", "content": case.input}), group=group)
+
+
+def has_logged_prompt(case: Case) -> bool:
+    """Its model is to get the log's own prompt, as through the proxy."""
+    return bool(case.messages) and LOGGED_ANSWER in case.data
 
 
 def _check_logs(source: RecordSource, cases: list[Case]) -> None:

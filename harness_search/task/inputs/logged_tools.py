@@ -23,7 +23,7 @@ class LoggedTools(Toolset):
     lists: Mapping[str, Sequence[Json]]
     """What some steps were offered instead."""
     system_prompt: str
-    """The commonest among the logs, which the task's instructions stand for."""
+    """What the logs share, which the task's instructions stand for."""
 
     def specs(self) -> Sequence[ToolSpec]:
         return [ToolSpec(**tool["function"], side_effects=True) for tool in self.tools]

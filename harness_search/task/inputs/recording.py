@@ -11,12 +11,15 @@ from harness_search.common.errors import BadInput
 from harness_search.common.limits import MAX_CASE_CHARS, check_count
 from harness_search.task.inputs.record import Record
 
+HARNESSED = "replies of a harness or its small model, which may be wrong"
+
 
 def is_recorded(value: object) -> bool:
     return (
         isinstance(value, dict)
         and value.get("version") == 1
-        and value.keys() - {"cut_off"} == {"version", "id", "messages", "tools", "model"}
+        and value.keys() - {"cut_off", "harnessed"}
+        == {"version", "id", "messages", "tools", "model"}
     )
 
 
@@ -40,6 +43,9 @@ def read_recording(path: Path) -> Iterator[Record]:
                 continue
             if not _is_whole(value):
                 raise BadInput(f"{where}: not a line of `proxy --record`; fix or delete it")
+            if value.get("harnessed"):
+                kept[number] = Record(where, None, dropped=HARNESSED)
+                continue
             messages, tools = value["messages"], digest(value.get("tools"))
             value["tools"] = tool_lists.setdefault(tools, value.get("tools"))
             last, requests = len(messages) - 1, 1

@@ -1,6 +1,7 @@
 """Decides whether a task's cases are logged steps, and reads them."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -17,10 +18,10 @@ from harness_search.task.inputs.sources import RecordSource, read_source
 from harness_search.task.inputs.steps import (
     LoggedSteps,
     as_steps,
-    commonest_prompt,
     without_side_requests,
 )
 from harness_search.task.inputs.threads import Log, join_logs
+from harness_search.task.inputs.varying_prompts import shared_prompt
 from harness_search.task.logged_step import LoggedStep
 from harness_search.task.task import Task
 
@@ -45,7 +46,13 @@ def as_step_task(task: Task) -> tuple[Task, str | None]:
         _read[steps.tools] = task.cases, steps
         return replace(task, tools=[steps.tools], grade=LoggedStep()), steps.tools.system_prompt
     if all(record.requests for record in source.records) and source.system is None:
-        return task, commonest_prompt(_logs(whole_conversations(source))[0])
+        logs_read = _logs(whole_conversations(source))[0]
+        return task, shared_prompt(log.system_prompt for log in logs_read)
+    if all(logs) and source.system is None:
+        with suppress(BadInput):  # `load_cases` reports it
+            prompts = [log.system_prompt for log in _logs(source)[0]]
+            if len({" ".join(prompt.split()) for prompt in prompts}) > 1:
+                return task, shared_prompt(prompts)
     return task, None
 
 

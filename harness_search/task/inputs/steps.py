@@ -11,6 +11,7 @@ from harness_search.task.inputs.conversation import calls_of, text_in
 from harness_search.task.inputs.logged_tools import TOOL_LIST, LoggedTools, inferred_tools
 from harness_search.task.inputs.prefix import Prefix
 from harness_search.task.inputs.threads import Log, Thread, join_logs, without_cut_off
+from harness_search.task.inputs.varying_prompts import shared_prompt
 from harness_search.task.splits import assign_splits
 
 
@@ -49,18 +50,13 @@ def as_steps(
         LoggedTools(
             list(every.values()),
             _own_lists(drafts, lists, every),
-            commonest_prompt([log for _, log in drafts]),
+            shared_prompt(log.system_prompt for _, log in drafts),
         ),
         len({thread.group for thread in threads if thread.log.is_request})
         + sum(not thread.log.is_request for thread in threads),
         tuple(map(_name, inferred)),
         dict(+dropped),
     )
-
-
-def commonest_prompt(logs: Sequence[Log]) -> str:
-    counts = Counter(log.system_prompt for log in logs)
-    return min(counts, key=lambda prompt: (-counts[prompt], prompt))
 
 
 def without_side_requests(
