@@ -16,6 +16,7 @@ from harness_search.models.client import ModelClient
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model, resolve_model
 from harness_search.task.case import Case
+from harness_search.task.inputs.cases import has_logged_prompt
 from harness_search.task.score import Score
 from harness_search.task.session import Session
 from harness_search.task.task import Task
@@ -110,7 +111,7 @@ def _for_case(harness: Harness, session: Session) -> Harness:
         harness = harness.model_copy(update={"bank": bank_to_judge(harness.bank, task, case)})
     if task.has_program or case.step_kind:  # their requests hold both
         return harness
-    if harness.prompt and case.messages:
+    if harness.prompt and case.messages and not has_logged_prompt(case):
         harness = harness.model_copy(update={"prompt": with_case_prompts(harness.prompt, session)})
     if task.output is not None:
         form = {"answer_schema": task.output_schema, "answer_choices": ()}

@@ -22,7 +22,7 @@ from harness_search.runs import outputs
 from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
-from harness_search.runs.teacher import Taught, teach
+from harness_search.runs.teacher import Taught, needs_answer, teach
 from harness_search.search.banks import Banks
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
@@ -183,6 +183,11 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         best_dir = outputs.save_best(run.folder, best, record, run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")
         warnings, tested = list(choice.warnings), test[: choice.test_cases]
+        if not (choice.edits or teacher or options.teacher) and all(map(needs_answer, train)):
+            warnings.append(
+                "no edit was kept, and the cases have no answers to learn from; add --teacher "
+                "MODEL and a new --run-dir, so that a frontier model shows how they are done"
+            )
         if best_dir.name != outputs.BEST:
             kept = run.folder / outputs.BEST
             warnings.append(f"{kept} has changes of yours, so the best harness is in {best_dir}")

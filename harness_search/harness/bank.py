@@ -43,6 +43,8 @@ class SolvedStep(Data):
     """The id of the case that it comes from."""
     group: str | None = None
     """Steps of one group, such as a conversation, are held out together. By default, the case."""
+    context: str = Field(default="", exclude_if=lambda context: not context)
+    """What its own system prompt said and others do not, such as the date."""
 
     @model_validator(mode="after")
     def _is_solved(self) -> Self:

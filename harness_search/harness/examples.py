@@ -33,6 +33,8 @@ class Example(Data):
     answer: str | None = None
     case: str | None = None
     """The id of the train case that it comes from."""
+    context: str = Field(default="", exclude_if=lambda context: not context)
+    """What its own system prompt said and others do not, such as the date."""
 
 
 def _is_message(message: Json) -> bool:

@@ -81,7 +81,7 @@ class Retries:
     """One call's failures."""
 
     def __init__(self, pace: Pace, *, is_hurried: bool = False) -> None:
-        """`is_hurried` where another model can answer instead: there is one more attempt at most."""
+        """`is_hurried` where another model stands by: there are then two attempts at most."""
         self._pace, self._replies, self._is_hurried = pace, pace.replies, is_hurried
         self._failures = self._timeouts = 0
         self._since = math.inf

@@ -40,6 +40,8 @@ class Gap:
     """For logs with both, the difference on "call" and on "text" steps."""
     kind: str | None = None
     """The kind of step that says most against a switch, unless all steps together do."""
+    more_conversations: int | None = None
+    """For logged steps: `more_cases`, in conversations like those that were tested."""
 
     @property
     def closed(self) -> bool:
@@ -107,7 +109,9 @@ class _GapTests:
             more = statistics.cases_needed(part.graded, self._margin, alpha)
             more = more and math.ceil(more * _cases(pair) / _cases(part))
         by_kind = {name: one.gain for name, one in self._parts.items() if name and one}
-        return Gap(pair.gain, _cases(pair), p_closed, p_wider, more, needs_grades, by_kind, kind)
+        cases = _cases(pair)
+        groups = math.ceil(more * len(pair.graded) / cases) if more and by_kind else None
+        return Gap(pair.gain, cases, p_closed, p_wider, more, needs_grades, by_kind, kind, groups)
 
 
 def _cases(pair: Comparison) -> int:

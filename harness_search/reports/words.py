@@ -7,7 +7,7 @@ from typing import get_args
 
 from harness_search.common.statistics import MOST_CASES, Estimate
 from harness_search.reports.figures import Decision, MeasurementFigures, Report
-from harness_search.reports.verdicts import Verdict, saves_nothing
+from harness_search.reports.verdicts import Gap, Verdict, saves_nothing
 from harness_search.task.task import Task
 
 NONE = "\N{EN DASH}"
@@ -69,7 +69,7 @@ def difference(estimate: Estimate) -> str:
 
 def verdict(decision: Decision) -> str:
     if decision.verdict == "not enough cases" and decision.gap and decision.gap.more_cases:
-        return f"Not enough cases: {_about(decision.gap.more_cases)} more"
+        return f"Not enough cases: {_more(decision.gap)}"
     return decision.verdict.capitalize()
 
 
@@ -160,8 +160,13 @@ def _on_gap(decision: Decision, margin: float) -> str:
     if gap.more_cases is None:
         return f"{unsettled} It is so near the margin that {MOST_CASES:,} more would not tell."
     side = "a switch" if measured.value > -margin else "staying"
-    more = _about(gap.more_cases)
-    return f"{unsettled} If the gap is as measured, {more} more should settle it for {side}."
+    return f"{unsettled} If the gap is as measured, {_more(gap)} should settle it for {side}."
+
+
+def _more(gap: Gap) -> str:
+    if gap.more_conversations:
+        return f"{_about(gap.more_conversations)} more test conversations"
+    return f"{_about(gap.more_cases or 0)} more"
 
 
 def _about(number: int) -> str:

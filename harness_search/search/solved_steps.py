@@ -19,6 +19,7 @@ from harness_search.search.conversations import (
 )
 from harness_search.search.critic.writes import Writes
 from harness_search.search.solutions import doubtful_write, rehearsed
+from harness_search.search.varying import with_context
 from harness_search.task.case import Case
 from harness_search.task.inputs.transcripts import turn_starts
 from harness_search.task.labels import Label, by_field, covering
@@ -78,7 +79,7 @@ def solved_steps(
     task: Task, cases: Sequence[Case], labels: Sequence[Label], teacher: Mapping[str, Example]
 ) -> list[SolvedStep]:
     if are_steps(cases):
-        return [step for case in cases for step in _logged(case)]
+        return [with_context(s, case, task.instructions) for case in cases for s in _logged(case)]
     # One case of each label comes first, as the rehearsal's time or the bank's room may run out.
     by_id = {case.id: case for case in chain(covering(cases, 0), cases)}
     firsts: dict[str, str] = {}  # cases with the same request are held out together
@@ -88,7 +89,8 @@ def solved_steps(
         opening = without_prompt(case) or [{"role": "user", "content": case.input}]
         rest = _after_opening(teacher[key], opening) if task.user else _as_messages(solution)
         group = case.group or firsts.setdefault(case.input, key)
-        steps += _split([*opening, *rest], len(opening), key, None if group == key else group)
+        made = _split([*opening, *rest], len(opening), key, None if group == key else group)
+        steps += (with_context(step, case, task.instructions) for step in made)
     return steps
 
 

@@ -401,6 +401,8 @@ def test_eval_and_the_proxy_replace_the_same_system_prompts(proxy, upstream, tmp
             messages += [message, result | {"content": "late"}]
             client.post("/chat/completions", json=body)
     live, upstream.requests = upstream.requests, []
+    log = tmp_path / "logs.jsonl"
+    log.write_text(log.read_text().replace(', "harnessed": true', ""))
     hs.evaluate("logs.jsonl", "mine", model="small", split="all", run_dir="run")
     assert sorted(map(json.dumps, upstream.requests)) == sorted(map(json.dumps, live))
     assert live[0]["messages"][0]["content"] == ("Ours." if searched else "Ours.\n\nHelp Ann.")

@@ -11,6 +11,8 @@ from scripted import Raw, last, say
 
 import harness_search as hs
 from harness_search.cli import main
+from harness_search.common.statistics import Comparison
+from harness_search.reports.verdicts import gaps
 from harness_search.runs.entries import Rates
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -299,3 +301,10 @@ def test_a_run_with_a_fallback_is_judged_with_it_against_the_fallback_alone(serv
     assert (decision.model, decision.baseline.model) == ("small with a fallback", "large")
     assert decision.gap.difference.value == 0 and decision.cost_ratio < 1
     assert "Falling back to large" in (tmp_path / "r.html").read_text()
+
+
+def test_more_steps_are_asked_for_as_conversations():
+    calls = [[0.0, 0.0]] * 9 + [[-1.0, 1.0]]
+    both, each = Comparison.complete([unit * 2 for unit in calls]), Comparison.complete(calls)
+    [gap] = gaps([both], 0.05, [{"call": each, "text": each}])
+    assert gap.more_conversations == math.ceil(gap.more_cases / 4)

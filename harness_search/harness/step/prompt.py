@@ -11,7 +11,7 @@ from harness_search.harness.schema import Example, Harness
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.conversation import Client
 from harness_search.harness.step.hooks import Hooks
-from harness_search.harness.step.messages import SYSTEM_ROLES, calls_with_results
+from harness_search.harness.step.messages import SYSTEM_ROLES, calls_with_results, text_of
 from harness_search.harness.step.similarity import READ_CHARS, SimilarityIndex
 from harness_search.models.exchange import tool_call
 
@@ -45,17 +45,25 @@ def _system_prompt(prompts: Sequence[str], harness: Harness) -> str:
 
 def example_turns(harness: Harness, request: str, answers: AnswerFormat) -> Iterator[Json]:
     for number, example in enumerate(_chosen(harness, request)):
-        yield from _history(example.history, number)
         skills = Hooks(harness).read_request(example.input)
-        yield {"role": "user", "content": "\n\n".join([example.input, *skills])}
+        asked = {"role": "user", "content": "\n\n".join([example.input, *skills])}
+        yield from _in_context([*_history(example.history, number), asked], example.context)
         yield from _solution(example, number, answers)
 
 
 def solved_turns(steps: Sequence[SolvedStep], answers: AnswerFormat) -> Iterator[Json]:
     for at, step in enumerate(steps):
         number = -1 - at  # their ids must differ from those of the harness's examples
-        yield from _history(step.messages, number)
+        yield from _in_context(list(_history(step.messages, number)), step.context)
         yield from _solution(step, number, answers)
+
+
+def _in_context(messages: list[Json], context: str) -> list[Json]:
+    if not (context and messages):
+        return messages
+    at = next((at for at, message in enumerate(messages) if message["role"] == "user"), 0)
+    text = f"[In this example only: {context}]\n\n{text_of(messages[at])}"
+    return [*messages[:at], messages[at] | {"content": text}, *messages[at + 1 :]]
 
 
 def _solution(example: Example | SolvedStep, number: int, answers: AnswerFormat) -> Iterator[Json]:

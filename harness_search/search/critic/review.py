@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache, partial
 
-from harness_search.common.data import Json, as_text
+from harness_search.common.data import Json, as_text, plain
 from harness_search.common.errors import BadInput
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Edit, Operation, SetExamples
@@ -19,6 +19,7 @@ from harness_search.search.critic.replies import newly_silenced
 from harness_search.search.critic.ruled_out_labels import newly_ruled_out
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.varying import copied_part, with_context
 from harness_search.task.case import Case
 
 MAX_HARNESS_CHARS = 500_000
@@ -117,7 +118,16 @@ def size(edit: Edit, brief: Brief) -> int:
 
 def _check_copying(edited: Harness, brief: Brief) -> None:
     if texts := _new_texts(edited, brief.harness):
-        known = strings_in(_without(brief.harness, "examples"))
+        known = list(strings_in(_without(brief.harness, "examples")))
+        prompt = edited.prompt if edited.prompt != brief.harness.prompt else None
+        fixed = [*known, *strings_in(plain(brief.task.specs))]
+        fixed += (as_text(label.value) for label in brief.labels)
+        cases, instructions = brief.train.values(), brief.task.instructions
+        if part := copied_part(prompt or "", texts, cases, instructions, " ".join(fixed)):
+            raise Rejected(
+                f"it copies {part!r}, a part of the system prompt that varies; leave it out, as "
+                "each request brings its own prompt, which the model also gets"
+            )
         if found := CopyFinder(brief, edited.decoding.answer_choices).find(texts, known):
             raise Rejected(
                 f"it copies {found[1][:80]!r} from the train case {found[0]}, which cannot help "
@@ -158,7 +168,11 @@ def _traced(operation: Operation, brief: Brief) -> Operation:
             case = found[0]
         return example.model_copy(update={"case": case})
 
-    return operation.model_copy(update={"examples": tuple(map(traced, operation.examples))})
+    examples = (
+        with_context(one, brief.train.get(one.case or ""), brief.task.instructions)
+        for one in map(traced, operation.examples)
+    )
+    return operation.model_copy(update={"examples": tuple(examples)})
 
 
 def _requests(case: Case) -> set[str]:

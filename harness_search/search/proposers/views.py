@@ -16,6 +16,7 @@ from harness_search.harness.trajectory import Event, Route
 from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
 from harness_search.search.critic.hidden_tools import unlisted_tools
 from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
+from harness_search.search.varying import what_varies
 from harness_search.task.case import Case
 from harness_search.task.labels import by_field
 from harness_search.task.score import Score
@@ -58,6 +59,7 @@ def sections(brief: Brief) -> dict[str, str]:
     every = {
         "The cases are logged steps": has_steps and _text("steps.md"),
         "The task's instructions": brief.task.instructions,
+        "The system prompt varies": what_varies(brief.train.values(), brief.task.instructions),
         "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
         "Other tools that the program's model has called": ", ".join(unlisted_tools(brief)),
         "Tools that may write": ", ".join(s.name for s in specs if not s.is_harmless),

@@ -81,7 +81,8 @@ def _with_system_prompts(
             places.setdefault(" ".join(prompt.split()), record.where)
     if len(places) > 1 and source.system != "drop":
         shared = shared_prompt(prompt for _, prompt in read if prompt is not None)
-        if shared.split() == task.instructions.split() and not (task.has_program or task.user):
+        is_plain = not (task.has_program or task.user or task.agent == "openhands")
+        if is_plain and shared.split() == task.instructions.split():
             return [case if prompt is None else _prompted(case, prompt) for case, prompt in read]
         first, second, *_ = places.values()
         raise BadInput(

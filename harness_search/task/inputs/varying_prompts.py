@@ -10,6 +10,7 @@ from harness_search.task.case import Case
 
 VARIES = "<varies>"
 WORD = re.compile(r"\w+(?:[-.@:/]\w+)*")
+MOST_AGENTS = 8
 FIXED_SHARE = 0.9
 """A word is fixed if this share of one agent's prompts has it."""
 
@@ -22,6 +23,8 @@ def shared_prompt(prompts: Iterable[str]) -> str:
     counts = Counter(prompts)
     commonest = min(counts, key=lambda prompt: (-counts[prompt], prompt))
     alike = {prompt: count for prompt, count in counts.items() if is_alike(commonest, prompt)}
+    if len(counts) > MOST_AGENTS and 2 * sum(alike.values()) < counts.total():
+        alike = counts  # most of the prompt varies, as with a customer's profile
     uses: Counter[str] = Counter()
     for prompt, count in alike.items():
         uses.update(dict.fromkeys(WORD.findall(prompt), count))
