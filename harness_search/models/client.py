@@ -41,7 +41,7 @@ class _Call:
         """It rises when the server is seen to bill more than a request allows."""
         endpoint = self.endpoint
         if self.request.embedding:
-            return endpoint.price and endpoint.price.at_most(self.size, 0)
+            return endpoint.price.at_most(self.size, 0) if endpoint.price else None
         input_tokens = self.size + TEMPLATE_TOKENS + endpoint.hidden_tokens
         output_tokens = max(self.request.settings["max_tokens"], endpoint.runaway_tokens)
         return endpoint.price.at_most(input_tokens, output_tokens) if endpoint.price else None

@@ -41,7 +41,7 @@ def copied_part(
         return VARIES
     for own in _prompts(cases):
         for sentence, varying in _varying(own, instructions):
-            words = WORD.findall(sentence)
+            words: list[str] = WORD.findall(sentence)
             for at, word in enumerate(words):
                 is_value = (at and word[0].isupper()) or re.search(r"\d", word)
                 if word not in varying or word in fixed:
@@ -60,7 +60,7 @@ def with_context[T: (Example, SolvedStep)](shown: T, case: Case | None, instruct
     if not (varying := case and list(_varying(own_prompt(case), instructions))):
         return shown
     earlier = shown.history if isinstance(shown, Example) else shown.messages
-    said = lines(message for message in earlier if message["role"] == "assistant")
+    said: Iterable[str] = lines(message for message in earlier if message["role"] == "assistant")
     used = _pieces([*said, shown.answer or "", *(as_text(call.arguments) for call in shown.calls)])
     context = " ".join(sentence for sentence, words in varying if _pieces(words) & used)
     return shown.model_copy(update={"context": one_line(context, CONTEXT_CHARS)})

@@ -38,13 +38,14 @@ def needs_a_rule(request):
 
 
 def test_a_prompt_that_copies_one_customers_is_rejected(server, logs):
-    prompts = ["Give the date. The guest is Anna Berg.", "Give the date: 2027-01-12."]
+    prompts = ["Give the date. The guest is {name}.", "Give the date: {date}."]
     prompts += ["Give the date. Today is <varies>.", "Give the date."]
     briefs = []
 
     def propose(brief):
         briefs.append(brief)
-        return hs.Harness(prompt=prompts.pop(0)) if prompts else None
+        *_, date, _, _, _, name, _ = next(iter(brief.train.values())).messages[0]["content"].split()
+        return hs.Harness(prompt=prompts.pop(0).format(date=date, name=name)) if prompts else None
 
     model = server.model("small", needs_a_rule)
     result = hs.optimize(logs, model=model, proposer=propose, embedding_model="none")
