@@ -33,7 +33,7 @@ def copied_part(
 ) -> str | None:
     """A name or number in a harness's new `prompt`, or one with its lead-in in any new text.
 
-    Elsewhere it may be a rule for one kind of customer. The words of `known` are nobody's.
+    Elsewhere it may be a rule for one kind of customer. What `known` has is not new.
     """
     in_prompt, fixed = set(WORD.findall(prompt)), set(WORD.findall(known))
     text = f" {' '.join(WORD.findall(' '.join(texts)))} "
@@ -44,13 +44,14 @@ def copied_part(
             words: list[str] = WORD.findall(sentence)
             for at, word in enumerate(words):
                 is_value = (at and word[0].isupper()) or re.search(r"\d", word)
-                if word not in varying or word in fixed:
+                if word not in varying:
                     continue
-                if is_value and len(word) > 2 and word in in_prompt:
+                if is_value and len(word) > 2 and word in in_prompt and word not in fixed:
                     return word
                 lead_in = words[max(at - 3, 0) : at]
                 phrase = " ".join([*lead_in, word])
-                if len(lead_in) > 1 and varying.isdisjoint(lead_in) and f" {phrase} " in text:
+                is_new = f" {phrase} " in text and phrase not in known
+                if len(lead_in) > 1 and varying.isdisjoint(lead_in) and is_new:
                     return phrase
     return None
 

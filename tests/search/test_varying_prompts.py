@@ -38,7 +38,7 @@ def needs_a_rule(request):
 
 
 def test_a_prompt_that_copies_one_customers_is_rejected(server, logs):
-    prompts = ["Give the date. The guest is {name}.", "Give the date: {date}."]
+    prompts = ["Give the date to {name}.", "Give the date. Today is {date}."]
     prompts += ["Give the date. Today is <varies>.", "Give the date."]
     briefs = []
 
