@@ -14,15 +14,15 @@ class Similar(Data):
 
 
 class Router(Data):
-    """A logistic regression from the end of the conversation to the next move."""
+    """A kernel ridge regression from the end of the conversation to the next move."""
 
     shortlist: int = Field(default=3, ge=2)
     """Where it is unsure, the model chooses among so many of the likeliest moves."""
     decide_above: float | None = Field(default=0.9, ge=0, le=1)
     """It decides alone at this probability or more. 0 is always, and null never."""
     penalty: float = Field(default=0.01, gt=0)
-    """Of large weights: scikit-learn's `alpha`."""
-    spelling: float = Field(default=1.0, ge=0)
+    """Of large weights. Raise it where some solved steps are wrong."""
+    spelling: float = Field(default=0.4, ge=0)
     """How much pieces of words count, beside the embedding."""
     context: float = Field(default=1.0, ge=0)
     """How much the assistant's message before the request counts."""

@@ -1,24 +1,53 @@
-"""Keeps what was fitted, for all the rollouts and conversations of a process."""
+"""Keeps what was fitted: for all the rollouts of a process and, if slow to fit, on disk."""
 
+import tempfile
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, cast
 
-from threadpoolctl import threadpool_limits
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_search.models.embeddings.stored import cache_folder
+from harness_search.models.embeddings.threads import one_thread
 
 KEPT = 64
-_fitted: OrderedDict[Hashable, Any] = OrderedDict()
-_lock = threading.RLock()
+
+
+@dataclass
+class _Entry:
+    value: Any = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
+_entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+_lock = threading.Lock()
 
 
 def fitted[T](key: Hashable, fit: Callable[[], T]) -> T:
-    """`fit` runs once for a key, however many threads ask."""
+    """`fit` runs once for a key, however many threads ask. Only they wait for it."""
     with _lock:
-        if key not in _fitted:
-            with threadpool_limits(1):  # more threads are far slower on a busy machine
-                _fitted[key] = fit()
-        _fitted.move_to_end(key)
-        if len(_fitted) > KEPT:
-            _fitted.popitem(last=False)
-        return cast(T, _fitted[key])
+        entry = _entries.setdefault(key, _Entry())
+        _entries.move_to_end(key)
+        if len(_entries) > KEPT:
+            _entries.popitem(last=False)
+    with entry.lock:
+        if entry.value is None:
+            with one_thread():
+                entry.value = fit()
+    return cast(T, entry.value)
+
+
+def stored_array(name: str, fit: Callable[[], NDArray[Any]]) -> NDArray[Any]:
+    """`name` is a hash of all that decides it. Where the disk fails, it is only fitted again."""
+    with suppress(OSError, ValueError, EOFError):
+        return np.asarray(np.load(cache_folder("fitted") / f"{name}.npy", allow_pickle=False))
+    array = fit()
+    with suppress(OSError), tempfile.TemporaryDirectory(dir=cache_folder("fitted")) as folder:
+        np.save(file := Path(folder, f"{name}.npy"), array, allow_pickle=False)
+        file.replace(Path(folder).with_name(file.name))
+    return array

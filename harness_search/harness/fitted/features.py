@@ -1,22 +1,27 @@
-"""The end of a conversation as a vector."""
+"""The end of a conversation as vectors."""
 
+import re
+import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction import FeatureHasher
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from harness_search.common.data import Json
 from harness_search.harness.bank import Bank
 from harness_search.harness.fitted.cache import fitted
+from harness_search.harness.fitted.spelling import Spelling
 from harness_search.models.content import text_of
 from harness_search.models.embeddings import Vectors, embed
+from harness_search.models.embeddings.calls import changed_size
 
 READ_CHARS = 2000
-MOST_PIECES = 20_000
+CONTEXT_CHARS = 400
+"""Few enough that an embedding model reads up to the question at the end."""
+CALL_COLUMNS = 2**12
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,23 @@ class Situation:
     """What the assistant said before it or, once it has made a call, that call's result."""
     last_calls: str = ""
     """The tools of the assistant's last message, if that came after the request."""
+    known: dict["Featurizer", "Features"] = field(default_factory=dict, compare=False, repr=False)
+    """Its features, which the parts of a step share."""
 
     @classmethod
     def of(cls, messages: Sequence[Json]) -> Self:
         at = max((at for at, one in enumerate(messages) if one["role"] == "user"), default=0)
-        request = text_of(messages[at])[:READ_CHARS]
+        request = _text(messages[at])[:READ_CHARS]
         if calls := [one["tool_calls"] for one in messages[at:] if one.get("tool_calls")]:
             names = sorted({call["function"]["name"] for call in calls[-1]})
-            return cls(request, text_of(messages[-1])[:READ_CHARS], " ".join(names))
-        said = [text_of(one) for one in messages[:at] if one["role"] == "assistant"]
-        return cls(request, said[-1][-READ_CHARS:] if said else "")
+            return cls(request, _text(messages[-1])[:CONTEXT_CHARS], " ".join(names))
+        said = [one for one in messages[:at] if one["role"] == "assistant"]
+        return cls(request, _text(said[-1])[-CONTEXT_CHARS:] if said else "")
+
+
+def _text(message: Json) -> str:
+    """A lone surrogate, which JSON allows, has no encoding."""
+    return text_of(message).strip().encode(errors="replace").decode()
 
 
 @dataclass(frozen=True)
@@ -54,36 +66,58 @@ class Features:
 
 class Featurizer:
     def __init__(self, bank: Bank) -> None:
-        self._embedding_model = bank.embedding_model
-        situations = [Situation.of(step.messages) for step in bank.steps]
-        self._spelling = TfidfVectorizer(
-            analyzer="char_wb",
-            ngram_range=(2, 5),
-            sublinear_tf=True,
-            max_features=MOST_PIECES,
-            dtype=np.float32,
-        )
-        texts = {text for one in situations for text in (one.request, one.context)}
-        self._spelling.fit([*sorted(texts), "text"])  # it refuses to know no piece at all
-        self._calls = FeatureHasher(256, input_type="string", dtype=np.float32)
-        self.of_bank = self.transform(situations)
+        self._embedding_model = model = bank.embedding_model
+        self.situations = [Situation.of(step.messages) for step in bank.steps]
+        self.names = [Situation(_as_words(label)) for label in bank.labels]
+        """Each label's name, as a request."""
+        said = (text for one in self.situations + self.names for text in (one.request, one.context))
+        texts = list(dict.fromkeys(chain([""], said)))
+        self.places = {text: at for at, text in enumerate(texts)}
+        """Of each distinct text. The first is the empty one."""
+        self.spelling = Spelling(texts)
+        self.vectors = np.zeros((len(texts), 0), np.float32)
+        """Of those texts."""
+        if model and texts[1:]:
+            self.vectors = np.pad(embed(model, texts[1:], keep=True), ((1, 0), (0, 0)))
 
     @classmethod
     def of(cls, bank: Bank) -> Self:
         return fitted((cls, bank.hash), lambda: cls(bank))
 
     def transform(self, situations: Sequence[Situation]) -> Features:
+        if len(situations) != 1:
+            return self._features(situations)
+        if self not in (known := situations[0].known):
+            known[self] = self._features(situations)
+        return known[self]
+
+    def _features(self, situations: Sequence[Situation]) -> Features:
         requests, contexts = [s.request for s in situations], [s.context for s in situations]
+        meanings, count = self._meanings(requests + contexts), len(situations)
+        calls = np.ones(count, np.float32), call_columns(situations), np.arange(count + 1)
         return Features(
-            self._meaning(requests),
-            self._meaning(contexts),
-            self._spelling.transform(requests),
-            self._spelling.transform(contexts),
-            self._calls.transform([one.last_calls] for one in situations),
+            meanings[:count],
+            meanings[count:],
+            self.spelling.transform(requests),
+            self.spelling.transform(contexts),
+            sparse.csr_matrix(calls, (count, CALL_COLUMNS)),
         )
 
-    def _meaning(self, texts: Sequence[str]) -> Vectors:
-        if self._embedding_model is None:
-            return np.zeros((len(texts), 0), np.float32)
-        has_text = np.array([[bool(text.strip())] for text in texts], np.float32)
-        return embed(self._embedding_model, [text.strip() or "-" for text in texts]) * has_text
+    def _meanings(self, texts: Sequence[str]) -> Vectors:
+        """Only what the bank lacks is embedded."""
+        rows = self.vectors[[self.places.get(text, 0) for text in texts]]
+        new = [at for at, text in enumerate(texts) if text not in self.places]
+        if new and self._embedding_model and rows.size:
+            vectors = embed(self._embedding_model, [texts[at] for at in new])
+            if vectors.shape[1] != rows.shape[1]:
+                raise changed_size(self._embedding_model)
+            rows[new] = vectors
+        return rows
+
+
+def call_columns(situations: Sequence[Situation]) -> list[int]:
+    return [zlib.crc32(ascii(one.last_calls).encode()) % CALL_COLUMNS for one in situations]
+
+
+def _as_words(label: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", label).strip()

@@ -1,26 +1,63 @@
 """Finds the solved steps that are most like a situation."""
 
 from collections.abc import Callable
-from itertools import islice
+from typing import Self
 
 import numpy as np
 
 from harness_search.harness.bank import Bank, Move, SolvedStep
-from harness_search.harness.fitted.features import Featurizer, Situation
+from harness_search.harness.fitted.cache import fitted
+from harness_search.harness.fitted.features import Featurizer, Situation, call_columns
+from harness_search.models.embeddings import Vectors
 
 
 def nearest(
     bank: Bank, situation: Situation, count: int, is_open: Callable[[Move], bool]
 ) -> list[SolvedStep]:
     """The nearest comes last, where a small model heeds it most."""
-    featurizer = Featurizer.of(bank)
-    known, new = featurizer.of_bank, featurizer.transform([situation])
-    scores = known.last_calls @ new.last_calls.toarray()[0]
-    if bank.embedding_model:
-        scores += known.request_meaning @ new.request_meaning[0]
-        scores += known.context_meaning @ new.context_meaning[0]
-    else:
-        scores += known.request_spelling @ new.request_spelling.toarray()[0]
-        scores += known.context_spelling @ new.context_spelling.toarray()[0]
-    ranked = (at for at in np.argsort(-scores, kind="stable") if is_open(bank.moves[at]))
-    return [bank.steps[at] for at in islice(ranked, count)][::-1]
+    return [bank.steps[at] for at in StepIndex.of(bank).nearest(situation, count, is_open)[::-1]]
+
+
+class StepIndex:
+    """The bank as arrays, so that a search has no loop over its steps."""
+
+    def __init__(self, bank: Bank) -> None:
+        self._featurizer = featurizer = Featurizer.of(bank)
+        situations, places = featurizer.situations, featurizer.places
+        self._requests = np.array([places[one.request] for one in situations], int)
+        self._contexts = np.array([places[one.context] for one in situations], int)
+        self._calls = np.array(call_columns(situations), int)
+        self._moves = {move: number for number, move in enumerate(dict.fromkeys(bank.moves))}
+        self._move_numbers = np.array([self._moves[move] for move in bank.moves], int)
+        self._by_piece = None
+        if not featurizer.vectors.size:
+            self._by_piece = featurizer.spelling.transform(list(places)).T.tocsr()
+
+    @classmethod
+    def of(cls, bank: Bank) -> Self:
+        return fitted((cls, bank.hash), lambda: cls(bank))
+
+    def nearest(
+        self, situation: Situation, count: int, is_open: Callable[[Move], bool]
+    ) -> list[int]:
+        """Their places in the bank, the nearest first. Of equals, the earlier."""
+        are_open = np.array([is_open(move) for move in self._moves], bool)
+        places = np.flatnonzero(are_open[self._move_numbers])
+        scores = self._scores(situation)[places]
+        if len(places) > count:
+            best = scores >= np.partition(scores, -count)[-count]
+            places, scores = places[best], scores[best]
+        return list(places[np.argsort(-scores, kind="stable")[:count]].tolist())
+
+    def _scores(self, situation: Situation) -> Vectors:
+        new = self._featurizer.transform([situation])
+        scores = (self._calls == new.last_calls.indices[0]).astype(np.float32)
+        for text, meaning, spelling, own in (
+            (situation.request, new.request_meaning, new.request_spelling, self._requests),
+            (situation.context, new.context_meaning, new.context_spelling, self._contexts),
+        ):
+            if self._by_piece is not None:
+                scores += (spelling @ self._by_piece).toarray()[0, own]
+            elif text:  # `@` would wake a thread on each core
+                scores += np.einsum("ij,j", self._featurizer.vectors, meaning[0])[own]
+        return scores
