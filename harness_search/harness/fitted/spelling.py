@@ -25,6 +25,8 @@ class Spelling:
         counts = self._counts(texts[:: len(texts) // SAMPLE + 1])
         holding = np.bincount(counts.indices, minlength=COLUMNS)
         self._rarity = (1 + np.log((1 + counts.shape[0]) / (1 + holding))).astype(np.float32)
+        # Unseen pieces count least: a new name leaves a text familiar, and many new words do not.
+        self._rarity[holding == 0] = 1
 
     def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
         """Each row has length 1, or 0 for no text."""
