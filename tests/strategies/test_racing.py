@@ -5,7 +5,9 @@ from statistics import fmean
 
 import pytest
 from strategies.ladders import LADDERS, Ladder, search
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from harness_search.search.strategies.one_thread import on_one_thread
 from harness_search.search.strategies.protocol import Propose
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -109,3 +111,29 @@ def test_it_beats_pareto_at_twice_the_budget_on_the_noisy_simulator():
 
     gaps = [accuracy("racing", 250, seed) - accuracy("pareto", 500, seed) for seed in range(16)]
     assert fmean(gaps) > 0.03
+
+
+@pytest.mark.parametrize("kind", LADDERS)
+def test_the_reported_accuracy_is_near_what_the_best_harness_scored(kind):
+    for seed in range(3):
+        ladder = Ladder(**LADDERS[kind], seed=seed, sizes=(200, 200))
+        strategy, run = search("racing", ladder)
+        scores = {
+            ask.case: result.score
+            for ask, result in run.results.items()
+            if ask.candidate == strategy.best
+        }
+        assert abs(strategy.best_score - fmean(scores.values())) <= 4 / (4 + len(scores))
+
+
+def test_numpy_has_one_thread_while_a_strategy_works_and_its_own_number_between():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def steps():
+        yield [threads()]
+
+    search("racing", Ladder((), lambda on: 2.0))  # loads numpy
+    with threadpool_limits(2, user_api="blas"):
+        held = on_one_thread(steps())
+        assert (next(held), threads()) == ([{1}], {2})

@@ -25,6 +25,7 @@ from harness_search.search.strategies.racing.tree import Move, Node
 # The priors weigh as much as this many edits, and this many rollouts.
 KIND_PRIOR_EDITS = 6
 NOISE_PRIOR, NOISE_PRIOR_ROLLOUTS = np.array([0.1, 0.22]), 20
+ESTIMATE_CASES = 4
 
 
 class Belief:
@@ -99,6 +100,19 @@ class Belief:
     def accuracy(self, node: Node) -> float:
         informative = self._evidence.informative(node.candidate)
         return float(np.mean(node.states[informative] @ self.states.value))
+
+    def reported_accuracy(self, node: Node) -> float:
+        """The mean of the harness's own scores, drawn towards the estimate for the other cases."""
+        informative = self._evidence.informative(node.candidate)
+        counts = self._evidence.counts(node.candidate)[informative]
+        ran = counts.any(axis=1)
+        scores = [outcome.score for outcome in self._evidence.outcomes]
+        observed = counts[ran] @ scores / counts[ran].sum(axis=1)
+        estimated = node.states[informative][~ran] @ self.states.value
+        # However many cases have not run, they weigh no more than a few that have.
+        weight = min(len(estimated), ESTIMATE_CASES)
+        guess = weight * estimated.sum() / max(len(estimated), 1)
+        return float((observed.sum() + guess) / (len(observed) + weight))
 
     def losses(self, node: Node) -> dict[str | None, float]:
         """The accuracy that is lost to each mode, and under None to all of them."""

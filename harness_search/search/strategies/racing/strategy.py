@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from harness_search.harness.edit import Candidate
+from harness_search.search.strategies.one_thread import on_one_thread
 from harness_search.search.strategies.protocol import Proposal, Propose, Steps
 from harness_search.search.strategies.racing.belief import Belief
 from harness_search.search.strategies.racing.edits import Edits
@@ -57,6 +58,9 @@ class Racing:
         self._peak_accuracy, self._stalled = 0.0, 0.0
 
     def steps(self) -> Steps[str]:
+        return on_one_thread(self._search())
+
+    def _search(self) -> Steps[str]:
         yield from self._scheduler.find_failures()
         if not self._evidence.results:
             return "no rollout could be graded"
@@ -194,6 +198,7 @@ class Racing:
         self._head, accuracy = node, self._belief.accuracy(node)
         if self._to_beat and accuracy < (to_beat := self._belief.accuracy(self._to_beat)) + 2 * TIE:
             node, accuracy = self._to_beat, to_beat
-        self._best_node, self.best, self.best_score = node, node.candidate, accuracy
+        self._best_node, self.best = node, node.candidate
+        self.best_score = self._belief.reported_accuracy(node)
         if accuracy > self._peak_accuracy + TIE:
             self._peak_accuracy, self._stalled = accuracy, 0
