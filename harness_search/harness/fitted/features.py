@@ -69,7 +69,8 @@ class Featurizer:
         self._embedding_model = model = bank.embedding_model
         self.situations = [Situation.of(step.messages) for step in bank.steps]
         self.names = [Situation(_as_words(label)) for label in bank.labels]
-        """Each label's name, as a request."""
+        self.names += map(Situation, bank.descriptions.values())
+        """Each label's name and each tool's description, as a request."""
         said = (text for one in self.situations + self.names for text in (one.request, one.context))
         texts = list(dict.fromkeys(chain([""], said)))
         self.places = {text: at for at, text in enumerate(texts)}

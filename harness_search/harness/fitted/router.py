@@ -39,6 +39,7 @@ class FittedRouter:
         # A label's name is one more case of it, and for a rare one the only one.
         situations = featurizer.situations + featurizer.names
         moves = bank.moves + [Move(label=label) for label in bank.labels]
+        moves += [Move((name,)) for name in bank.descriptions]
         self._moves = sorted(set(moves))
         if len(self._moves) < 2:
             return
