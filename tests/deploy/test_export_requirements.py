@@ -39,7 +39,7 @@ runpy.run_path("main.py", run_name="__main__")
 """
 OPTIONAL = {"mcp", "openhands-sdk", "xllamacpp", "playwright", "numpy", "scipy", "pytest", "ray"}
 OPTIONAL |= {"dspy", "datasets", "pyarrow", "matplotlib", "litellm", "pydantic-monty"}
-OPTIONAL |= {"scikit-learn", "onnxruntime", "tokenizers", "python-crfsuite", "huggingface-hub"}
+OPTIONAL |= {"scikit-learn", "onnxruntime", "tokenizers", "huggingface-hub"}
 FOR_LITELLM = {"tokenizers", "huggingface-hub"}
 providers = cache(metadata.packages_distributions)
 
