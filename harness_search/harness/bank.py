@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,9 @@ MAX_STEPS = 100_000
 FOLDS = 5
 MATCHED_CHARS = 200
 """A step holds at least so much of the beginning of its request."""
+_HEAD, _TAIL = 1500, 500
+"""What a search keeps of a longer request, on either side of the marker."""
+_SHORTENED = re.compile(rf"(?s)(.{{{_HEAD}}})\n\[[\d,]+ characters left out\]\n(.{{{_TAIL}}})")
 
 
 @dataclass(frozen=True, order=True)
@@ -155,7 +159,7 @@ class Bank(Data):
         `stands_alone` is nothing but its request, and is found under any id.
         """
         keys = [("case", case, request[:MATCHED_CHARS].strip()), ("group", group)]
-        keys += [("request", _plain(request))] if stands_alone else []
+        keys += [("request", request_key(request))] if stands_alone else []
         folds = {fold for key in keys for fold in self._folds_holding.get(key, ())}
         return self.without_fold(*folds) if folds else self
 
@@ -171,11 +175,16 @@ class Bank(Data):
             for text in said:  # a case's later turns hold its request further back
                 holding["case", step.case, text[:MATCHED_CHARS].strip()].add(fold)
             if len(said) == 1:
-                holding["request", _plain(said[0])].add(fold)
+                holding["request", request_key(said[0])].add(fold)
             if step.group:
                 holding["group", step.group].add(fold)
         return dict(holding)
 
 
-def _plain(text: str) -> str:
+def request_key(text: str) -> str:
+    """The same for a request and for its solved step, whatever their case and spacing."""
+    if shortened := _SHORTENED.match(text):
+        text = "".join(shortened.groups())
+    elif len(text) > _HEAD + _TAIL:
+        text = text[:_HEAD] + text[-_TAIL:]
     return " ".join(text.casefold().split())

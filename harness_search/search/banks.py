@@ -6,7 +6,7 @@ from functools import cached_property
 
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput
-from harness_search.harness.bank import MATCHED_CHARS, Bank, SolvedStep
+from harness_search.harness.bank import Bank, SolvedStep, request_key
 from harness_search.harness.schema import Example, Harness
 from harness_search.runs.records import from_json, to_json
 from harness_search.runs.run import Run
@@ -125,12 +125,12 @@ class Banks:
 
 def without_cases(bank: Bank, cases: Sequence[Case]) -> Bank:
     """Ids may have changed, so the request counts. A "Yes" in a conversation needs its id too."""
-    keys = {(c.id if c.messages else None, c.input[:MATCHED_CHARS].strip()) for c in cases}
+    keys = {(c.id if c.messages else None, request_key(c.input)) for c in cases}
     groups = [step.group or step.case or at for at, step in enumerate(bank.steps)]
     held = {
         group
         for step, group in zip(bank.steps, groups, strict=True)
-        if any((key, step.request[:MATCHED_CHARS].strip()) in keys for key in (step.case, None))
+        if any((key, request_key(step.request)) in keys for key in (step.case, None))
     }
     if not held:
         return bank

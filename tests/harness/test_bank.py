@@ -21,6 +21,8 @@ from harness_search.deploy.registry.policy import Forbidden
 from harness_search.harness.bank import MAX_STEPS, Bank, SolvedStep
 from harness_search.harness.pruning import pruned
 from harness_search.runs.journal import Journal
+from harness_search.search.banks import without_cases
+from harness_search.search.solved_steps import solved_bank
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -170,6 +172,22 @@ def test_a_case_is_found_under_another_id_but_an_id_alone_is_not_the_case():
     assert bank_to_judge(BANK, stateful, replace(renumbered, data={"row": 1})) is BANK
     later_turn = Bank(steps=[step("Book it.", "Yes.", case="a")])
     assert not bank_to_judge(later_turn, task, hs.Case("a", "Book it.")).steps
+
+
+@pytest.mark.parametrize("words", [50, 900])
+def test_long_requests_that_begin_alike_are_told_apart_under_any_id(words):
+    cases = [hs.Case(f"c{n}", f"{'Read this. ' * words}Ticket {n}", "billing") for n in range(5)]
+    task, renumbered = hs.Task("", cases), replace(cases[0], id="other")
+    bank = solved_bank(task, cases, [])
+    for rest in (bank_to_judge(bank, task, renumbered), without_cases(bank, [renumbered])):
+        assert {one.case for one in rest.steps} == {"c1", "c2", "c3", "c4"}
+
+
+def test_a_request_that_every_fold_holds_goes_to_the_model(server):
+    steps = [step(CASES[-1]["input"], answer="billing", case=str(n)) for n in range(5)]
+    harness = hs.Harness(bank=Bank(steps=steps, labels=BANK.labels), router={}, similar={})
+    model = server.model("small", lambda _: say("shipping"))
+    assert hs.evaluate(hs.Task("Name the team.", CASES[-1:]), harness, model=model).accuracy == 0
 
 
 @pytest.mark.parametrize("verb", ["run", "serve", "proxy", "eval", "export"])
