@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harness_search.common.data import as_text
+from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.schema import Example, ExampleCall
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.rehearsal import Rehearsal
@@ -44,10 +45,11 @@ def doubtful_write(solution: Example, writes: Writes) -> str | None:
 
 
 def _as_example(case: Case, played: Played) -> Example:
+    keys = secrets_in_environment()
     calls = tuple(
-        ExampleCall(name=call.name, arguments=call.arguments, result=call.text)
+        ExampleCall(name=call.name, arguments=call.arguments, result=redact(call.text, keys))
         for call in played.calls
     )
-    ends_on_call = bool(calls) and played.answer == calls[-1].result
-    answer = None if ends_on_call else played.answer
+    ends_on_call = bool(calls) and played.answer == played.calls[-1].text
+    answer = None if ends_on_call else redact(played.answer, keys)
     return Example(input=case.input, calls=calls, answer=answer, case=case.id)

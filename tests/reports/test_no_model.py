@@ -117,6 +117,36 @@ def test_it_is_left_out_where_a_tool_may_write_or_a_judge_is_needed(server, in_t
     assert len(server.sent_to("judge")) == found.rollouts
 
 
+def test_it_makes_no_write_and_stores_no_key_that_a_tool_returns(server, monkeypatch):
+    made, key = [], "sk-8f7a6b5c4d3e2f"
+    monkeypatch.setenv("SHOP_API_KEY", key)
+
+    @hs.tool(side_effects=True)
+    def refund(order: str) -> None:
+        """Pay an order back."""
+        made.append(order)
+
+    @hs.tool(side_effects=False)
+    def track(order: str) -> str:
+        """Find an order."""
+        return f"See /orders/{order}?key={key}"
+
+    def grade(case, outcome):
+        right = case.expected, {"order": case.input.split()[-1]}
+        return [(one.name, one.arguments) for one in outcome.calls] == [right]
+
+    cases = [
+        {"input": f"{name} order A{n}", "expected": name, "split": split}
+        for name in ("refund", "track")
+        for n, split in enumerate(SPLITS)
+    ]
+    task = hs.Task("Help.", cases, tools=[refund, track], grade=grade)
+    alone = search(task, server.model("small", lambda _: finish())).no_model
+    assert alone.measurement.accuracy.value == 1 and not made
+    assert "?key=[key]" in (alone.harness_dir / "solved_steps.jsonl").read_text()
+    assert key.encode() not in Path("run/journal.sqlite").read_bytes()
+
+
 def test_it_is_not_recommended_where_it_would_never_make_a_write(server):
     tools = [{"type": "function", "function": {"name": name}} for name in ("balance", "alert")]
     alone = search(logs(tools=tools), server.model("small", lambda _: say("Hello."))).no_model
