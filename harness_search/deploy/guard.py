@@ -2,7 +2,6 @@
 
 import hmac
 import ipaddress
-import os
 import time
 from dataclasses import dataclass, fields
 
@@ -10,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput
 
 TOKEN_VARIABLE = "HARNESS_SEARCH_TOKEN"
@@ -38,7 +38,7 @@ def is_loopback(host: str) -> bool:
 
 def token_for(host: str) -> str | None:
     """The token that clients must send. Only loopback may go without."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = own_environment().get(TOKEN_VARIABLE, "").strip()
     if not token and is_loopback(host):
         return None
     if len(token) < SHORTEST_TOKEN:

@@ -3,10 +3,13 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness_search.common.environment import own_environment, withheld
+from harness_search.common.errors import HarnessSearchError
+from harness_search.common.secrets import redact
+from harness_search.models.exchange import CallFailed
 from harness_search.models.model import KEY_VARIABLES, MODELS_FILE
 
 _PROVIDERS = (
@@ -21,7 +24,7 @@ _PROVIDER = re.compile(rf"(^|_)({_PROVIDERS})(_|$)", re.I)
 _CREDENTIAL = re.compile(r"(^|_)((API)?KEYS?|TOKEN|SECRET|CREDENTIALS|HEADERS)(_|$)", re.I)
 _ASSIGNED = re.compile(r"^\s*(?:export\s+)?(\w+)\s*=(.*)", re.MULTILINE)
 _NUMBER_OR_FLAG = re.compile(r"""\s*["']?([\d.]+|true|false)["']?\s*(#.*)?""", re.I)
-_SHORTEST_KEY = 8  # a shorter value, such as "none", may be part of any setting
+_ABOUT_A_KEY = re.compile(r"api.?key|credential|authenticat|unauthori[sz]ed|bearer|\b401\b", re.I)
 
 
 def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[str, str]:
@@ -48,17 +51,29 @@ def environment(origin: str, key: str, folder: Path, workspace: Path) -> dict[st
     }
 
 
-def without_keys(folder: Path) -> AbstractContextManager[None]:
-    """For a function, which shares our environment."""
-    return withheld(_holding_keys(folder))
+@contextmanager
+def without_keys(folder: Path) -> Iterator[None]:
+    """For a function, which shares our environment. So does the user's other code."""
+    names = _holding_keys(folder)
+    try:
+        with withheld(names):
+            yield
+    except HarnessSearchError as error:
+        is_ours = isinstance(error.__cause__, CallFailed)
+        if names and not is_ours and _ABOUT_A_KEY.search(str(error)):
+            error.args = (
+                f"{error}. While the agent is a function, models' keys are empty in os.environ: "
+                "the function must use the key that it is given, and your other code must read "
+                "its own before the run",
+            )
+        raise
 
 
 def _holding_keys(folder: Path) -> set[str]:
     """The variables of models' keys, and any other that contains one."""
     names, ours = _key_variables(folder), own_environment()
-    values = (ours.get(name, "").strip() for name in names)
-    real_keys = [value for value in values if len(value) >= _SHORTEST_KEY]
-    return {*names, *(k for k, value in ours.items() if any(real in value for real in real_keys))}
+    keys = [ours.get(name, "").strip() for name in names]
+    return {*names, *(name for name, value in ours.items() if redact(value, keys) != value)}
 
 
 def _key_variables(folder: Path) -> dict[str, str]:

@@ -15,6 +15,7 @@ from typing import Any
 
 from harness_search.agents.loading import Place, load_harness
 from harness_search.common.data import digest, plain
+from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.deploy.export.case_leaks import refuse_cases
@@ -176,7 +177,7 @@ def _pyproject(name: str, libraries: set[str]) -> str:
 
 
 def _refuse_keys(project: Path, models: Iterable[Model]) -> None:
-    keys = [os.environ.get(model.api_key_env or "", "").strip() for model in models]
+    keys = [own_environment().get(model.api_key_env or "", "").strip() for model in models]
     keys += secrets_in_environment()
     for file in filter(Path.is_file, project.rglob("*")):
         text = os.fsdecode(file.read_bytes())  # as the environment is decoded
