@@ -23,6 +23,7 @@ from harness_search.task.task import Task
 
 OTHER_MODELS = ("baseline", "fallback", "teacher")
 """The roles of models that a harness was not searched for."""
+WRONG_ANSWER = "wrong answer"
 WITHOUT_ANSWER = 0.5
 """The share of its grade that a rollout keeps if it ends without an answer."""
 
@@ -50,7 +51,7 @@ class Rollout:
         if self.score.failed_checks:
             return f"check: {self.score.failed_checks[0]}"
         faulty = (call for call in self.trajectory.calls if call.status != "ok")
-        return next((f"call: {call.status}" for call in faulty), "wrong answer")
+        return next((f"call: {call.status}" for call in faulty), WRONG_ANSWER)
 
 
 def run_rollout(

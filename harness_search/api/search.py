@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
@@ -40,12 +39,10 @@ from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import labels_of
 from harness_search.task.task import Task
 
-if TYPE_CHECKING:
-    from harness_search.search.diagnosis import Diagnostician
-
 type SharedTest = Callable[[Subject], Iterable[Rollout]]
 
 PROPOSERS = ("meta", "miner", "settings", "external")
+NO_DIAGNOSIS = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +52,8 @@ class SearchOptions(RunOptions):
         Brief and returns the edited Harness or None. By default "meta" with a `meta_model`, else
         "miner".
     meta_model: the frontier model that proposes edits.
-    diagnosis_model: names the cause of each train failure.
+    diagnosis_model: names the cause of each failure. By default the meta-model does so where
+        that pays; "none" turns this off.
     embedding_model: compares texts for a router and similar steps, or "none". By default, a local
         one for the cases' language.
     strategy: "racing", "pareto", or a Strategy of your own.
@@ -123,23 +121,27 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     if options.teacher and options.final_split != "test":
         raise BadInput("a search with a teacher ends on the test split; leave out `final_split`")
     meta_model = options.meta_model if proposer == "meta" else None
+    diagnosis_model = None if options.diagnosis_model == NO_DIAGNOSIS else options.diagnosis_model
     models = options.models(
-        {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: options.diagnosis_model}
+        {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: diagnosis_model}
     )
     greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
     searcher = partial(make_strategy, strategy, seed=seed, keep_ties=keep_ties, greedy=greedy)
     searcher(train=_ids(train), val=_ids(val))  # refuses a bad one before anything is paid for
     teacher = load_teacher_traces(options.to_read(task), train)
     name = strategy if isinstance(strategy, str) else "custom"
+    reads_labels = name == "racing"  # pareto does not, and a user's strategy may not
+    meta_model_diagnoses = proposer == "meta" and reads_labels and options.diagnosis_model is None
     locked = sorted(part for part in task.locked if part not in FITTED_PARTS)  # as 0.1.0 noted
     settings = {
         "starting harness": start.hash,
         "search settings": [name, proposer, keep_ties, seed, options.limit, locked],
         "locked fitted parts": sorted({*task.locked} & {*FITTED_PARTS}),
-        "diagnosis": options.diagnosis_model is not None,
+        "diagnosis": diagnosis_model is not None,
         # Runs of 0.1.0 noted only the first turns.
         "teacher traces": load_teacher_traces(options.to_read(task), train, later_turns=False),
         "turns in teacher traces": teacher,
+        "diagnosis by default": meta_model_diagnoses,
         "embedding model": options.embedding_model,
     }
     cases = options.cases
@@ -149,7 +151,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             from harness_search.runs.program_tools import store_tools
 
             store_tools(task, run.journal)
-        taught = Taught()
+        taught, width = Taught(), run.fixed_width()
         if options.teacher:  # the grader can be checked only once the cases have answers
             for text in (told := _what_runs(task)):
                 run.report(text)
@@ -171,7 +173,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             _proposer(options, run, banks.start),
             test=[] if shared_test else test,
             trials=trials,
-            diagnostician=_diagnostician(run),
+            proposes_at_once=width > 1 and proposer in ("meta", "function"),
+            meta_model_diagnoses=meta_model_diagnoses,
             labels=labels,
             teacher=teacher,
         )
@@ -240,15 +243,6 @@ def _checked(task: Task, cases: Sequence[Case]) -> list[str]:
 def _what_runs(task: Task) -> list[str]:
     """A program's tools all run, however they are declared."""
     return [] if task.has_program else list(what_runs(list(task.specs.values())))
-
-
-def _diagnostician(run: Run) -> "Diagnostician | None":
-    if DIAGNOSIS not in run.models:
-        return None
-    from harness_search.search.diagnosis import Diagnostician  # dspy is slow to import
-
-    ask = partial(run.client.ask, run.models[DIAGNOSIS], role=DIAGNOSIS, scope=None)
-    return Diagnostician(ask, run.task.instructions)
 
 
 def _ids(cases: Sequence[Case]) -> list[str]:

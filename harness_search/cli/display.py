@@ -68,7 +68,10 @@ def watching() -> Iterator[Watcher]:
 def _state(progress: Progress) -> str:
     rollouts = f"{progress.rollouts}{f'/{progress.max_rollouts}' if progress.max_rollouts else ''}"
     budget = "" if progress.budget_usd is None else f" of ${progress.budget_usd:g}"
-    best = "-" if progress.best_score is None else f"{progress.best_score:.0%}"
+    best = "-" if progress.best_score is None else f"{progress.best_score:.0%} (estimate)"
+    if progress.best_rollouts:
+        seen = f"passed {progress.best_passed} of {progress.best_rollouts}"
+        best = seen if progress.best_score is None else f"{best}, {seen}"
     spent = dollars(progress.spent_usd)
     return f"{rollouts} rollouts | spent {spent}{budget} | best {best} | {progress.activity}"
 

@@ -12,6 +12,7 @@ from harness_search.task.score import Call, Grade, Grader, Outcome, Score
 
 TEACHERS_CALLS = "teachers_calls"
 """The key in `case.data` of the calls that the teacher made."""
+TEACHERS_CHECK = "the teacher's calls"
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class SameAsTeacher:
 
     def __call__(self, case: Case, outcome: Outcome) -> Grade:
         if TEACHERS_CALLS in case.data and (faults := self._faults(case, outcome)):
-            return Score(0, {"the teacher's calls": False}, "; ".join(faults[:10]))
+            return Score(0, {TEACHERS_CHECK: False}, "; ".join(faults[:10]))
         grade: Grade = resolve(self.answer(case, outcome))
         return grade
 

@@ -12,8 +12,12 @@ class Progress:
     spent_usd: float | None = 0.0
     budget_usd: float | None = None
     best_score: float | None = None
+    """The strategy's estimate of the best harness's accuracy."""
     news: str | None = None
     """Something that has just happened, and is worth a line of its own."""
+    best_passed: int = 0
+    best_rollouts: int = 0
+    """How many rollouts of the best harness have passed, and how many the search has made."""
 
 
 type Watcher = Callable[[Progress], None]

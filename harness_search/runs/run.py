@@ -55,6 +55,7 @@ from harness_search.task.task import Task
 from harness_search.tools.workspace.sandbox_view import hide
 
 WORKERS = 8
+WIDTH = "width"
 RESCORED = "rescored"
 """A note that a stored score, on which a search may have relied, has changed."""
 
@@ -150,33 +151,72 @@ class Run:
         self._watcher = watcher
         self._progress = Progress(max_rollouts=limits.max_rollouts, budget_usd=self.budget_usd)
         self._lock = threading.Lock()
+        self.workers = _workers(limits, models)
+        self._free_workers = threading.Semaphore(self.workers)
+        self._claims = threading.Condition()
+        self._claimed: set[RolloutKey] = set()  # being measured
+        self._promised: set[RolloutKey] = set()  # of those, the ones that `rollouts` will count
+
+    @property
+    def rollouts_left(self) -> float:
+        with self._lock:
+            taken = self.rollouts + len(self._promised) + self.held_back_rollouts
+        return (self.limits.max_rollouts or math.inf) - taken
+
+    def fixed_width(self) -> int:
+        """How many requests a search makes at once: the workers of the command that began it."""
+        if not self.journal.has_results():
+            self.journal.set_note(WIDTH, self.workers)
+        return int(self.journal.note(WIDTH) or 1)  # runs of 0.1.0 noted none
 
     def measure(self, jobs: Sequence[Job]) -> list[Graded]:
-        """Run the jobs that have no result yet. If they would pass the limit, run none."""
-        results = {job.key: self._known(job) for job in jobs}
-        missing = list({job.key: job for job in jobs if results[job.key] is None}.values())
-        allowed = (self.limits.max_rollouts or math.inf) - self.held_back_rollouts
-        if missing and self.rollouts + len(missing) > allowed:
-            needed = self.rollouts + len(missing) + self.held_back_rollouts
-            raise OutOfRollouts(f"this needs {needed} rollouts; raise --max-rollouts")
+        """Run the jobs that have no result yet. If they would pass the limit, run none.
+
+        Several threads may call it at once, and then share the workers and the limit.
+        """
+        keys = {job.key for job in jobs}
+        with self._claims:
+            self._claims.wait_for(lambda: self._claimed.isdisjoint(keys))
+            results = {job.key: self._known(job) for job in jobs}
+            missing = {key for key in keys if results[key] is None}
+            if missing and (short := len(missing) - self.rollouts_left) > 0:
+                needed = int((self.limits.max_rollouts or 0) + short)
+                raise OutOfRollouts(f"this needs {needed} rollouts; raise --max-rollouts")
+            self._claimed |= keys
+            with self._lock:
+                self._promised |= missing
+        try:
+            return self._measure(jobs, results)
+        finally:
+            with self._claims, self._lock:
+                self._claimed -= keys
+                self._promised -= missing
+                self._claims.notify_all()
+
+    def _measure(
+        self, jobs: Sequence[Job], results: dict[RolloutKey, Graded | None]
+    ) -> list[Graded]:
+        missing = (job for job in jobs if results[job.key] is None)
         for subject in {job.subject.hash: job.subject for job in missing}.values():
             self.journal.add_harness(subject.harness)
 
         def work(job: Job) -> None:
-            if stored := results[job.key]:
-                results[job.key] = self._refresh(job, stored)
-            else:
-                results[job.key] = self._execute(job)
+            with self._free_workers:
+                if stored := results[job.key]:
+                    results[job.key] = self._refresh(job, stored)
+                else:
+                    results[job.key] = self._execute(job)
 
         due = (job for job in jobs if job.key not in self._current or self.stored.is_due(job.key))
         pending = list({job.key: job for job in due}.values())
-        run_all(work, pending, _workers(self.limits, self.models), self.client.halt)
+        run_all(work, pending, self.workers, self.client.halt)
         for job in pending:  # by now another call may have shown that the service is up
             if (failed := self.ungraded.get(job.key)) and MAY_BE_DOWN in (failed.mode or ""):
                 results[job.key] = self._execute(job, replacing=self.ungraded.pop(job.key))
         stored = (key for key in results if key not in self.ungraded)
-        if repeats := self.journal.mark_repeats(stored):
-            self.rollouts -= repeats
+        with self._lock:
+            self.rollouts -= (repeats := self.journal.mark_repeats(stored))
+        if repeats:
             self.report()
         return [graded for job in jobs if (graded := results[job.key])]
 
@@ -265,6 +305,7 @@ class Run:
         self._note_done(job, rollout)
         with self._lock:
             self.rollouts += replacing is None
+            self._promised.discard(job.key)
             unseen = sorted(graded.repairs.keys() - self._repairs_seen)
             self._repairs_seen.update(unseen)
         for name in unseen:

@@ -11,7 +11,7 @@ GRACE_S = 3.0
 
 
 def run_all[J](
-    work: Callable[[J], None], jobs: Sequence[J], workers: int, halt: threading.Event
+    work: Callable[[J], object], jobs: Sequence[J], workers: int, halt: threading.Event
 ) -> None:
     """Stop at the first error, let the calls in flight settle, and raise it.
 

@@ -1,6 +1,6 @@
-"""A model reads a failed train rollout and names its cause. Causes cluster into recurring modes."""
+"""A model reads a failed rollout and names its cause. Causes cluster into recurring modes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from harness_search.common.errors import one_line
 from harness_search.harness.edit import FailureClass
 from harness_search.harness.step.hooks import trim
 from harness_search.models.exchange import Reply, Request
+from harness_search.models.usage import Usage
 from harness_search.search.proposers import views
 from harness_search.task.case import Case
 
@@ -53,13 +54,13 @@ class Diagnosis:
     failure_class: FailureClass
     cause: str
     mode: str
-    """The first cause of its cluster."""
+    """The name of its cluster, which holds nothing of a validation case."""
 
     def __str__(self) -> str:
         return f"Diagnosis: step {self.step}, {self.failure_class}: {self.cause}"
 
 
-class _Door:
+class _Engine:
     """A dspy engine. dspy would wrap our errors, so the last one is kept to be raised again."""
 
     def __init__(self, ask: Callable[[Request], Reply]) -> None:
@@ -83,45 +84,84 @@ class _Door:
 
 
 class Diagnostician:
-    def __init__(self, ask: Callable[[Request], Reply], instructions: str) -> None:
-        self._client, self._instructions = _Door(ask), instructions
-        self._lm = dspy.BaseLM("client", engine=self._client, cache=False, num_retries=0)
-        self._modes: dict[str, list[str]] = {}
+    def __init__(
+        self,
+        ask: Callable[[Request], Reply],
+        instructions: str,
+        run_all: Callable[[Callable[[int], None], Sequence[int]], None],
+    ) -> None:
+        self._ask, self._instructions, self._run_all = ask, instructions, run_all
+        self._usages: list[Usage] = []
+        self._clusters: dict[str, list[str]] = {}
+        """By failure class, the first cause of each."""
+        self._modes: dict[tuple[str, str], str] = {}
+        """By failure class and cause."""
 
-    def diagnose(self, rollout: Rollout, case: Case) -> Diagnosis | None:
-        """None if the model's reply cannot be read; the mechanical label then stands."""
-        found = self._predict(
+    @property
+    def usage(self) -> Usage:
+        return sum(self._usages, Usage())
+
+    def diagnose(self, failures: Sequence[tuple[Rollout, Case]]) -> list[Diagnosis | None]:
+        """None where the model's reply cannot be read; the free label then stands.
+
+        The calls are made at once, and the clusters grow in the order of the failures.
+        """
+        replies = self._at_once(lambda failure: self._read(*failure), failures)
+        causes = [one and (one.failure_class, one_line(one.cause, 120)) for one in replies]
+        new = [cause for cause in dict.fromkeys(causes) if cause and cause not in self._modes]
+        earlier = {kind: len(known) for kind, known in self._clusters.items()}
+        matches = dict(zip(new, self._at_once(self._match, new), strict=True))
+        for cause, (_, case) in zip(causes, failures, strict=True):
+            if cause and cause not in self._modes:
+                mode = matches[cause] or self._match(cause, earlier.get(cause[0], 0))
+                self._modes[cause] = mode or self._add_cluster(*cause, case)
+        return [
+            Diagnosis(one.step, *cause, self._modes[cause]) if cause else None
+            for one, cause in zip(replies, causes, strict=True)
+        ]
+
+    def _read(self, rollout: Rollout, case: Case) -> Any:
+        return self._predict(
             Diagnose,
             assignment=trim(self._instructions, READ_CHARS // 4),
             trajectory=trim(views.trajectory(rollout, case), READ_CHARS),
             detected=rollout.mode,
         )
-        if found is None:
-            return None
-        cause = one_line(found.cause, 120)
-        mode = f"{found.failure_class}: {self._cluster(found.failure_class, cause)}"
-        return Diagnosis(found.step, found.failure_class, cause, mode)
 
-    def _cluster(self, failure_class: str, cause: str) -> str:
-        causes = self._modes.setdefault(failure_class, [])
-        if cause in causes:
-            return cause
-        known = dict(enumerate(causes[:MAX_MODES], 1))
-        found = self._predict(Cluster, cause=cause, known=known) if known else None
-        if found and found.same_as in known:
-            return known[found.same_as]
-        causes.append(cause)
-        return cause
+    def _match(self, found: tuple[str, str], skip: int = 0) -> str | None:
+        """The mode of the cluster that the cause belongs to, leaving out the first `skip`."""
+        kind, cause = found
+        known = dict(enumerate(self._clusters.get(kind, [])[skip:MAX_MODES], 1))
+        reply = self._predict(Cluster, cause=cause, known=known) if known else None
+        return self._modes[kind, known[reply.same_as]] if reply and reply.same_as in known else None
+
+    def _add_cluster(self, kind: str, cause: str, case: Case) -> str:
+        """A proposer may read the name, so a validation case's cause gives it only a number."""
+        known = self._clusters.setdefault(kind, [])
+        known.append(cause)
+        return f"{kind}: {cause if case.split == 'train' else f'cause {len(known)}'}"
+
+    def _at_once[T, R](self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        results: dict[int, R] = {}
+        self._run_all(lambda at: results.update({at: function(items[at])}), range(len(items)))
+        return [results[at] for at in range(len(items))]
 
     def _predict(self, signature: Any, **inputs: Any) -> Any:
+        def ask(request: Request) -> Reply:
+            reply = self._ask(request)
+            self._usages.append(reply.usage)
+            return reply
+
+        engine = _Engine(ask)
+        model = dspy.BaseLM("client", engine=engine, cache=False, num_retries=0)
         adapter = dspy.ChatAdapter(use_json_adapter_fallback=False)  # a fallback is a second bill
         try:
-            with dspy.context(lm=self._lm, adapter=adapter, disable_history=True):
+            with dspy.context(lm=model, adapter=adapter, disable_history=True):
                 return dspy.Predict(signature)(**inputs)
         except AdapterParseError:
             return None
         except Exception as error:
-            raise (self._client.failure or error) from None
+            raise (engine.failure or error) from None
 
 
 def _text(parts: Any) -> str:

@@ -1,12 +1,14 @@
 """Drives a strategy. Resuming replays it: what the journal holds is answered free of charge."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from harness_search.agents.rollout import Rollout
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, BudgetExhausted, OutOfRollouts
+from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Candidate, Edit, apply_all
 from harness_search.harness.schema import Example, Harness
 from harness_search.runs import entries
@@ -14,17 +16,22 @@ from harness_search.runs.preflight import Preflight
 from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import RESCORED, Job, Run, Subject
+from harness_search.runs.workers import run_all
 from harness_search.search.balance import balanced, missing_kind_warnings
 from harness_search.search.banks import Banks
 from harness_search.search.candidates import Candidates
 from harness_search.search.conversations import conversation_of
 from harness_search.search.critic.writes import Writes
+from harness_search.search.failure_modes import FailureModes
 from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
-from harness_search.search.proposals import Proposals, comparable_cost
+from harness_search.search.free_labels import FreeLabels
+from harness_search.search.proposals import Proposals
 from harness_search.search.proposers.brief import (
     Brief,
     Proposer,
 )
+from harness_search.search.proposers.meta_tools import MODEL_TRIES
+from harness_search.search.spending import Spending, comparable_cost
 from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.protocol import (
     UNGRADED,
@@ -37,9 +44,6 @@ from harness_search.search.strategies.protocol import (
 from harness_search.search.train_log import TrainLog
 from harness_search.task.case import Case
 from harness_search.task.labels import Label
-
-if TYPE_CHECKING:
-    from harness_search.search.diagnosis import Diagnostician
 
 COST_PROBES = 3
 """The rollouts from which the final test's cost is first estimated."""
@@ -72,15 +76,23 @@ class Driver:
         *,
         test: Sequence[Case],
         trials: int,
-        diagnostician: "Diagnostician | None",
+        proposes_at_once: bool,
+        meta_model_diagnoses: bool,
         labels: Sequence[Label],
         teacher: Mapping[str, Example],
     ) -> None:
-        """`cases` are train and validation cases. `test` is empty if it is run elsewhere."""
+        """`cases` are train and validation cases. `test` is empty if it is run elsewhere.
+
+        With `proposes_at_once`, a batch's proposals are made in threads, beside its rollouts.
+        """
         self._run, self._strategy, self._banks = run, strategy, banks
         self._cases = {case.id: case for case in cases}
         self._balanced = balanced(cases)
-        self._train = TrainLog(run, cases, diagnostician)
+        self._proposes_at_once, self._bank_lock = proposes_at_once, threading.Lock()
+        self._spending = Spending(run)
+        free = FreeLabels(run.task, labels, teacher)
+        self._modes = FailureModes(run, free, self._spending, by_meta_model=meta_model_diagnoses)
+        self._train = TrainLog(run, cases, self._modes)
         brief = Brief(
             task=run.task,
             harness=banks.start,
@@ -90,15 +102,15 @@ class Driver:
             attempts=(),
             number=0,
             earlier=self._train.rollouts,
-            try_case=lambda harness, case: self._train.try_case(banks.attached(harness), case),
+            try_case=self._try_case,
             labels=labels,
             teacher=teacher,
             report=run.report,
             start=banks.start,
-            bank=banks.for_search,
+            bank=self._bank,
         )
         self._candidates = Candidates(run, replace(brief, writes=Writes.of(brief)), banks)
-        self._proposals = Proposals(run, proposer, self._candidates, self._train)
+        self._proposals = Proposals(run, proposer, self._candidates, self._train, self._spending)
         self._test_budget = FinalTestBudget(run, test, trials, self._candidates.subject)
         self._test, self._trials, self._is_sized = test, trials, False
         train = list(self._train.cases.values())
@@ -187,7 +199,7 @@ class Driver:
                 if strategy.best != best and self._test_budget.can_test(strategy.best):
                     best = strategy.best
                     run.report(f"Best so far: {self._label(best)}")
-                run.report(best_score=strategy.best_score)
+                self._show_best(best)
                 if strategy.best == best and strategy.best_score is not None:
                     applied = self._candidates.applied(best)
                     checkpoint = earlier.get(batches)  # a replay has spent more by now
@@ -219,41 +231,94 @@ class Driver:
             self._preflight.plan_test(count * self._trials)
             self._run.report(f"warning: {cut_test_warning(self._run, count, len(self._test))}")
 
+    def _show_best(self, best: Candidate) -> None:
+        seen = [one.score for ask, one in self._spending.results.items() if ask.candidate == best]
+        self._run.report(
+            best_passed=seen.count(1),
+            best_rollouts=len(seen),
+            best_score=(self._strategy.best_score if self._strategy.best == best else None),
+        )
+
     def _answer(self, batch: Sequence[Try | Propose]) -> list[Result | Proposal]:
+        """What each request is answered with never depends on which finishes first."""
         tries = [ask for ask in batch if isinstance(ask, Try)]
+        asks = [ask for ask in batch if isinstance(ask, Propose)]
+        jobs = [self._job(ask) for ask in tries]
         if tries:
             self._run.report(activity=f"trying {self._label(tries[-1].candidate)}")
-        graded = self._run.measure([self._job(ask) for ask in tries])
-        if tries and not self._preflight.has_reviewed:
-            self._preflight.review([self._job(ask) for ask in tries])
+        unread = {job.key for job in jobs if not self._train.has(job)}
+        must_wait = any(job.key in unread for ask in asks for job in self._shown(ask))
+        if asks and self._proposes_at_once and not must_wait:
+            proposals = self._propose(asks, beside=jobs)
+            results = self._results(tries, jobs)
+        else:
+            results = self._results(tries, jobs)
+            rounds = [asks] if asks and self._proposes_at_once else [[ask] for ask in asks]
+            proposals = [proposal for one in rounds for proposal in self._propose(one)]
+        return [results.pop(0) if isinstance(ask, Try) else proposals.pop(0) for ask in batch]
+
+    def _results(self, tries: Sequence[Try], jobs: Sequence[Job]) -> list[Result]:
+        graded = self._run.measure(jobs)
+        if jobs and not self._preflight.has_reviewed:
+            self._preflight.review(jobs)
         self._any_graded |= any(one.score is not None for one in graded)
         if graded and not self._any_graded and self._run.rollouts >= min(5, len(self._cases)):
             raise BadInput(f"{graded[0].mode}; no rollout could be graded, so fix the task")
-        results = iter([self._result(ask, one) for ask, one in zip(tries, graded, strict=True)])
-        return [next(results) if isinstance(ask, Try) else self._propose(ask) for ask in batch]
+        scores = [(job, one.score) for job, one in zip(jobs, graded, strict=True)]
+        self._modes.add(
+            failed=[job for job, score in scores if score not in (None, 1)],
+            passed=[job for job, score in scores if score == 1],
+        )
+        return list(map(self._result, tries, jobs, graded))
 
-    def _result(self, ask: Try, graded: Graded) -> Result:
+    def _result(self, ask: Try, job: Job, graded: Graded) -> Result:
         if graded.score is None:
             return UNGRADED
         self._test_budget.note_rollout(ask.candidate, graded)
-        job = self._job(ask)
-        mode = self._train.add(job, graded.mode)
+        self._train.add(job)
         # Without the server's caching, which varies from run to run.
         cost = comparable_cost(self._run, replace(graded.usage, cached_tokens=0), MODEL)
-        result = Result(graded.score, mode, cost)
-        self._proposals.note_rollout(replace(ask, case=job.case.id), result, graded.total_usd)
+        result = Result(graded.score, self._modes.mode(job), cost)
+        self._spending.add_rollout(replace(ask, case=job.case.id), result, graded.total_usd)
         return result
 
-    def _propose(self, ask: Propose) -> Proposal:
-        shown = [self._job(one) for one in ask.shown if one.case in self._train.cases]
-        proposal = self._proposals.answer(ask, list({job.key: job for job in shown}.values()))
+    def _propose(self, asks: Sequence[Propose], beside: Sequence[Job] = ()) -> list[Proposal]:
+        """One round of proposals, while the jobs `beside` it run."""
+        run = self._run
+        asks = [replace(ask, target=self._modes.for_proposer(ask.target)) for ask in asks]
+        begun = self._proposals.begin([(ask, self._shown(ask)) for ask in asks])
+        work: list[Callable[[], object]] = [lambda: run.measure(beside)] if beside else []
+        work += [*begun.work, *self._modes.due()]
+        # Near the limit, timing would decide whose tries get the last rollouts.
+        has_room = run.rollouts_left >= len(beside) + MODEL_TRIES * len(asks)
+        if len(work) > 1 and has_room:
+            run_all(lambda one: one(), work, run.workers, run.client.halt)
+        else:
+            for one in work:
+                one()
+        return list(map(self._with_unfit_cases, asks, self._proposals.end(begun)))
+
+    def _shown(self, ask: Propose) -> list[Job]:
+        jobs = (self._job(one) for one in ask.shown if one.case in self._train.cases)
+        return list({job.key: job for job in jobs}.values())
+
+    def _bank(self) -> Bank:
+        with self._bank_lock:  # it is made on first use
+            return self._banks.for_search()
+
+    def _try_case(self, harness: Harness, case: str) -> Rollout | None:
+        with self._bank_lock:
+            harness = self._banks.attached(harness)
+        return self._train.try_case(harness, case)
+
+    def _with_unfit_cases(self, ask: Propose, proposal: Proposal) -> Proposal:
         if proposal.edit is None:
             return proposal
         # The steps of a conversation hold one another's answers. And a step that the proposer has
         # read must not judge the edit under another id.
         examples = proposal.examples & self._cases.keys()
         taught = {conversation_of(self._cases[case]) for case in examples}
-        read, asked = {job.case.id for job in shown}, {one.case for one in ask.shown}
+        read, asked = {job.case.id for job in self._shown(ask)}, {one.case for one in ask.shown}
         unfit = (
             key
             for key, case in self._balanced.items()

@@ -62,7 +62,7 @@ def _grade_calls(logged: _Calls, made: _Calls) -> Score:
     checks = {
         "calls a tool": bool(made),
         "same tools": sorted(name for name, _ in logged) == sorted(name for name, _ in made),
-        "same arguments": _comparable(logged) == _comparable(made),
+        "same arguments": _sorted(logged) == _sorted(made),
     }
     if all(checks.values()):
         return Score(1, checks)
@@ -74,16 +74,16 @@ def _did(calls: _Calls) -> str:
     return f"calls {', '.join(written)}" if calls else "calls nothing"
 
 
-def _comparable(calls: _Calls) -> list[str]:
-    return sorted(as_text([name, _plain(arguments)]) for name, arguments in calls)
+def _sorted(calls: _Calls) -> list[str]:
+    return sorted(as_text([name, comparable(arguments)]) for name, arguments in calls)
 
 
-def _plain(value: Any) -> Any:
+def comparable(value: Any) -> Any:
     """Without letter case, spacing and the order of keys. 2.0 is 2."""
     if isinstance(value, Mapping):
-        return {key: _plain(value[key]) for key in sorted(value)}
+        return {key: comparable(value[key]) for key in sorted(value)}
     if isinstance(value, list | tuple):
-        return list(map(_plain, value))
+        return list(map(comparable, value))
     if isinstance(value, float) and value.is_integer():
         return int(value)
     return folded(value).replace(" ", "") if isinstance(value, str) else value

@@ -45,14 +45,14 @@ def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
     assert "Diagnosis: step 1, tool_use" in read
     assert run.spent_usd == pytest.approx(server.billed_usd)
     seen = re.findall(r"order A(\d+)", "".join(map(text_of, server.sent_to("doctor"))))
-    assert seen and max(map(int, seen)) < 110
+    assert seen and max(map(int, seen)) < 120
 
 
 def test_an_unreadable_diagnosis_leaves_the_mechanical_label(server):
     news = []
     search(server, in_turn(say("Hm.")), on_progress=lambda progress: news.append(progress.news))
     assert sum("could not be read" in (text or "") for text in news) == 1
-    assert "aim at\nwrong answer" in text_of(server.sent_to("meta")[0])
+    assert re.search(r"aim at\nexpected \w+, got lost", text_of(server.sent_to("meta")[0]))
 
 
 def test_an_outage_of_the_diagnosis_model_stops_the_run(server):

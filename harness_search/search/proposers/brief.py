@@ -1,7 +1,9 @@
 """What a proposer is given and gives back. Nothing here leads to a validation or test case."""
 
 import copy
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
@@ -33,6 +35,8 @@ class PastEdit:
     """The mean over the rollouts in which it was the newest edit, if there were any."""
     cost: float = 0.0
     """Their mean cost, in a unit that holds for the run."""
+    rollouts: int = 0
+    """How many they are."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,8 @@ class Brief:
     """What the search has learnt so far about the task's writes."""
     bank: Callable[[], Bank] | None = None
     """Gives the solved steps that the search adds to a harness with fitted parts."""
+    review_lock: AbstractContextManager[object] = field(default_factory=threading.Lock)
+    """Held while the critic works, as proposals in other threads share `writes`."""
 
     @property
     def failures(self) -> list[Failure]:

@@ -57,8 +57,9 @@ class FunctionProposer:
             operations=operations,
         )
         try:
-            edit = review(edit, brief)
-            check_unscored_losses(edit.apply(brief.harness), brief, Writes.of(brief))
+            with brief.review_lock:
+                edit = review(edit, brief)
+                check_unscored_losses(edit.apply(brief.harness), brief, Writes.of(brief))
         except AlreadyTried:
             return miss
         except Rejected as reason:

@@ -57,8 +57,8 @@ class MetaAgent:
         problem = (
             f"the meta-model ended without a valid edit ({' '.join([done.ending, *errors[-1:]])})"
         )
-        if not brief.attempts and brief.number >= FAILURES_IN_A_ROW:
-            raise BadInput(f"{problem}, {brief.number} times; name another --meta-model")
+        if not brief.attempts and brief.misses + 1 >= FAILURES_IN_A_ROW:
+            raise BadInput(f"{problem}, {brief.misses + 1} times; name another --meta-model")
         return replace(offer, problem=problem)
 
     def _converse(self, tools: MetaAgentTools, recap: str, steps: int, number: int) -> Trajectory:

@@ -114,7 +114,8 @@ class MetaAgentTools:
             operations=tuple(operations or self._draft),
         )
         try:
-            self.edit = review_authored(edit, self._brief)
+            with self._brief.review_lock:
+                self.edit = review_authored(edit, self._brief)
         except Rejected as reason:
             if (rejection := Rejection(edit, str(reason))) not in self.rejections:
                 self.rejections.append(rejection)

@@ -204,4 +204,5 @@ def _outcome(remembered: PastEdit | Rejection) -> str:
         return f"never run, as {remembered.reason}"
     if remembered.score is None:
         return remembered.verdict
-    return f"{remembered.verdict}; mean score {remembered.score:.2f} on the cases that it ran"
+    seen = f"mean score {remembered.score:.2f} in the {remembered.rollouts} rollouts that tried it"
+    return f"{remembered.verdict}; {seen}"

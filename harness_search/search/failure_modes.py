@@ -1,0 +1,128 @@
+"""Gives each failure the label that a strategy reads, and decides which ones to diagnose."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from harness_search.agents.rollout import WRONG_ANSWER
+from harness_search.runs.journal import RolloutKey
+from harness_search.runs.roles import DIAGNOSIS, META
+from harness_search.runs.run import Job, Run
+from harness_search.runs.workers import run_all
+from harness_search.search.free_labels import FreeLabels
+from harness_search.search.spending import Spending, comparable_cost
+
+if TYPE_CHECKING:
+    from harness_search.search.diagnosis import Diagnosis, Diagnostician
+
+UNREADABLE = 3
+UNTOLD = (WRONG_ANSWER, "check: judge")
+"""The free labels that say nothing of the cause."""
+FIRST_PROPOSALS, LEAST_CASES = 4, 6
+"""A search with fewer proposals, or fewer cases that fail alike, gains little from diagnoses."""
+COST_SHARE = 0.2
+"""What diagnoses that nobody asked for may add to the cost of the rollouts and proposals."""
+LAST_SHARE_SPENT = 0.5
+"""Later than this in the budget, too little of the search is left to repay them."""
+
+
+class FailureModes:
+    """A `--diagnosis-model` reads every failure before the strategy hears of it.
+
+    With `by_meta_model`, the meta-model reads those that free labels do not tell apart, while
+    the search waits for a proposal anyway. Later failures of the same case get the mode.
+    """
+
+    def __init__(
+        self, run: Run, free: FreeLabels, spending: Spending, *, by_meta_model: bool
+    ) -> None:
+        self._run, self._free, self._spending = run, free, spending
+        self._is_named = DIAGNOSIS in run.models
+        self._by_meta_model = by_meta_model and not self._is_named
+        self._diagnostician: Diagnostician | None = None
+        self._diagnoses: dict[RolloutKey, Diagnosis | None] = {}
+        self._modes: dict[RolloutKey, str | None] = {}
+        self._seen_in_train: set[str | None] = set()
+        self._untold: dict[str, Job] = {}
+        """By case, its latest failure with a label in `UNTOLD`, until it is read or passes."""
+        self._case_modes: dict[str, str] = {}
+
+    def add(self, failed: Sequence[Job], passed: Sequence[Job]) -> None:
+        new = list({job.key: job for job in failed if job.key not in self._modes}.values())
+        if self._is_named and new:
+            self._diagnose(self._loaded(), new)
+        for job in passed:
+            self._untold.pop(job.case.id, None)
+        for job in new:
+            rollout = self._run.rollout(job)
+            mode = rollout and self._free.of(rollout, job.case)
+            if diagnosis := self._diagnoses.get(job.key):
+                mode = diagnosis.mode
+            elif mode in UNTOLD:
+                self._untold[job.case.id] = job
+                mode = self._case_modes.get(job.case.id, mode)
+            self._modes[job.key] = mode
+            if job.case.split == "train":
+                self._seen_in_train.add(mode)
+
+    def mode(self, job: Job) -> str | None:
+        return self._modes.get(job.key)
+
+    def diagnosis(self, job: Job) -> "Diagnosis | None":
+        return self._diagnoses.get(job.key)
+
+    def for_proposer(self, target: str | None) -> str | None:
+        """None for a label that only validation cases have, as it may name their answers."""
+        is_held_out = target not in self._seen_in_train and target in self._modes.values()
+        return None if is_held_out else target
+
+    def due(self) -> list[Callable[[], None]]:
+        """The diagnoses that are worth their price now, as work to do beside a proposal."""
+        spending, read = self._spending, self._diagnoses
+        if (
+            not self._by_meta_model
+            or spending.proposals < FIRST_PROPOSALS
+            or len(self._untold) < LEAST_CASES
+            or spending.share() > LAST_SHARE_SPENT
+            or (len(read) >= UNREADABLE and not any(read.values()))
+        ):
+            return []
+        diagnostician, count = self._loaded(), UNREADABLE  # the first few show the price
+        if read and (cost := comparable_cost(self._run, diagnostician.usage, META)):
+            count = int((COST_SHARE * spending.cost - cost) / (cost / len(read)))
+        jobs = sorted(self._untold.values(), key=lambda job: job.case.id in self._case_modes)
+        for job in (jobs := jobs[: max(count, 0)]):
+            del self._untold[job.case.id]
+        return [partial(self._diagnose, diagnostician, jobs)] if jobs else []
+
+    def _diagnose(self, diagnostician: "Diagnostician", jobs: Sequence[Job]) -> None:
+        run, before = self._run, len(self._diagnoses)
+        failures = [(rollout, job.case) for job in jobs if (rollout := run.rollout(job))]
+        for job, found in zip(jobs, diagnostician.diagnose(failures), strict=True):
+            self._diagnoses[job.key] = found
+            if found and self._by_meta_model:
+                self._case_modes[job.case.id] = found.mode
+        is_unread = before < UNREADABLE <= len(self._diagnoses)
+        if self._is_named and is_unread and not any(self._diagnoses.values()):
+            run.report(
+                f"warning: the first {len(self._diagnoses)} replies of --diagnosis-model could "
+                "not be read, though they are paid for; name a stronger model in a new run"
+            )
+
+    def _loaded(self) -> "Diagnostician":
+        if self._diagnostician is None:
+            from harness_search.search.diagnosis import Diagnostician  # dspy is slow to import
+
+            run = self._run
+            model = run.models[DIAGNOSIS if self._is_named else META]
+            self._diagnostician = Diagnostician(
+                partial(run.client.ask, model, role=DIAGNOSIS, scope=None),
+                run.task.instructions,
+                partial(run_all, workers=run.workers, halt=run.client.halt),
+            )
+            if self._by_meta_model:
+                run.report(
+                    "The failures look alike, so the meta-model will name their causes. "
+                    "A run begun with --diagnosis-model none does without."
+                )
+        return self._diagnostician
