@@ -1,5 +1,6 @@
 """A batch's requests are answered at once, and timing changes nothing."""
 
+import re
 import threading
 
 import pytest
@@ -30,9 +31,14 @@ def small(request):
     return say("yes" if "Rule" in text_of(request) else "no")
 
 
+def is_beside(request):
+    """The rollout in the batch of the proposals."""
+    return re.search("Item [4-7]", text_of(request)) and "Rule" not in text_of(request)
+
+
 def with_rule(brief, text=None):
     text = text or f"Rule {'abc'[brief.number - 1]}, after {len(brief.attempts)} edits."
-    return brief.harness.model_copy(update={"rules": [text]})
+    return brief.harness.model_copy(update={"rules": (text,)})
 
 
 def search(server, proposer, script=small, strategy=None, **options):
@@ -49,7 +55,7 @@ def test_proposals_run_beside_rollouts_and_are_numbered_in_request_order(server)
     finished[3].set()
 
     def model(request):
-        if "Item 4" in text_of(request) and "Rule" not in text_of(request):
+        if is_beside(request):
             together.wait()
         return small(request)
 
@@ -89,7 +95,7 @@ def test_equal_edits_of_one_batch_count_once(server):
 
 def test_an_outage_beside_proposals_stops_resumably(server):
     def down(request):
-        return error(401) if "Item 4" in text_of(request) else small(request)
+        return error(401) if is_beside(request) else small(request)
 
     with pytest.raises(hs.Outage, match="small"):
         search(server, with_rule, down)

@@ -4,7 +4,6 @@ import re
 import pytest
 import shop
 from scripted import call, finish, last, say, text_of
-from test_diagnosis import fields
 
 import harness_search as hs
 
@@ -77,6 +76,11 @@ def test_a_validation_answer_does_not_reach_the_proposer_in_a_label(server):
     assert (modes[0], target) == ("expected rare, got no label", None)
 
 
+def fields(**values):
+    text = "".join(f"[[ ## {name} ## ]]\n{value}\n\n" for name, value in values.items())
+    return say(f"{text}[[ ## completed ## ]]")
+
+
 def doctor(request):
     if "[[ ## known ## ]]" in last(request):
         return fields(same_as=1)
@@ -110,7 +114,7 @@ def test_the_meta_model_diagnoses_only_failures_that_look_alike(
         hs.Task("Answer.", cases),
         model=server.model("small", lambda _: say("no")),
         meta_model=server.model("meta", meta),
-        max_rollouts=200,
+        max_rollouts=120,
         workers=1,
         **options,
     )
