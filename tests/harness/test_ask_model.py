@@ -89,6 +89,8 @@ def test_a_wrong_answer_is_asked_for_again_and_then_raises(server):
     asking = catching("ask_model('Which?', ['lost', 'late'])")
     assert solve(server, asking, "gone", "lost") == '["lost"]'
     assert "no usable answer: 'gone' is not one of" in solve(server, asking, "gone")
+    number = catching("ask_model('How much?', schema={'type': 'number'})")
+    assert solve(server, number, "NaN", "2.5") == "[2.5]"
 
 
 @pytest.mark.parametrize(

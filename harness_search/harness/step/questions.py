@@ -76,7 +76,10 @@ class Question(Data):
         """A server may ignore the constraint, and leave the form to the model."""
         value: Any = text
         with suppress(ValueError):
-            value = json.loads(text.removeprefix("```json").strip("`"), strict=False)
+            # `int` refuses NaN and Infinity, which are not JSON.
+            value = json.loads(
+                text.removeprefix("```json").strip("`"), strict=False, parse_constant=int
+            )
         if isinstance(value, dict) and list(value) == ["answer"]:
             yield value["answer"]
             said = as_text(value["answer"])
