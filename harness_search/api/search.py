@@ -181,7 +181,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         choice = driver.search(notes)
         best = pruned(choice.apply(banks.start), task.specs)
         untested = [] if options.final_split in ("val", "all") else val
-        start, best = banks.refitted([banks.start, best], untested)
+        refitted_start, best = banks.refitted([banks.start, best], untested)
+        start = start if start.bank else refitted_start
         record = searched_for(task, train + val)
         best_dir = outputs.save_best(run.folder, best, record, run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")

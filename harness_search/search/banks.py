@@ -1,21 +1,21 @@
 """Gives a search's harnesses their bank. Edits and briefs hold only the fitted parts' settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from harness_search.common.data import digest
-from harness_search.common.errors import BadInput
-from harness_search.harness.bank import Bank, SolvedStep, request_key
+from harness_search.common.data import as_text, digest
+from harness_search.common.errors import BadInput, one_line
+from harness_search.harness.bank import MAX_STEPS, Bank, Move, SolvedStep, request_key
 from harness_search.harness.schema import Example, Harness
 from harness_search.runs.records import from_json, to_json
 from harness_search.runs.run import Run
 from harness_search.search.conversations import are_steps
 from harness_search.search.solutions import needs_rehearsal
-from harness_search.search.solved_steps import bank_of, solved_steps
+from harness_search.search.solved_steps import bank_of, solved_steps, whole_groups
 from harness_search.task.case import Case
 from harness_search.task.inputs.logs import load_teacher_traces
-from harness_search.task.labels import Label
+from harness_search.task.labels import CALLED, Label
 
 NO_EMBEDDINGS = "none"
 _EMBEDDING_NOTE = "embedding model"
@@ -41,7 +41,7 @@ class Banks:
     def for_search(self) -> Bank:
         """It holds no validation or test case, as proposers read what comes of it."""
         if self._made is None and self._own:
-            self._made = without_cases(self._own, self._held_out)
+            self._made = without_cases(self._updated(self._own, ()), self._held_out)
         elif self._made is None:
             if self.start.needs_bank and not self._train_steps:
                 raise BadInput(
@@ -59,9 +59,9 @@ class Banks:
     def refitted(self, harnesses: Sequence[Harness], more: Sequence[Case]) -> list[Harness]:
         """As they are saved and tested: with the user's own bank, or one of `more` cases too."""
         bank = self._own
-        if not bank and any(harness.needs_bank for harness in harnesses):
-            steps = [*self._train_steps, *self._solved(more, self._own_logs(more))]
-            bank = bank_of(self._run.task, steps, self._labels, self.for_search().embedding_model)
+        if any(harness.needs_bank for harness in harnesses):
+            model = self.for_search().embedding_model
+            bank = self._updated(bank, more) if bank else self._bank_with(more, model)
         is_unused = bool(self._own) and not self.start.needs_bank  # and stays as the user left it
         return [
             harness.model_copy(update={"bank": bank if harness.needs_bank or is_unused else None})
@@ -71,7 +71,34 @@ class Banks:
     @property
     def warnings(self) -> list[str]:
         problem = (self._run.journal.note(_EMBEDDING_NOTE) or {}).get("problem")
-        return [problem] if problem else []
+        found = [problem] if problem else []
+        if self._own and self._made:
+            learnt = _names(self._made.moves) - _names(self._own.moves)
+            if names := one_line(", ".join(sorted(learnt)), 200):
+                found.append(f"the starting bank has no step of {names}, so their cases are added")
+        return found
+
+    def _bank_with(self, more: Sequence[Case], embedding_model: str | None) -> Bank:
+        steps = [*self._train_steps, *(self._solved(more, self._own_logs(more)) if more else ())]
+        return bank_of(self._run.task, steps, self._labels, embedding_model)
+
+    def _updated(self, own: Bank, more: Sequence[Case]) -> Bank:
+        """With the cases of any label or tool that it lacks, which its router would not choose."""
+        fields = (CALLED, ()) if own.labels else (CALLED,)
+        wanted = {as_text(one.value).casefold() for one in self._labels if one.field in fields}
+        if not (lacking := wanted - _names(own.moves)):
+            return own
+        fresh = self._bank_with(more, own.embedding_model)
+        solved = zip(fresh.steps, fresh.moves, strict=True)
+        groups = {step.group or step.case for step, move in solved if lacking & _names([move])}
+        steps = [step for step in fresh.steps if (step.group or step.case) in groups]
+        if steps:  # it may hold the same cases with their former labels
+            added = {step.case for step in steps}
+            rest = without_cases(own, [case for case in (*self._train, *more) if case.id in added])
+            own = own.model_copy(update={"steps": whole_groups([*steps, *rest.steps], MAX_STEPS)})
+        known = {label.casefold() for label in own.labels}
+        new = [label for label in fresh.labels if own.labels and label.casefold() not in known]
+        return own.model_copy(update={"labels": (*own.labels, *new)}) if new else own
 
     @cached_property
     def _train_steps(self) -> list[SolvedStep]:
@@ -121,6 +148,10 @@ class Banks:
             run.journal.set_note(_EMBEDDING_NOTE, choice)
         used: str | None = choice["used"]
         return used
+
+
+def _names(moves: Iterable[Move]) -> set[str]:
+    return {name.casefold() for move in moves for name in (*move.tools, move.label) if name}
 
 
 def without_cases(bank: Bank, cases: Sequence[Case]) -> Bank:

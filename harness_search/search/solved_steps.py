@@ -65,9 +65,9 @@ def _descriptions(task: Task, steps: Sequence[SolvedStep]) -> dict[str, str]:
 
 def whole_groups(steps: Iterable[SolvedStep], most: int) -> tuple[SolvedStep, ...]:
     """The first groups that fit. A step that was left out would be judged by its group's others."""
-    groups: dict[str | None, list[SolvedStep]] = {}
-    for step in steps:
-        groups.setdefault(step.group or step.case, []).append(step)
+    groups: dict[str | int, list[SolvedStep]] = {}
+    for at, step in enumerate(steps):
+        groups.setdefault(step.group or step.case or at, []).append(step)
     kept: list[SolvedStep] = []
     for group in groups.values():
         if len(kept) + len(group) <= most:

@@ -169,6 +169,35 @@ def test_a_starting_harness_keeps_its_bank_and_no_proposer_meets_its_validation_
     assert on_train and not any(map("".join(on_train).count, inputs("val")))
 
 
+@pytest.mark.parametrize("former", [None, "billing"])
+def test_a_starting_bank_learns_a_label_that_has_come_since(server, former):
+    steps = [
+        step.model_copy(update={"answer": former}) if step.answer == "login" else step
+        for step in own_bank().steps
+        if former or step.answer != "login"
+    ]
+    bank = Bank(steps=steps, labels=("billing", "delivery"))
+    start = hs.Harness(bank=bank, router={"decide_above": 0})
+    run = search(server, harness=start)
+    assert run.start == start and run.before < run.after == 1
+    assert len(run.best.bank.steps) == len(own_bank().steps)
+    assert "no step of login" in "".join(run.warnings)
+    run = search(server, harness=start, final_split="val", run_dir="val")
+    assert {s.case.split("-")[0] for s in run.best.bank.steps if s.answer == "login"} == {"train"}
+
+
+def test_json_answers_get_similar_steps(server):
+    rows = [row | {"expected": {"topic": row["expected"]}} for row in tickets()]
+    search(server, hs.Task("Label it.", rows), only=["similar"])
+    assert summaries()[-1] == "show the 4 most similar solved steps"
+
+
+def test_the_miner_asks_for_no_embedding_model_for_free_text(server):
+    rows = [row | {"expected": row["input"][-4:]} for row in tickets()]
+    run = search(server, hs.Task("Find the code.", rows), embedding_model=None, only=["similar"])
+    assert not any("embedding" in line for line in run.warnings)
+
+
 def test_an_external_proposers_folder_holds_no_bank(server):
     start = hs.Harness(bank=own_bank(), similar={"count": 2})
     with pytest.raises(WaitingForEdit):

@@ -181,6 +181,6 @@ def _folds(bank: Bank) -> Iterator[tuple[Bank, list[int]]]:
 def _sample(bank: Bank, most: int) -> Bank:
     if len(bank.steps) <= most:
         return bank
-    shuffled = sorted(bank.steps, key=lambda step: digest(step.group or step.case))
+    shuffled = sorted(bank.steps, key=lambda step: digest(step.group or step.case or step.request))
     steps = whole_groups(shuffled, most) or tuple(shuffled[:most])
     return bank.model_copy(update={"steps": steps})

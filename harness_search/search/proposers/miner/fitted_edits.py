@@ -20,6 +20,7 @@ from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.miner.answer_form import are_all_labels
 from harness_search.search.proposers.miner.from_successes import idea
+from harness_search.task.labels import by_field
 
 if TYPE_CHECKING:
     from harness_search.search.proposers.miner.cross_validation import Tuned
@@ -84,13 +85,18 @@ def _has_only_labels(brief: Brief) -> bool:
 
 def _tuned(brief: Brief, seed: int) -> _Parts:
     locked = {*brief.task.locked, *["similar"] * ("examples" in brief.task.locked)}
-    if locked.issuperset(FITTED_PARTS) or brief.bank is None:
+    # Making the bank may download an embedding model, so free text is turned away first.
+    has_choices = bool(brief.labels or brief.task.specs)
+    if locked.issuperset(FITTED_PARTS) or brief.bank is None or not has_choices:
         return _Parts()
     bank = brief.bank()
     has_calls = any(step.calls for step in bank.steps)
     groups = {step.group or step.case or at for at, step in enumerate(bank.steps)}
-    if len(groups) < MIN_GROUPS or not (has_calls or bank.labels):
+    if len(groups) < MIN_GROUPS:
         return _Parts()
+    if not (has_calls or bank.labels):
+        has_fields = any(by_field(brief.labels))  # the answers are JSON, with labels in it
+        return _Parts(similar=Similar() if has_fields and "similar" not in locked else None)
     from harness_search.search.proposers.miner import cross_validation  # slow to import
 
     router = arguments = None
