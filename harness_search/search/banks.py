@@ -14,6 +14,7 @@ from harness_search.search.conversations import are_steps
 from harness_search.search.solutions import needs_rehearsal
 from harness_search.search.solved_steps import bank_of, solved_steps, whole_groups
 from harness_search.task.case import Case
+from harness_search.task.exact import folded
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import CALLED, Label
 
@@ -85,7 +86,7 @@ class Banks:
     def _updated(self, own: Bank, more: Sequence[Case]) -> Bank:
         """With the cases of any label or tool that it lacks, which its router would not choose."""
         fields = (CALLED, ()) if own.labels else (CALLED,)
-        wanted = {as_text(one.value).casefold() for one in self._labels if one.field in fields}
+        wanted = {folded(as_text(one.value)) for one in self._labels if one.field in fields}
         if not (lacking := wanted - _names(own.moves)):
             return own
         fresh = self._bank_with(more, own.embedding_model)
@@ -96,8 +97,8 @@ class Banks:
             added = {step.case for step in steps}
             rest = without_cases(own, [case for case in (*self._train, *more) if case.id in added])
             own = own.model_copy(update={"steps": whole_groups([*steps, *rest.steps], MAX_STEPS)})
-        known = {label.casefold() for label in own.labels}
-        new = [label for label in fresh.labels if own.labels and label.casefold() not in known]
+        known = set(map(folded, own.labels))
+        new = [label for label in fresh.labels if own.labels and folded(label) not in known]
         return own.model_copy(update={"labels": (*own.labels, *new)}) if new else own
 
     @cached_property
@@ -151,7 +152,7 @@ class Banks:
 
 
 def _names(moves: Iterable[Move]) -> set[str]:
-    return {name.casefold() for move in moves for name in (*move.tools, move.label) if name}
+    return {folded(name) for move in moves for name in (*move.tools, move.label) if name}
 
 
 def without_cases(bank: Bank, cases: Sequence[Case]) -> Bank:

@@ -19,10 +19,11 @@ from harness_search.search.conversations import (
 )
 from harness_search.search.critic.writes import Writes
 from harness_search.search.solutions import doubtful_write, rehearsed
+from harness_search.search.spellings import spellings
 from harness_search.search.varying import with_context
 from harness_search.task.case import Case
 from harness_search.task.inputs.transcripts import turn_starts
-from harness_search.task.labels import Label, by_field, covering
+from harness_search.task.labels import Label, covering
 from harness_search.task.task import Task
 
 
@@ -40,8 +41,9 @@ def solved_bank(
 def bank_of(
     task: Task, steps: Iterable[SolvedStep], labels: Sequence[Label], embedding_model: str | None
 ) -> Bank:
-    kept = whole_groups(steps, MAX_STEPS)
-    names = tuple(as_text(value) for value in by_field(labels).get((), []))
+    spelt = spellings(task, labels)
+    kept = whole_groups((_respelt(step, spelt) for step in steps), MAX_STEPS)
+    names = tuple(dict.fromkeys(spelt.values()))
     # What a case expects may be no answer, but the name of a tool or a value for the grader.
     known = {name.casefold() for name in names}
     answers = [step.answer.casefold() in known for step in kept if step.answer is not None]
@@ -52,6 +54,11 @@ def bank_of(
         descriptions=_descriptions(task, kept),
         embedding_model=embedding_model,
     )
+
+
+def _respelt(step: SolvedStep, spelt: Mapping[str, str]) -> SolvedStep:
+    label = spelt.get(step.answer) if step.answer else None
+    return step if label in (None, step.answer) else step.model_copy(update={"answer": label})
 
 
 def _descriptions(task: Task, steps: Sequence[SolvedStep]) -> dict[str, str]:

@@ -186,6 +186,14 @@ def test_a_starting_bank_learns_a_label_that_has_come_since(server, former):
     assert {s.case.split("-")[0] for s in run.best.bank.steps if s.answer == "login"} == {"train"}
 
 
+def test_spellings_of_a_label_that_the_grader_takes_for_one_are_one_label(server):
+    ways = [str, str.upper, " {} ".format]
+    rows = [row | {"expected": ways[at % 3](row["expected"])} for at, row in enumerate(tickets())]
+    run = search(server, hs.Task("Label it.", rows))
+    assert run.best.bank.labels == run.best.decoding.answer_choices == tuple(TOPICS)
+    assert run.after == 1 and run.no_model.is_enough
+
+
 def test_json_answers_get_similar_steps(server):
     rows = [row | {"expected": {"topic": row["expected"]}} for row in tickets()]
     search(server, hs.Task("Label it.", rows), only=["similar"])

@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from harness_search.common.data import Json, as_text
+from harness_search.common.data import Json
 from harness_search.harness import edit as ops
 from harness_search.harness.edit import Operation
 from harness_search.harness.schema import Decoding, Example
 from harness_search.search.proposers.brief import Brief
+from harness_search.search.spellings import spellings
 from harness_search.task.labels import by_field, is_closed, parsed
 
 MAX_CHOICES = 100
@@ -34,8 +35,9 @@ def answer_form(demos: Sequence[Example], brief: Brief) -> list[Operation]:
     answered = [demo for demo in demos if demo.answer]
     if schema := _common_schema(answered, brief):
         return [ops.SetDecoding(decoding=Decoding(answer_schema=schema))]
-    labels = [as_text(value) for value in by_field(brief.labels).get((), [])]
-    if not (choices := _choices([demo.answer or "" for demo in answered], labels, brief)):
+    spelt = spellings(brief.task, brief.labels)
+    answers = [spelt.get(demo.answer, demo.answer) for demo in answered if demo.answer]
+    if not (choices := _choices(answers, [*dict.fromkeys(spelt.values())], brief)):
         return []
     listed = ops.ChangeRules(add=(f"The answer is one of: {', '.join(choices)}.",))
     return [ops.SetDecoding(decoding=Decoding(answer_choices=choices)), listed]
