@@ -25,6 +25,9 @@ from harness_search.task.case import Case
 READ_CHARS = 24_000
 MAX_MODES = 20
 
+type _Cause = tuple[str, str]
+"""A failure class, and the cause in words."""
+
 
 class Diagnose(dspy.Signature):  # type: ignore[misc]
     """Find where an agent's failed rollout first went wrong, and why.
@@ -94,8 +97,7 @@ class Diagnostician:
         self._usages: list[Usage] = []
         self._clusters: dict[str, list[str]] = {}
         """By failure class, the first cause of each."""
-        self._modes: dict[tuple[str, str], str] = {}
-        """By failure class and cause."""
+        self._modes: dict[_Cause, str] = {}
 
     @property
     def usage(self) -> Usage:
@@ -109,12 +111,10 @@ class Diagnostician:
         replies = self._at_once(lambda failure: self._read(*failure), failures)
         causes = [one and (one.failure_class, one_line(one.cause, 120)) for one in replies]
         new = [cause for cause in dict.fromkeys(causes) if cause and cause not in self._modes]
-        earlier = {kind: len(known) for kind, known in self._clusters.items()}
-        matches = dict(zip(new, self._at_once(self._match, new), strict=True))
-        for cause, (_, case) in zip(causes, failures, strict=True):
-            if cause and cause not in self._modes:
-                mode = matches[cause] or self._match(cause, earlier.get(cause[0], 0))
-                self._modes[cause] = mode or self._add_cluster(*cause, case)
+        matches = self._at_once(lambda at: self._match(new[at], new[:at]), range(len(new)))
+        for cause, match in zip(new, matches, strict=True):
+            _, case = failures[causes.index(cause)]
+            self._modes[cause] = self._modes[match] if match else self._add_cluster(*cause, case)
         return [
             Diagnosis(one.step, *cause, self._modes[cause]) if cause else None
             for one, cause in zip(replies, causes, strict=True)
@@ -128,12 +128,13 @@ class Diagnostician:
             detected=rollout.mode,
         )
 
-    def _match(self, found: tuple[str, str], skip: int = 0) -> str | None:
-        """The mode of the cluster that the cause belongs to, leaving out the first `skip`."""
+    def _match(self, found: _Cause, before: Sequence[_Cause]) -> _Cause | None:
+        """The first cause of a cluster, or the cause among `before`, that is the same."""
         kind, cause = found
-        known = dict(enumerate(self._clusters.get(kind, [])[skip:MAX_MODES], 1))
+        others = [*self._clusters.get(kind, ()), *(text for own, text in before if own == kind)]
+        known = dict(enumerate(others[:MAX_MODES], 1))
         reply = self._predict(Cluster, cause=cause, known=known) if known else None
-        return self._modes[kind, known[reply.same_as]] if reply and reply.same_as in known else None
+        return (kind, known[reply.same_as]) if reply and reply.same_as in known else None
 
     def _add_cluster(self, kind: str, cause: str, case: Case) -> str:
         """A proposer may read the name, so a validation case's cause gives it only a number."""

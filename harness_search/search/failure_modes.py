@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 UNREADABLE = 3
 UNTOLD = (WRONG_ANSWER, "check: judge")
 """The free labels that say nothing of the cause."""
-FIRST_PROPOSALS, LEAST_CASES = 4, 6
-"""A search with fewer proposals, or fewer cases that fail alike, gains little from diagnoses."""
+FIRST_ROUNDS, LEAST_CASES = 4, 6
+"""With fewer rounds of proposals, or fewer cases that fail alike, diagnoses gain little."""
 COST_SHARE = 0.2
 """What diagnoses that nobody asked for may add to the cost of the rollouts and proposals."""
 LAST_SHARE_SPENT = 0.5
@@ -46,6 +46,7 @@ class FailureModes:
         self._untold: dict[str, Job] = {}
         """By case, its latest failure with a label in `UNTOLD`, until it is read or passes."""
         self._case_modes: dict[str, str] = {}
+        self._rounds = 0
 
     def add(self, failed: Sequence[Job], passed: Sequence[Job]) -> None:
         new = list({job.key: job for job in failed if job.key not in self._modes}.values())
@@ -77,11 +78,12 @@ class FailureModes:
         return None if is_held_out else target
 
     def due(self) -> list[Callable[[], None]]:
-        """The diagnoses that are worth their price now, as work to do beside a proposal."""
+        """The diagnoses that are worth their price now, to do beside a round of proposals."""
+        self._rounds += 1
         spending, read = self._spending, self._diagnoses
         if (
             not self._by_meta_model
-            or spending.proposals < FIRST_PROPOSALS
+            or self._rounds <= FIRST_ROUNDS
             or len(self._untold) < LEAST_CASES
             or spending.share() > LAST_SHARE_SPENT
             or (len(read) >= UNREADABLE and not any(read.values()))
