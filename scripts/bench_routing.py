@@ -1,6 +1,7 @@
 """Times routing and the choice of examples, on a generated bank. It needs no language model.
 
     python scripts/bench_routing.py [--steps 10000] [--embedding-model NAME|none] [--dialogue]
+        [--words N]
 
 Run it twice: the second start reads the vectors and the router from disk.
 """
@@ -12,6 +13,7 @@ import statistics
 import time
 
 from harness_search.harness.bank import Bank, SolvedStep
+from harness_search.harness.fitted.coverage import Coverage
 from harness_search.harness.fitted.features import Situation
 from harness_search.harness.fitted.nearest import StepIndex, nearest
 from harness_search.harness.fitted.router import FittedRouter
@@ -41,6 +43,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=10_000)
     parser.add_argument("--embedding-model", default=ENGLISH)
     parser.add_argument("--dialogue", action="store_true", help="embed two texts a step")
+    parser.add_argument("--words", type=int, default=0, help="add so many to each timed request")
     options = parser.parse_args()
     rng = random.Random(0)
     steps = [generated(rng, dialogue=options.dialogue) for _ in range(options.steps + TIMED)]
@@ -52,6 +55,7 @@ def main() -> None:
 
     started = time.process_time()
     StepIndex.of(bank)
+    Coverage.of(bank)
     indexed = time.process_time()
     FittedRouter.of(bank, Router())
     print(f"{len(bank.steps):,} steps of {len(bank.labels)} labels, in CPU time")
@@ -59,8 +63,11 @@ def main() -> None:
 
     times_ms, right = [], 0
     for step in steps[options.steps :]:
+        more = rng.choices(" ".join(OPENINGS + ENDINGS).split(), k=options.words)
+        request = {"role": "user", "content": " ".join([step.request, *more])}
         started = time.process_time()
-        situation = Situation.of(step.messages)
+        situation = Situation.of([*step.messages[:-1], request])
+        Coverage.of(bank).familiarity(situation)
         (moves,) = FittedRouter.of(bank, Router()).probabilities([situation])
         shortlist = list(moves)[:3]
         nearest(bank, situation, 4, set(shortlist).__contains__)

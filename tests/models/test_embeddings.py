@@ -70,6 +70,16 @@ def test_a_text_that_is_too_long_is_cut_and_no_other_with_it(hosted):
     assert (together[1] == embed("mine", LOST[:1])[0]).all()
 
 
+def test_a_providers_model_is_reached_through_litellm_and_billed(hosted, monkeypatch):
+    monkeypatch.setenv("AZURE_API_KEY", "a-key")
+    file, ledger = Path("models.toml"), Ledger(Unrecorded(), 1)
+    file.write_text(file.read_text().replace('"vectors"', '"azure/vectors"'))
+    with embedding_by(ModelClient(ledger).embed):
+        vectors = embed("mine", ["lost card", "card lost", "late parcel"])
+    assert vectors[1:] @ vectors[0] == pytest.approx([1, 0], abs=0.01)
+    assert ledger.spent_usd == pytest.approx(hosted.billed_usd) and ledger.spent_usd > 0
+
+
 @pytest.mark.real_model
 def test_safetensors_give_the_vectors_of_onnx():
     same = embed("local/sentence-transformers/all-MiniLM-L6-v2", LOST)

@@ -1,16 +1,15 @@
 """What a bank's solved steps cover. Beyond that, a router's probabilities mean nothing."""
 
 from collections import Counter
-from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from harness_search.harness.bank import Bank
 from harness_search.harness.fitted.cache import fitted
 from harness_search.harness.fitted.features import Featurizer, Situation
+from harness_search.models.embeddings import Vectors
 
 SAMPLE = 200
 SAME = 0.999
@@ -28,21 +27,20 @@ class Familiarity(IntEnum):
 
 class Coverage:
     def __init__(self, bank: Bank) -> None:
-        self._featurizer, self._by_meaning = Featurizer.of(bank), bool(bank.embedding_model)
+        self._featurizer = featurizer = Featurizer.of(bank)
         self.moves = Counter(bank.moves)
         self.tools = {name for move in self.moves for name in move.tools}
-        situations = [Situation.of(step.messages) for step in bank.steps]
-        self.last_calls = {situation.last_calls for situation in situations}
+        self.last_calls = {situation.last_calls for situation in featurizer.situations}
         self.together: dict[str, set[str]] = {}
         """For a tool, those that some step calls beside it, which may be itself."""
         for step in bank.steps:
             names = [call.name for call in step.calls]
             for at, name in enumerate(names):
                 self.together.setdefault(name, set()).update(names[:at], names[at + 1 :])
-        requests = dict.fromkeys(situation.request for situation in situations)
-        self._known = self._requests(list(map(Situation, requests)))
-        sample = range(0, len(requests), len(requests) // SAMPLE + 1)
-        rows = (self._similarities(self._known[at]) for at in sample)
+        requests = list(dict.fromkeys(situation.request for situation in featurizer.situations))
+        self._places = np.array([featurizer.places[request] for request in requests], int)
+        sample = requests[:: len(requests) // SAMPLE + 1]
+        rows = (self._similarities(Situation(request)) for request in sample)
         ranges = [(row.min(), row[row < SAME].max()) for row in rows if row.min() < SAME]
         farthest, nearest = np.transpose(ranges or [(0, SAME)])
         limits = np.quantile(nearest, [STRANGE, UNUSUAL])
@@ -54,14 +52,9 @@ class Coverage:
         return fitted((cls, bank.hash), lambda: cls(bank))
 
     def familiarity(self, situation: Situation) -> Familiarity:
-        nearest = self._similarities(self._requests([situation])[0]).max()
+        nearest = self._similarities(situation).max()
         return Familiarity(int((nearest > self._limits).sum()))
 
-    def _requests(self, situations: Sequence[Situation]) -> Any:
-        features = self._featurizer.transform(situations)
-        return features.request_meaning if self._by_meaning else features.request_spelling
-
-    def _similarities(self, row: Any) -> NDArray[np.float32]:
-        if self._by_meaning:  # `@` would wake a thread on each core
-            return np.asarray(np.einsum("ij,j", self._known, row))
-        return np.asarray(self._known @ row.toarray()[0])
+    def _similarities(self, situation: Situation) -> Vectors:
+        """To each solved request."""
+        return self._featurizer.likeness(situation, "request")[self._places]

@@ -4,8 +4,9 @@ import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -34,8 +35,8 @@ class Situation:
     """What the assistant said before it or, once it has made a call, that call's result."""
     last_calls: str = ""
     """The tools of the assistant's last message, if that came after the request."""
-    known: dict["Featurizer", "Features"] = field(default_factory=dict, compare=False, repr=False)
-    """Its features, which the parts of a step share."""
+    known: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What featurizers have worked out for it, which the parts of a step share."""
 
     @classmethod
     def of(cls, messages: Sequence[Json]) -> Self:
@@ -90,7 +91,23 @@ class Featurizer:
             return self._features(situations)
         if self not in (known := situations[0].known):
             known[self] = self._features(situations)
-        return known[self]
+        return cast(Features, known[self])
+
+    def likeness(self, situation: Situation, part: Literal["request", "context"]) -> Vectors:
+        """Of that text to each of `places`: by meaning, or with no embedding model by spelling."""
+        if (key := (self, part)) not in (known := situation.known):
+            features = vars(self.transform([situation]))
+            if not getattr(situation, part):
+                known[key] = np.zeros(len(self.places), np.float32)
+            elif self.vectors.size:  # `@` would wake a thread on each core
+                known[key] = np.einsum("ij,j", self.vectors, features[f"{part}_meaning"][0])
+            else:
+                known[key] = (features[f"{part}_spelling"] @ self._by_piece).toarray()[0]
+        return np.asarray(known[key])
+
+    @cached_property
+    def _by_piece(self) -> sparse.csr_matrix:
+        return self.spelling.transform(list(self.places)).T.tocsr()
 
     def _features(self, situations: Sequence[Situation]) -> Features:
         requests, contexts = [s.request for s in situations], [s.context for s in situations]

@@ -29,9 +29,6 @@ class StepIndex:
         self._calls = np.array(call_columns(situations), int)
         self._moves = {move: number for number, move in enumerate(dict.fromkeys(bank.moves))}
         self._move_numbers = np.array([self._moves[move] for move in bank.moves], int)
-        self._by_piece = None
-        if not featurizer.vectors.size:
-            self._by_piece = featurizer.spelling.transform(list(places)).T.tocsr()
 
     @classmethod
     def of(cls, bank: Bank) -> Self:
@@ -50,14 +47,7 @@ class StepIndex:
         return list(places[np.argsort(-scores, kind="stable")[:count]].tolist())
 
     def _scores(self, situation: Situation) -> Vectors:
-        new = self._featurizer.transform([situation])
-        scores = (self._calls == new.last_calls.indices[0]).astype(np.float32)
-        for text, meaning, spelling, own in (
-            (situation.request, new.request_meaning, new.request_spelling, self._requests),
-            (situation.context, new.context_meaning, new.context_spelling, self._contexts),
-        ):
-            if self._by_piece is not None:
-                scores += (spelling @ self._by_piece).toarray()[0, own]
-            elif text:  # `@` would wake a thread on each core
-                scores += np.einsum("ij,j", self._featurizer.vectors, meaning[0])[own]
+        scores = (self._calls == call_columns([situation])[0]).astype(np.float32)
+        scores += self._featurizer.likeness(situation, "request")[self._requests]
+        scores += self._featurizer.likeness(situation, "context")[self._contexts]
         return scores

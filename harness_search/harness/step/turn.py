@@ -21,7 +21,7 @@ from harness_search.harness.step.request import Offer, build_request
 from harness_search.harness.step.restore import restore
 from harness_search.harness.trajectory import Ending, Event, Trajectory
 from harness_search.models.content import media_of
-from harness_search.models.embeddings import embedding_by
+from harness_search.models.embeddings.calls import each_text_once, embedding_by
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.held import disallowed
 from harness_search.models.usage import Usage
@@ -196,7 +196,7 @@ class Turn:
             or _is_repeating(self._own_calls())
             or any(map(media_of, self._history.messages))
         )
-        with embedding_by(self._model.ask):
+        with embedding_by(each_text_once(self._model.ask)):
             guidance = guide(self._harness, self._dispatcher, messages, may_narrow=may_narrow)
         if guidance.options is not None:
             self._model.doubt("unsure", guidance.confidence)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 
 from harness_search.common.errors import Outage
 from harness_search.models.exchange import Reply, Request
+from harness_search.models.usage import Usage
 
 type Ask = Callable[[Request], Reply]
 
@@ -31,6 +33,23 @@ def embedding_by(ask: Ask) -> Iterator[None]:
         yield
     finally:
         _ask.reset(token)
+
+
+def each_text_once(ask: Ask) -> Ask:
+    """For one step, whose parts embed the same texts. `ask` is to count the cost."""
+    known: dict[tuple[str, str], object] = {}
+
+    def once(request: Request) -> Reply:
+        asked = request.embedding
+        if asked is None or asked.keep:
+            return ask(request)
+        if new := [text for text in dict.fromkeys(asked.texts) if (asked.model, text) not in known]:
+            reply = ask(replace(request, embedding=replace(asked, texts=new)))
+            for text, vector in zip(new, reply.message["vectors"], strict=True):
+                known[asked.model, text] = vector
+        return Reply({"vectors": [known[asked.model, text] for text in asked.texts]}, Usage())
+
+    return once
 
 
 def current_ask() -> Ask:
