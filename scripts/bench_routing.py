@@ -35,7 +35,7 @@ def generated(rng: random.Random, *, dialogue: bool) -> SolvedStep:
     if dialogue:
         asked = f"I have found customer {rng.randrange(10**5)}. What can I do for you?"
         messages[:0] = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": asked}]
-    return SolvedStep(messages=messages, answer=f"{action}_{thing}")
+    return SolvedStep(messages=tuple(messages), answer=f"{action}_{thing}")
 
 
 def main() -> None:
@@ -48,8 +48,8 @@ def main() -> None:
     rng = random.Random(0)
     steps = [generated(rng, dialogue=options.dialogue) for _ in range(options.steps + TIMED)]
     bank = Bank(
-        steps=steps[: options.steps],
-        labels=[f"{action}_{thing}" for action in ACTIONS for thing in THINGS],
+        steps=tuple(steps[: options.steps]),
+        labels=tuple(f"{action}_{thing}" for action in ACTIONS for thing in THINGS),
         embedding_model=None if options.embedding_model == "none" else options.embedding_model,
     )
 

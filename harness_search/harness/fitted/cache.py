@@ -3,7 +3,7 @@
 import tempfile
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,11 +24,11 @@ class _Entry:
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
-_entries: OrderedDict[Hashable, _Entry] = OrderedDict()
+_entries: OrderedDict[tuple[object, ...], _Entry] = OrderedDict()
 _lock = threading.Lock()
 
 
-def fitted[T](key: Hashable, fit: Callable[[], T]) -> T:
+def fitted[T](key: tuple[object, ...], fit: Callable[[], T]) -> T:
     """`fit` runs once for a key, however many threads ask. Only they wait for it."""
     with _lock:
         entry = _entries.setdefault(key, _Entry())

@@ -42,7 +42,7 @@ class Coverage:
         sample = requests[:: len(requests) // SAMPLE + 1]
         rows = (self._similarities(Situation(request)) for request in sample)
         ranges = [(row.min(), row[row < SAME].max()) for row in rows if row.min() < SAME]
-        farthest, nearest = np.transpose(ranges or [(0, SAME)])
+        farthest, nearest = np.transpose(ranges) if ranges else np.array([[0], [SAME]])
         limits = np.quantile(nearest, [STRANGE, UNUSUAL])
         unrelated = np.clip(farthest.min(), 0, limits[0] * LEEWAY[1])
         self._limits = unrelated + (limits - unrelated) * LEEWAY

@@ -50,4 +50,4 @@ class StepIndex:
         scores = (self._calls == call_columns([situation])[0]).astype(np.float32)
         scores += self._featurizer.likeness(situation, "request")[self._requests]
         scores += self._featurizer.likeness(situation, "context")[self._contexts]
-        return scores
+        return np.asarray(scores)

@@ -57,7 +57,8 @@ class Bert:
         return self._norm(name, self._dense(f"{name}.dense", states) + residual)
 
     def _dense(self, name: str, states: Vectors) -> Vectors:
-        return self._weights[f"{name}.weight"] @ states + self._weights[f"{name}.bias"][:, None]
+        weight, bias = (self._weights[f"{name}.{part}"] for part in ("weight", "bias"))
+        return np.asarray(weight @ states + bias[:, None])
 
     def _norm(self, name: str, states: Vectors) -> Vectors:
         scale, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))

@@ -16,9 +16,9 @@ SAVED_AT_ONCE = 512
 
 def cache_folder(name: str) -> Path:
     """One that only its owner can open, beside the hub's models. Raises OSError."""
-    from huggingface_hub import cached_assets_path
+    from huggingface_hub import cached_assets_path, constants
 
-    folder = cached_assets_path("harness-search", name)
+    folder = cached_assets_path("harness-search", name, assets_dir=constants.HF_ASSETS_CACHE)
     folder.chmod(0o700)
     return folder
 
