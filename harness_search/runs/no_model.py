@@ -33,6 +33,8 @@ from harness_search.task.task import Task
 NO_MODEL = "no model"
 NO_TEXT = "(no text)"
 """What it says where the router chooses to speak."""
+ENOUGH = 0.5
+"""Below this share of labels or calls, being as good as the model is not doing the work."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,9 @@ def measure_no_model(
     own = replace(own, model_share=0.0)
     needs_text = any(one.model_work == "text" for one in graded)
     folder = save(harness) if _is_as_good(own, others["best"]) and not lost else None
-    is_enough = not lost and all(_is_as_good(own, other) for other in others.values())
+    is_unbeaten = not lost and all(_is_as_good(own, other) for other in others.values())
+    calls = own.by_kind.get("call")
+    is_enough = is_unbeaten and (own.accuracy.value if calls is None else calls) >= ENOUGH
     scores = (
         f"a router alone scores {own.accuracy.value:.1%}, against "
         f"{others['best'].accuracy.value:.1%} for the best harness"
@@ -107,6 +111,8 @@ def measure_no_model(
     if is_enough:
         need = " to choose the calls" if needs_text else ""
         sentences = [f"No language model is needed{need}: on these cases {scores}."]
+    elif is_unbeaten:
+        sentences = [f"This model adds nothing, and both mostly fail: {scores}. Try a larger one."]
     else:
         sentences = [f"Without a language model, {scores}{_shortfall(own, others, plan)}."]
     if lost:

@@ -83,6 +83,18 @@ def test_a_model_that_does_better_is_said_to(server):
     assert "50.0%, against 100.0%" in alone.summary and "does not show" in alone.summary
 
 
+def test_matching_a_model_that_mostly_fails_is_not_enough(server):
+    labels = list(TOPICS)
+    cases = [
+        {"input": f"{text}, number {n}", "expected": labels[at - (n > 7)], "split": split}
+        for at, text in enumerate(TOPICS.values())
+        for n, split in enumerate(SPLITS)
+    ]
+    alone = search(hs.Task("Name the topic.", cases), server.model("small", knows_topics)).no_model
+    assert alone.measurement.accuracy.value == pytest.approx(1 / 3)
+    assert not alone.is_enough and "both mostly fail" in alone.summary
+
+
 def test_on_logs_it_chooses_when_to_speak_and_no_judge_is_asked(server):
     model = server.model("small", lambda _: say("You have 12."))
     alone = search(logs(), model).no_model
