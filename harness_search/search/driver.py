@@ -288,7 +288,7 @@ class Driver:
         asks = [replace(ask, target=self._modes.for_proposer(ask.target)) for ask in asks]
         begun = self._proposals.begin([(ask, self._shown(ask)) for ask in asks])
         work: list[Callable[[], object]] = [lambda: run.measure(beside)] if beside else []
-        work += [*begun.work, *self._modes.due()]
+        work += [*begun.work, *self._modes.due(len(self._strategy.best))]
         # Near the limit, timing would decide whose tries get the last rollouts.
         has_room = run.rollouts_left >= len(beside) + MODEL_TRIES * len(asks)
         if len(work) > 1 and has_room:

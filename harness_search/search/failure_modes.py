@@ -20,6 +20,8 @@ UNTOLD = (WRONG_ANSWER, "check: judge")
 """The free labels that say nothing of the cause."""
 FIRST_ROUNDS, LEAST_CASES = 4, 6
 """With fewer rounds of proposals, or fewer cases that fail alike, diagnoses gain little."""
+MOST_KEPT = 1 / 3
+"""A search that keeps more of its proposals does well enough without them."""
 COST_SHARE = 0.2
 """What diagnoses that nobody asked for may add to the cost of the rollouts and proposals."""
 LAST_SHARE_SPENT = 0.5
@@ -77,13 +79,14 @@ class FailureModes:
         is_held_out = target not in self._seen_in_train and target in self._modes.values()
         return None if is_held_out else target
 
-    def due(self) -> list[Callable[[], None]]:
+    def due(self, kept_edits: int) -> list[Callable[[], None]]:
         """The diagnoses that are worth their price now, to do beside a round of proposals."""
         self._rounds += 1
         spending, read = self._spending, self._diagnoses
         if (
             not self._by_meta_model
             or self._rounds <= FIRST_ROUNDS
+            or (not read and kept_edits > MOST_KEPT * spending.proposals)
             or len(self._untold) < LEAST_CASES
             or spending.share() > LAST_SHARE_SPENT
             or (len(read) >= UNREADABLE and not any(read.values()))
