@@ -15,7 +15,11 @@ def configure(parser: ArgumentParser, *, default_model: str | None = None) -> No
     flags.add_run(parser, model=default_model)
     add = parser.add_argument_group("search").add_argument
     add("--meta-model", metavar="MODEL", help="the frontier model that proposes edits")
-    add("--diagnosis-model", metavar="MODEL", help="names the cause of each train failure")
+    add(
+        "--diagnosis-model",
+        metavar="MODEL",
+        help="names the cause of each failure; none turns it off",
+    )
     add("--embedding-model", metavar="MODEL", help="compares texts, or none; default: a local one")
     add(
         "--proposer",

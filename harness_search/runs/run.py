@@ -165,9 +165,14 @@ class Run:
 
     def fixed_width(self) -> int:
         """How many requests a search makes at once: the workers of the command that began it."""
-        if not self.journal.has_results():
+        if not (self.journal.has_results() and self.journal.entries(Search)):
             self.journal.set_note(WIDTH, self.workers)
-        return int(self.journal.note(WIDTH) or 1)  # runs of 0.1.0 noted none
+        return int(self.journal.note(WIDTH) or 1)
+
+    @property
+    def is_old_search(self) -> bool:
+        """Version 0.1.0 began it, and noted no width."""
+        return bool(self.journal.entries(Search)) and self.journal.note(WIDTH) is None
 
     def measure(self, jobs: Sequence[Job]) -> list[Graded]:
         """Run the jobs that have no result yet. If they would pass the limit, run none.

@@ -33,6 +33,7 @@ from harness_search.search.proposers.brief import (
 from harness_search.search.proposers.meta_tools import MODEL_TRIES
 from harness_search.search.spending import Spending, comparable_cost
 from harness_search.search.strategies.custom import CustomSearcher
+from harness_search.search.strategies.pareto import Pareto
 from harness_search.search.strategies.protocol import (
     UNGRADED,
     Proposal,
@@ -91,7 +92,13 @@ class Driver:
         self._proposes_at_once, self._bank_lock = proposes_at_once, threading.Lock()
         self._spending = Spending(run)
         free = FreeLabels(run.task, labels, teacher)
-        self._modes = FailureModes(run, free, self._spending, by_meta_model=meta_model_diagnoses)
+        self._modes = FailureModes(
+            run,
+            free,
+            self._spending,
+            by_meta_model=meta_model_diagnoses,
+            strategy_reads_labels=not isinstance(strategy, Pareto),
+        )
         self._train = TrainLog(run, cases, self._modes)
         brief = Brief(
             task=run.task,

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import batched
 from typing import TYPE_CHECKING
 
 from harness_search.agents.rollout import WRONG_ANSWER
+from harness_search.models.usage import Usage
 from harness_search.runs.journal import RolloutKey
 from harness_search.runs.roles import DIAGNOSIS, META
 from harness_search.runs.run import Job, Run
@@ -24,8 +26,6 @@ MOST_KEPT = 1 / 3
 """A search that keeps more of its proposals does well enough without them."""
 COST_SHARE = 0.2
 """What diagnoses that nobody asked for may add to the cost of the rollouts and proposals."""
-LAST_SHARE_SPENT = 0.5
-"""Later than this in the budget, too little of the search is left to repay them."""
 
 
 class FailureModes:
@@ -33,14 +33,24 @@ class FailureModes:
 
     With `by_meta_model`, the meta-model reads those that free labels do not tell apart, while
     the search waits for a proposal anyway. Later failures of the same case get the mode.
+
+    A resume must replay the same labels, so none depends on the limits, which it may raise, and
+    a search that version 0.1.0 began keeps the labels of that version.
     """
 
     def __init__(
-        self, run: Run, free: FreeLabels, spending: Spending, *, by_meta_model: bool
+        self,
+        run: Run,
+        free: FreeLabels,
+        spending: Spending,
+        *,
+        by_meta_model: bool,
+        strategy_reads_labels: bool,
     ) -> None:
         self._run, self._free, self._spending = run, free, spending
-        self._is_named = DIAGNOSIS in run.models
-        self._by_meta_model = by_meta_model and not self._is_named
+        self._is_named, self._is_old = DIAGNOSIS in run.models, run.is_old_search
+        self._by_meta_model = by_meta_model and not self._is_old
+        self._diagnoses_val = strategy_reads_labels and not self._is_old
         self._diagnostician: Diagnostician | None = None
         self._diagnoses: dict[RolloutKey, Diagnosis | None] = {}
         self._modes: dict[RolloutKey, str | None] = {}
@@ -52,13 +62,15 @@ class FailureModes:
 
     def add(self, failed: Sequence[Job], passed: Sequence[Job]) -> None:
         new = list({job.key: job for job in failed if job.key not in self._modes}.values())
-        if self._is_named and new:
-            self._diagnose(self._loaded(), new)
+        unread = [job for job in new if self._diagnoses_val or job.case.split == "train"]
+        if self._is_named and unread:
+            for jobs in batched(unread, 1 if self._is_old else len(unread)):
+                self._diagnose(self._loaded(), jobs)
         for job in passed:
             self._untold.pop(job.case.id, None)
         for job in new:
             rollout = self._run.rollout(job)
-            mode = rollout and self._free.of(rollout, job.case)
+            mode = rollout and (rollout.mode if self._is_old else self._free.of(rollout, job.case))
             if diagnosis := self._diagnoses.get(job.key):
                 mode = diagnosis.mode
             elif mode in UNTOLD:
@@ -88,17 +100,26 @@ class FailureModes:
             or self._rounds <= FIRST_ROUNDS
             or (not read and kept_edits > MOST_KEPT * spending.proposals)
             or len(self._untold) < LEAST_CASES
-            or spending.share() > LAST_SHARE_SPENT
             or (len(read) >= UNREADABLE and not any(read.values()))
         ):
             return []
-        diagnostician, count = self._loaded(), UNREADABLE  # the first few show the price
-        if read and (cost := comparable_cost(self._run, diagnostician.usage, META)):
-            count = int((COST_SHARE * spending.cost - cost) / (cost / len(read)))
+        diagnostician = self._loaded()
+        count = self._affordable(diagnostician.usage)
         jobs = sorted(self._untold.values(), key=lambda job: job.case.id in self._case_modes)
         for job in (jobs := jobs[: max(count, 0)]):
             del self._untold[job.case.id]
         return [partial(self._diagnose, diagnostician, jobs)] if jobs else []
+
+    def _affordable(self, so_far: Usage) -> int:
+        """How many more diagnoses fit in their share: of the dollars, if they cost any."""
+        if so_far.cost_usd:
+            own, others = so_far.cost_usd, self._spending.usd
+        else:
+            own, others = comparable_cost(self._run, so_far, META), self._spending.cost
+        if not own:
+            return UNREADABLE  # the first few show the price
+        # Rounded, as the order in which the calls ended changes the last bits of their sum.
+        return int(round((COST_SHARE * others / own - 1) * len(self._diagnoses), 6))
 
     def _diagnose(self, diagnostician: "Diagnostician", jobs: Sequence[Job]) -> None:
         run, before = self._run, len(self._diagnoses)

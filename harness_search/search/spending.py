@@ -14,24 +14,25 @@ class Spending:
         self.proposals = 0
         self.cost = 0.0
         """In the unit of `comparable_cost`."""
-        self._run, self._usd = run, 0.0
+        self.usd = 0.0
+        self._run = run
 
     def add_rollout(self, ask: Try, result: Result, usd: float) -> None:
         if ask not in self.results:
             self.results[ask] = result
             self.cost += result.cost
-            self._usd += usd
+            self.usd += usd
 
     def add_proposal(self, cost: float, usd: float) -> None:
         self.proposals += 1
         self.cost += cost
-        self._usd += usd
+        self.usd += usd
 
     def share(self) -> float:
         """Of the rollouts or of the dollars, whichever is larger."""
         run = self._run
         rollouts = (run.limits.max_rollouts or math.inf) - run.held_back_rollouts
-        return max(len(self.results) / max(rollouts, 1), self._usd / (run.budget_usd or math.inf))
+        return max(len(self.results) / max(rollouts, 1), self.usd / (run.budget_usd or math.inf))
 
 
 def comparable_cost(run: Run, usage: Usage, role: str) -> float:

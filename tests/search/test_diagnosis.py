@@ -37,7 +37,7 @@ def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
             step=1, failure_class="tool_use", cause=f"no look-up, wording {next(wordings)}"
         )
 
-    run = search(server, doctor)
+    run = search(server, doctor, workers=1)  # so that the first failure gets the first wording
     read = "".join(map(text_of, server.sent_to("meta")))
     assert set(re.findall(r"aim at\n.*?(tool_use: [^\n]*\d)", read, re.S)) == {
         "tool_use: no look-up, wording 1"

@@ -1,11 +1,14 @@
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 import shop
-from scripted import call, finish, last, say, text_of
+from scripted import call, error, finish, last, say, text_of
 
 import harness_search as hs
+from harness_search.runs.journal import FILE
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -34,7 +37,7 @@ def labels(server, expected, script, tools=(), more=None, **options):
         strategy=strategy,
         **options,
     )
-    return strategy.modes, targets[0]
+    return strategy.modes, *targets
 
 
 RECORDS = [{"kind": "bug", "total": n} for n in range(6)]
@@ -93,6 +96,32 @@ def test_validation_shares_the_diagnosed_modes_and_lends_them_no_text(server):
     assert found == (["knowledge: cause 1"] * 4, "knowledge: cause 1")
 
 
+def search(server, answer="text {}", doctor=doctor, small=None, **options):
+    """Every case fails, and no edit helps."""
+
+    def meta(request):
+        if not request.get("tools"):
+            return doctor(request)
+        rule = f"Be {'so ' * text_of(request).count('Predicted:')}careful."
+        return shop.submit({"op": "change_rules", "add": [rule]})
+
+    splits = ["train"] * 8 + ["val"] * 8 + ["test"]
+    cases = [
+        {"input": f"Item {n}", "expected": answer.format(n), "split": split}
+        for n, split in enumerate(splits)
+    ]
+    return hs.optimize(
+        hs.Task("Answer.", cases),
+        model=small or server.model("small", lambda _: say("no")),
+        meta_model=server.model("meta", meta),
+        **{"max_rollouts": 120, "workers": 1} | options,
+    )
+
+
+def diagnoses(server):
+    return [last(one) for one in server.sent_to("meta") if "[[ ## trajectory" in last(one)]
+
+
 @pytest.mark.parametrize(
     ("answer", "options", "is_diagnosed"),
     [("text {}", {}, True), ("text {}", {"diagnosis_model": "none"}, False), ("bug", {}, False)],
@@ -100,24 +129,58 @@ def test_validation_shares_the_diagnosed_modes_and_lends_them_no_text(server):
 def test_the_meta_model_diagnoses_only_failures_that_look_alike(
     server, answer, options, is_diagnosed
 ):
-    def meta(request):
-        if not request.get("tools"):
-            return doctor(request)
-        return shop.submit({"op": "change_rules", "add": [f"Be {'so ' * len(server.requests)}."]})
-
-    splits = ["train"] * 8 + ["val"] * 8 + ["test"]
-    cases = [
-        {"input": f"Item {n}", "expected": answer.format(n), "split": split}
-        for n, split in enumerate(splits)
-    ]
-    run = hs.optimize(
-        hs.Task("Answer.", cases),
-        model=server.model("small", lambda _: say("no")),
-        meta_model=server.model("meta", meta),
-        max_rollouts=120,
-        workers=1,
-        **options,
-    )
-    diagnoses = [text_of(one) for one in server.sent_to("meta") if not one.get("tools")]
-    assert bool(diagnoses) == is_diagnosed
+    run = search(server, answer, **options)
+    assert bool(diagnoses(server)) == is_diagnosed
     assert run.spent_usd == pytest.approx(server.billed_usd)
+    read = "".join(text_of(one) for one in server.sent_to("meta") if one.get("tools"))
+    assert not re.search(r"(Item|text) (8|9|1\d)\b", read)
+
+
+def test_a_meta_model_that_diagnoses_badly_is_asked_three_times_and_stops_nothing(server):
+    replies = [
+        fields(step="the first", failure_class="knowledge", cause="x"),
+        fields(step=1, failure_class="bad luck", cause="x"),
+        error(400, "The input was flagged by our content filter."),
+    ]
+    assert search(server, doctor=lambda _: replies.pop()).stop_reason == "max rollouts"
+    assert len(diagnoses(server)) == 3
+
+
+def test_a_free_models_tokens_buy_no_diagnoses(server):
+    def harmed_by_edits(request):
+        number = int(re.search(r"Item (\d+)", last(request))[1])
+        is_right = number % 2 and "careful" not in text_of(request)
+        usage = {"prompt_tokens": 100_000, "completion_tokens": 20}
+        return say(f"text {number}" if is_right else "no", usage=usage)
+
+    def dear(request):
+        return doctor(request) | {"usage": {"prompt_tokens": 20_000, "completion_tokens": 20}}
+
+    small = server.model("small", harmed_by_edits, price=(0, 0))
+    search(server, doctor=dear, small=small, max_rollouts=60)
+    assert len(diagnoses(server)) == 3
+
+
+def test_the_limit_does_not_change_what_is_diagnosed(server):
+    """Else a search that goes on under a higher limit would leave the path that it paid for."""
+    search(server, max_rollouts=70)
+    short = diagnoses(server)
+    search(server, max_rollouts=85)
+    assert short and diagnoses(server)[len(short) :][: len(short)] == short
+
+
+def test_pareto_pays_for_no_diagnosis_of_a_validation_case(server):
+    model = server.model("doctor", doctor)
+    search(server, strategy="pareto", diagnosis_model=model, max_rollouts=20)
+    read = re.findall(r"Item (\d+)", "".join(map(last, server.sent_to("doctor"))))
+    assert read and max(map(int, read)) < 8
+
+
+def test_a_search_that_the_release_began_keeps_its_labels(server):
+    def modes():
+        return labels(server, ["bug"] * 6, lambda _: say("no"), run_dir="run")[0]
+
+    assert modes() == ["expected bug, got no label"] * 4
+    with closing(sqlite3.connect(f"run/{FILE}")) as journal, journal:
+        journal.execute("DELETE FROM notes WHERE key = 'width'")  # the release noted none
+    assert modes() == ["wrong answer"] * 4

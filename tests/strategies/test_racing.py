@@ -58,7 +58,7 @@ def test_the_proposer_is_told_how_every_earlier_edit_fared():
     ladder, _, run = searches("racing", "one big edit")[0]
     verdicts = dict(proposals(run)[-1].verdicts)
     assert list(verdicts) == list(range(len(ladder.edits)))
-    assert verdicts[0].startswith("kept: about +")
+    assert verdicts[0].startswith("kept: an estimated +")
 
 
 @pytest.mark.parametrize("seed", range(3))

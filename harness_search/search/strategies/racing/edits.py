@@ -83,7 +83,7 @@ class Edits:
 
     def note_verdict(self, edit: int) -> None:
         points = round(100 * self.gain(edit))
-        self._histories[edit].verdict = f"about {points:+d} points of accuracy"
+        self._histories[edit].verdict = f"an estimated {points:+d} points of accuracy"
 
     def verdicts(self, head: Node) -> tuple[tuple[int, str], ...]:
         return tuple(
