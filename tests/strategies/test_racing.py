@@ -1,3 +1,4 @@
+import random
 import runpy
 from functools import cache
 from pathlib import Path
@@ -7,8 +8,9 @@ import pytest
 from strategies.ladders import LADDERS, Ladder, search
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.one_thread import on_one_thread
-from harness_search.search.strategies.protocol import Propose
+from harness_search.search.strategies.protocol import Proposal, Propose, Result
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SEEDS = range(100, 112)
@@ -40,6 +42,32 @@ def test_a_whole_search_is_short_and_ends_well(kind):
     found = searches("racing", kind)
     assert fmean(len(run.results) for _, _, run in found) <= 120
     assert fmean(ladder.accuracy(strategy.best) for ladder, strategy, _ in found) > 0.78
+
+
+def kept_of_edits_that_must_gain(seed, cures):
+    """Edit 0 cures three cases in four. Edits 1 and 2 must gain, and only `cures` does."""
+    cases = [str(number) for number in range(40)]
+    hard = set(random.Random(seed).sample(cases, 10))
+    strategy = make_strategy("racing", train=cases[:20], val=cases[20:], seed=seed, greedy=True)
+    edits = iter(range(3))
+
+    def answer(ask):
+        if isinstance(ask, Propose):
+            edit = next(edits, None)
+            return Proposal(edit, exhausted=edit is None, must_gain=bool(edit))
+        passes = 0 in ask.candidate and (ask.case not in hard or cures in ask.candidate)
+        return Result(float(passes), None if passes else "wrong")
+
+    steps, answers = strategy.steps(), None
+    with pytest.raises(StopIteration):
+        while True:
+            answers = [answer(ask) for ask in steps.send(answers)]
+    return strategy.best
+
+
+def test_an_edit_that_must_gain_is_kept_only_on_a_gain_that_was_seen():
+    assert {kept_of_edits_that_must_gain(seed, cures=None) for seed in SEEDS} == {(0,)}
+    assert {kept_of_edits_that_must_gain(seed, cures=2) for seed in SEEDS} == {(0, 2)}
 
 
 def test_repeats_stop_once_they_are_seen_to_agree():

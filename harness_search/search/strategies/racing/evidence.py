@@ -143,6 +143,14 @@ class Evidence:
             self._mostly_agree and self.repeats < self._repeats_to_trust + len(self.results) // 50
         )
 
+    def lead(self, old: Candidate, new: Candidate) -> float:
+        """By how much `new` has outscored `old`, summed over the cases that both have run."""
+        shared = self.has_run(old) & self.has_run(new) & self.informative(old + new)
+        scores = np.array([outcome.score for outcome in self.outcomes])
+        before, after = (self.counts(side)[shared] for side in (old, new))
+        gains = after @ scores / after.sum(axis=1) - before @ scores / before.sum(axis=1)
+        return round(float(gains.sum()), DIGITS)
+
     def saving(self, old: Candidate, new: Candidate) -> float:
         """The share of the cost that `new` saves (-1 to 1), on shared cases if there are any."""
         before, after = self._costs.get(old, {}), self._costs.get(new, {})

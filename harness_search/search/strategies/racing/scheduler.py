@@ -12,6 +12,7 @@ from harness_search.search.strategies.racing.evidence import DIGITS, Array, Evid
 from harness_search.search.strategies.racing.tree import Move, Node
 
 MIN_BATCH, FIRST_BATCH, FULL_BATCH, MAX_BATCH = 2, 6, 8, 32
+CONFIRMING_CASES = 16
 RECURRING = 3
 """The cases that must show one mode before the first proposal."""
 UNBEATEN = 4
@@ -55,6 +56,18 @@ class Scheduler:
             if not batch:
                 return
             yield from self._run(batch)
+
+    def confirm_gain(self, node: Node) -> Steps[bool]:
+        """Whether it is seen to beat its parent on the same cases. A race may infer that."""
+        assert node.parent
+        evidence, old, new = self._evidence, node.parent.candidate, node.candidate
+        for more in (0, CONFIRMING_CASES):
+            yield from self._run(self._pick(new, _risk(node) * ~evidence.has_run(new), more))
+            unmatched = evidence.has_run(new) & ~evidence.has_run(old)
+            yield from self._run(self._pick(old, unmatched * 1.0, len(unmatched)))
+            if lead := evidence.lead(old, new):
+                break
+        return lead > 0
 
     def explore(self, belief: Belief, head: Node, price: float) -> Steps[None]:
         """Run the least known cases to aim the next proposal: the dearer that is, the more."""

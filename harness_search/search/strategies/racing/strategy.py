@@ -190,6 +190,11 @@ class Racing:
         before, node = self._head, self._edits.toggle(edit, self._head)
         bonus = keep_bonus if edit in node.candidate else -keep_bonus
         yield from self._scheduler.race(self._belief, node, rate, bonus, self._set_head)
+        is_added = self._head is node and edit in node.candidate
+        if node.parent and is_added and edit in self._must_gain and keep_bonus < 0:
+            has_gained = yield from self._scheduler.confirm_gain(node)
+            self._belief.update(node)
+            self._set_head(node if has_gained else node.parent)
         self._edits.note_verdict(edit)
         self._raced_at[before.candidate, edit] = self._raced_at[self._head.candidate, edit] = rate
         return self._head is not before
