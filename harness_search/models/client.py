@@ -61,6 +61,7 @@ class ModelClient:
         self._finished = threading.Condition()
         self._transport: Callable[[Endpoint, Request], Reply] = Endpoint.send
         self._keys: list[str] | None = None
+        self._on_refusal: Callable[[], None] | None = None
 
     def noting_keys(self, keys: list[str]) -> "ModelClient":
         """The same client, which adds the cache key of each request to the list."""
@@ -78,6 +79,12 @@ class ModelClient:
         """The same client, where an outage stops only the calls that are made through this copy."""
         client = copy.copy(self)
         client.halt = threading.Event()
+        return client
+
+    def bearing_refusals(self, on_refusal: Callable[[], None]) -> "ModelClient":
+        """The same client, where a request that the server refuses gets an empty reply."""
+        client = copy.copy(self)
+        client._on_refusal = on_refusal
         return client
 
     def admit(self, model: Model) -> Endpoint:
@@ -186,6 +193,9 @@ class ModelClient:
                 with call.endpoint.pace.slot(self.halt):
                     return self._attempt(call)
             except CallFailed as failure:
+                if failure.is_refusal and self._on_refusal:
+                    self._on_refusal()
+                    return Reply({}, Usage(), refusal=str(failure))
                 try:
                     self.halt.wait(retries.wait_s(failure))
                 except Outage:

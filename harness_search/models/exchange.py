@@ -92,12 +92,15 @@ class CallFailed(Exception):
         message: str,
         kind: Literal["final", "passing", "rate_limit", "timeout", "unreachable"],
         *,
+        is_refusal: bool = False,
         maybe_billed: bool = False,
         billed_usd: float = 0.0,
         retry_after_s: float = 0.0,
     ) -> None:
         super().__init__(message)
         self.kind = kind
+        self.is_refusal = is_refusal
+        """The server works, and may serve requests of another form."""
         self.maybe_billed, self.billed_usd = maybe_billed, billed_usd
         self.retry_after_s = retry_after_s
 

@@ -134,7 +134,8 @@ def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]
         return CallFailed(f"{who} has no valid key ({said}); check {variable}", "final")
     for pattern, remedy in ((_NO_TOOLS, TOOL_PARSER), ("jinja|roles must alternate", TEMPLATE)):
         if error.is_refusal and error.says(pattern):
-            return CallFailed(f"{who} refused the request ({said}); {remedy}", "final")
+            message = f"{who} refused the request ({said}); {remedy}"
+            return CallFailed(message, "final", is_refusal=True)
     if status in (404, 405) or 300 <= status < 400:
         message = f"{who} was not found ({said}); check the name, and that the URL ends in /v1"
         if model.base_url and "/" in model.name:
@@ -142,7 +143,7 @@ def read_failure(error: ServerError, model: Model, secrets: Sequence[str | None]
         return CallFailed(message, "final")
     if 400 <= status < 500 and status not in (408, 409, 425, 429, 499) and not error.says(_CRASHED):
         message = f"{who} refused the request ({said}); check the model's settings and server"
-        return CallFailed(message, "final")
+        return CallFailed(message, "final", is_refusal=True)
     wait_s = retry_after_s(error)
     if wait_s > LONGEST_RETRY_AFTER_S:
         minutes = math.ceil(wait_s / 60)

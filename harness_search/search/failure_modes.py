@@ -26,13 +26,15 @@ MOST_KEPT = 1 / 3
 """A search that keeps more of its proposals does well enough without them."""
 COST_SHARE = 0.2
 """What diagnoses that nobody asked for may add to the cost of the rollouts and proposals."""
+_REFUSED_NOTE = "round in which a diagnosis was refused"
 
 
 class FailureModes:
     """A `--diagnosis-model` reads every failure before the strategy hears of it.
 
     With `by_meta_model`, the meta-model reads those that free labels do not tell apart, while
-    the search waits for a proposal anyway. Later failures of the same case get the mode.
+    the search waits for a proposal anyway. Later failures of the same case get the mode. Nobody
+    asked for these diagnoses, so if the server refuses one, they end and the search goes on.
 
     A resume must replay the same labels, so none depends on the limits, which it may raise, and
     a search that version 0.1.0 began keeps the labels of that version.
@@ -59,6 +61,7 @@ class FailureModes:
         """By case, its latest failure with a label in `UNTOLD`, until it is read or passes."""
         self._case_modes: dict[str, str] = {}
         self._rounds = 0
+        self._refused_in: int | None = run.journal.note(_REFUSED_NOTE)
 
     def add(self, failed: Sequence[Job], passed: Sequence[Job]) -> None:
         new = list({job.key: job for job in failed if job.key not in self._modes}.values())
@@ -98,6 +101,7 @@ class FailureModes:
         if (
             not self._by_meta_model
             or self._rounds <= FIRST_ROUNDS
+            or self._is_refused
             or (not read and kept_edits > MOST_KEPT * spending.proposals)
             or len(self._untold) < LEAST_CASES
             or (len(read) >= UNREADABLE and not any(read.values()))
@@ -109,6 +113,14 @@ class FailureModes:
         for job in (jobs := jobs[: max(count, 0)]):
             del self._untold[job.case.id]
         return [partial(self._diagnose, diagnostician, jobs)] if jobs else []
+
+    @property
+    def _is_refused(self) -> bool:
+        return self._refused_in is not None and self._rounds >= self._refused_in
+
+    def _note_refusal(self) -> None:
+        self._refused_in = self._rounds
+        self._run.journal.set_note(_REFUSED_NOTE, self._rounds)
 
     def _affordable(self, so_far: Usage) -> int:
         """How many more diagnoses fit in their share: of the dollars, if they cost any."""
@@ -124,7 +136,11 @@ class FailureModes:
     def _diagnose(self, diagnostician: "Diagnostician", jobs: Sequence[Job]) -> None:
         run, before = self._run, len(self._diagnoses)
         failures = [(rollout, job.case) for job in jobs if (rollout := run.rollout(job))]
-        for job, found in zip(jobs, diagnostician.diagnose(failures), strict=True):
+        diagnoses = diagnostician.diagnose(failures)
+        if self._is_refused:  # a resume skips this round, so none of it may count
+            run.report("The meta-model's server refused a diagnosis; the search goes on without.")
+            return
+        for job, found in zip(jobs, diagnoses, strict=True):
             self._diagnoses[job.key] = found
             if found and self._by_meta_model:
                 self._case_modes[job.case.id] = found.mode
@@ -141,8 +157,11 @@ class FailureModes:
 
             run = self._run
             model = run.models[DIAGNOSIS if self._is_named else META]
+            client = (
+                run.client if self._is_named else run.client.bearing_refusals(self._note_refusal)
+            )
             self._diagnostician = Diagnostician(
-                partial(run.client.ask, model, role=DIAGNOSIS, scope=None),
+                partial(client.ask, model, role=DIAGNOSIS, scope=None),
                 run.task.instructions,
                 partial(run_all, workers=run.workers, halt=run.client.halt),
             )

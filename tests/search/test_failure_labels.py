@@ -146,6 +146,30 @@ def test_a_meta_model_that_diagnoses_badly_is_asked_three_times_and_stops_nothin
     assert len(diagnoses(server)) == 3
 
 
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_refused_default_diagnosis_ends_the_diagnoses_also_for_a_resume(server, workers):
+    options = {"run_dir": "run", "workers": workers}
+    run = search(server, doctor=lambda _: error(400, "No."), max_rollouts=70, **options)
+    refused = diagnoses(server)
+    assert run.stop_reason == "max rollouts" and 1 <= len(refused) <= 3
+    assert run.spent_usd == pytest.approx(server.billed_usd)
+    assert search(server, max_rollouts=85, **options).rollouts > run.rollouts
+    assert diagnoses(server) == refused
+
+
+def test_a_refusal_by_a_named_diagnosis_model_stops_the_search(server):
+    with pytest.raises(hs.Outage, match="refused the request"):
+        search(server, diagnosis_model=server.model("doctor", lambda _: error(400, "No.")))
+
+
+def test_an_outage_in_a_default_diagnosis_stops_the_search_and_a_resume_diagnoses(server):
+    with pytest.raises(hs.Outage, match="no valid key"):
+        search(server, doctor=lambda _: error(401), run_dir="run", max_rollouts=70)
+    before = len(diagnoses(server))
+    search(server, run_dir="run", max_rollouts=70)
+    assert len(diagnoses(server)) >= before + 3
+
+
 def test_a_free_models_tokens_buy_no_diagnoses(server):
     def harmed_by_edits(request):
         number = int(re.search(r"Item (\d+)", last(request))[1])
