@@ -23,7 +23,8 @@ TINY = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def test_a_short_search_improves_a_real_model():
     model = "local/HuggingFaceTB/SmolLM2-360M-Instruct"
-    run = hs.optimize("support", model=model, limit=12, max_rollouts=64)
+    run = hs.optimize("support", model=model, limit=20, max_rollouts=70)
+    assert run.best.router and run.best.bank.embedding_model
     assert run.after >= run.before + 0.25
     assert run.spent_usd == 0
 

@@ -203,10 +203,11 @@ class Driver:
                     batch, reason = requests.send(answers), None  # type: ignore[arg-type]
                 except StopIteration as stop:
                     batch, reason = (), stop.value
+                news = None
                 if strategy.best != best and self._test_budget.can_test(strategy.best):
                     best = strategy.best
-                    run.report(f"Best so far: {self._label(best)}")
-                self._show_best(best)
+                    news = f"Best so far: {self._label(best)}"
+                self._show_best(best, news)
                 if strategy.best == best and strategy.best_score is not None:
                     applied = self._candidates.applied(best)
                     checkpoint = earlier.get(batches)  # a replay has spent more by now
@@ -238,9 +239,10 @@ class Driver:
             self._preflight.plan_test(count * self._trials)
             self._run.report(f"warning: {cut_test_warning(self._run, count, len(self._test))}")
 
-    def _show_best(self, best: Candidate) -> None:
+    def _show_best(self, best: Candidate, news: str | None) -> None:
         seen = [one.score for ask, one in self._spending.results.items() if ask.candidate == best]
         self._run.report(
+            news,
             best_passed=seen.count(1),
             best_rollouts=len(seen),
             best_score=(self._strategy.best_score if self._strategy.best == best else None),
