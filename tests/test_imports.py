@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import shop
+from scripted import say
 
 import harness_search as hs
 
@@ -73,5 +74,23 @@ def test_an_evaluation_loads_no_heavy_library_and_no_search(server, tmp_path):
     server.model("small", shop.small_model)
     flags = ["--model", "small", "--base-url", server.url, "--limit", "2"]
     loaded = output_of(EVALUATE, "eval", shop.__file__, *flags, cwd=tmp_path).splitlines()[-1]
-    heavy = {"numpy", "scipy", "litellm", "openhands", "harness_search.search"}
+    heavy = {"numpy", "scipy", "sklearn", "litellm", "openhands", "harness_search.search"}
     assert "harness_search.runs.run" in loaded and not heavy & set(loaded.split())
+
+
+def test_a_diagnosed_search_of_free_text_loads_neither_litellm_nor_a_fitted_part(server, tmp_path):
+    """dspy would import litellm with its downloads."""
+    cases = [json.dumps({"input": f"Item {n}", "expected": f"text {n}"}) for n in range(15)]
+    (tmp_path / "cases.jsonl").write_text("\n".join(cases))
+    (tmp_path / "task.py").write_text(
+        "import harness_search as hs\ntask = hs.Task('Answer.', 'cases.jsonl')"
+    )
+    for name in ("small", "doctor"):
+        server.model(name, lambda _: say("no"))
+    (tmp_path / "models.toml").write_text(
+        "".join(f'[{n}]\nname = "{n}"\nbase_url = "{server.url}"\n' for n in server.scripts)
+    )
+    flags = ["--model", "small", "--diagnosis-model", "doctor", "--max-rollouts", "40"]
+    loaded = output_of(EVALUATE, "search", "task.py", *flags, cwd=tmp_path).splitlines()[-1]
+    assert server.sent_to("doctor")
+    assert not {"litellm", "sklearn", "optuna", "huggingface_hub"} & set(loaded.split())

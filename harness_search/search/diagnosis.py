@@ -4,11 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness_search.models.wire.hosted import load_litellm
-
-load_litellm()  # or dspy would import it with its downloads
-
-# ruff: noqa: E402
 import dspy
 from dspy import lm15
 from dspy.utils.exceptions import AdapterParseError
