@@ -3,8 +3,10 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from functools import cached_property, partial
 from typing import Annotated, Any, Protocol, TypedDict, Unpack, cast, get_args, get_origin, overload
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
@@ -24,6 +26,13 @@ class UntitledSchema(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+
+type _Models = dict[tuple[str, ...], tuple[type[BaseModel], Json]]
+"""By the names of the parameters that the model fills in: their validator and their schema."""
+
+_of_methods = WeakKeyDictionary[Callable[..., Any], _Models]()
+"""They are slow to make, and the same for every instance of a class."""
 
 
 class Declared(TypedDict, total=False):
@@ -142,17 +151,25 @@ class FunctionTool[**P, R](Toolset):
             self._given.get("stub"), self.__name__, {*schema["properties"], *injectable}
         )
 
-    def _schema_from_types(self, notes: Mapping[str, str | None]) -> Json:
+    def _model_from_types(self) -> tuple[type[BaseModel], Json]:
         # Fields get neutral names, as a parameter may be called `schema` or `_id`.
         fields: Json = {
             f"field_{index}": _field(parameter, signature.type_of(parameter, self.function))
             for index, (name, parameter) in enumerate(self._parameters.items())
             if name not in self._injected
         }
-        self._arguments: type[BaseModel] = create_model(
+        model = create_model(
             "Arguments", __config__={"extra": "forbid", "coerce_numbers_to_str": True}, **fields
         )
-        schema = self._arguments.model_json_schema(schema_generator=UntitledSchema)
+        return model, model.model_json_schema(schema_generator=UntitledSchema)
+
+    def _schema_from_types(self, notes: Mapping[str, str | None]) -> Json:
+        method = self.function.__func__ if inspect.ismethod(self.function) else None
+        known = _of_methods.setdefault(method, {}) if inspect.isfunction(method) else {}
+        names = tuple(name for name in self._parameters if name not in self._injected)
+        if names not in known:
+            known[names] = self._model_from_types()
+        self._arguments, schema = known[names][0], deepcopy(known[names][1])
         del schema["title"]
         self._fields = {str(field.alias): field for field in self._arguments.model_fields.values()}
         for name, shown in schema["properties"].items():
