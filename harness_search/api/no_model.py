@@ -1,13 +1,13 @@
 """The best method that uses no language model, which a search shows beside its result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
+from harness_search.common.data import Data, digest
 from harness_search.common.errors import HarnessSearchError
-from harness_search.harness.bank import Move
-from harness_search.harness.fitted_settings import Router
+from harness_search.harness.bank import Bank, Move
+from harness_search.harness.fitted_settings import Arguments, Router
 from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.models.embeddings import EmbeddingUnavailable
@@ -59,12 +59,24 @@ class NoModelMethod:
         from harness_search.search.proposers.miner import cross_validation  # slow to import
 
         always = {"decide_above": 0.0}
-        router = base.router or cross_validation.tune_router(bank, self.seed).settings
+        router = base.router or self._tuned(
+            Router, bank, lambda: cross_validation.tune_router(bank, self.seed).settings
+        )
         parts = {"bank": bank, "router": router.model_copy(update=always)}
         if any(step.calls for step in bank.steps):
-            tune = partial(cross_validation.tune_arguments, bank, self.run.task.specs, self.seed)
-            parts["arguments"] = (base.arguments or tune().settings).model_copy(update=always)
+            specs = self.run.task.specs
+            arguments = base.arguments or self._tuned(
+                Arguments, bank, lambda: cross_validation.best_arguments(bank, specs, self.seed)
+            )
+            parts["arguments"] = arguments.model_copy(update=always)
         return base.model_copy(update=parts)
+
+    def _tuned[S: Data](self, kind: type[S], bank: Bank, tune: Callable[[], S]) -> S:
+        """Stored, so that repeating a search does not tune again."""
+        journal, note = self.run.journal, f"tuned/{kind.__name__}/{digest(bank.hash, self.seed)}"
+        if (stored := journal.note(note)) is None:
+            journal.set_note(note, stored := tune().model_dump(mode="json"))
+        return kind.model_validate(stored)
 
     def _save(self, harness: Harness) -> Path:
         folder, journal = self.run.folder, self.run.journal

@@ -1,10 +1,10 @@
 """Whether each argument of a call is a span, one of its known values, or neither."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 
 from harness_search.common.data import Json
 from harness_search.harness.bank import Bank, SolvedStep
@@ -26,8 +26,10 @@ class Origins:
             for name, own in origins.items()
             if name not in varied and own[0] != TAGGED
         }
-        self._models: dict[str, LogisticRegression] = {}
+        self._models: dict[str, Any] = {}
         if varied:
+            from sklearn.linear_model import LogisticRegression  # slow to import
+
             self._featurizer = Featurizer.of(bank)
             rows = self._rows([step.messages for step in steps])
             self._columns = np.unique(rows.indices)  # the others would only slow the fit

@@ -6,7 +6,7 @@ scores are scaled so that their softmax fits steps that were held out.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import batched
 from typing import Any, Self
@@ -23,6 +23,7 @@ from harness_search.harness.fitted_settings import Router
 from harness_search.models.embeddings.threads import one_thread
 
 type Array = NDArray[Any]
+type Transform = Callable[[tuple[Situation, ...]], Features]
 
 VERSION = 1
 LANDMARKS = 3000
@@ -34,8 +35,10 @@ USUAL_SCALE, SCALE_SPREAD = 8.0, 0.4
 
 
 class FittedRouter:
-    def __init__(self, bank: Bank, settings: Router) -> None:
-        self._featurizer = featurizer = Featurizer.of(bank)
+    def __init__(self, bank: Bank, settings: Router, transform: Transform | None = None) -> None:
+        """`transform` stands for that of the bank's featurizer, so that it can be cached."""
+        featurizer = Featurizer.of(bank)
+        self._transform = transform or featurizer.transform
         # A label's name is one more case of it, and for a rare one the only one.
         situations = featurizer.situations + featurizer.names
         moves = bank.moves + [Move(label=label) for label in bank.labels]
@@ -47,7 +50,7 @@ class FittedRouter:
         targets = np.array([numbers[move] for move in moves])
         landmarks = [situations[at] for at in _landmarks(targets)]
         with one_thread():
-            self._kernel = _Kernel(featurizer.transform(landmarks), settings)
+            self._kernel = _Kernel(self._transform(tuple(landmarks)), settings)
             fit = partial(self._fit, bank, situations, targets, landmarks, settings.penalty)
             if len(situations) > LANDMARKS:
                 model = featurizer.vectors[:10].tolist()  # its name may come to mean another
@@ -72,7 +75,7 @@ class FittedRouter:
         ]
 
     def _likeness(self, situations: Sequence[Situation]) -> Array:
-        return self._kernel(self._featurizer.transform(situations))
+        return self._kernel(self._transform(tuple(situations)))
 
     def _fit(
         self,

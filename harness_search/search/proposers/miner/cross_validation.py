@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from statistics import fmean
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from harness_search.common.data import Data, digest
 from harness_search.harness.bank import Bank, Move
 from harness_search.harness.fitted.arguments import FittedArguments
-from harness_search.harness.fitted.features import Situation
+from harness_search.harness.fitted.features import Featurizer, Situation
 from harness_search.harness.fitted.router import FittedRouter
 from harness_search.harness.fitted_settings import Arguments, Router
 from harness_search.search.solved_steps import whole_groups
@@ -56,10 +57,13 @@ class Tuned[S]:
 def tune_router(bank: Bank, seed: int) -> Tuned[Router]:
     bank = _sample(bank, ROUTER_STEPS)
     situations = [Situation.of(step.messages) for step in bank.steps]
+    # No setting changes the features, so the trials share them.
+    folds = [(rest, held, cache(Featurizer.of(rest).transform)) for rest, held in _folds(bank)]
 
     def guesses(settings: Router) -> Iterator[Guess]:
-        for rest, held in _folds(bank):
-            found = FittedRouter(rest, settings).probabilities([situations[at] for at in held])
+        for rest, held, transform in folds:
+            router = FittedRouter(rest, settings, transform)
+            found = router.probabilities([situations[at] for at in held])
             yield from map(_guess, found, (bank.moves[at] for at in held))
 
     def draw(trial: "Trial") -> Router:
@@ -95,10 +99,20 @@ def tune_arguments(bank: Bank, tools: Mapping[str, ToolSpec], seed: int) -> Tune
     def draw(trial: "Trial") -> Arguments:
         return Arguments(penalty=_around(trial, "penalty", Arguments().penalty, 10))
 
-    calls = sum(len(step.calls) for step in bank.steps)
-    trials = min(TAGGER_TRIALS, TAGGER_WORK // max(calls, 1))
-    settings, found = _best(Arguments(), draw, guesses, trials, seed)
+    settings, found = _best(Arguments(), draw, guesses, _tagger_trials(bank), seed)
     return Tuned(settings.model_copy(update={"decide_above": _threshold(found)}), _accuracy(found))
+
+
+def best_arguments(bank: Bank, tools: Mapping[str, ToolSpec], seed: int) -> Arguments:
+    """For a caller with a threshold of its own: with one trial, there is then nothing to fit."""
+    if _tagger_trials(_sample(bank, TAGGER_STEPS)) <= 1:
+        return Arguments()
+    return tune_arguments(bank, tools, seed).settings
+
+
+def _tagger_trials(bank: Bank) -> int:
+    calls = sum(len(step.calls) for step in bank.steps)
+    return min(TAGGER_TRIALS, TAGGER_WORK // max(calls, 1))
 
 
 def _best[S: Data](

@@ -55,7 +55,9 @@ class Rehearsal:
             return found and self._shortened(case, found)
         # The answer alone passes, but a model must get it from somewhere: look for its source.
         answer = idle.answer.casefold()
-        if answer and answer not in case.input.casefold() and self._lookups_failed < PATIENCE:
+        can_look_up = any(self._task.specs[name].is_harmless for name in self._names)
+        is_unsaid = answer not in case.input.casefold()
+        if can_look_up and is_unsaid and self._lookups_failed < PATIENCE:
             for played in self._explore(case, idle):
                 asked = as_text(played.script).casefold()
                 if (
