@@ -1,13 +1,10 @@
 """Runs a search in processes that can be killed."""
 
-import atexit
 import json
 import os
 import signal
 import subprocess
 import sys
-import tempfile
-from functools import cache
 from pathlib import Path
 
 import shop
@@ -26,13 +23,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ign
 pacing.FIRST_WAIT_S = 0.01
 sys.exit(main(sys.argv[2:]))
 """
-
-
-@cache
-def _bytecode_folder():
-    folder = tempfile.TemporaryDirectory()
-    atexit.register(folder.cleanup)
-    return folder.name
 
 
 class Search:
@@ -65,12 +55,7 @@ class Search:
         arguments += ["--workers", str(WORKERS)]
         self._signal_at = stop_at and (stop_at, by)
         command = [sys.executable, "-c", _COMMAND, str(max_file_bytes), *arguments]
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(sys.path),
-            # Where bytecode is turned off, compiling would take most of each process's time.
-            "PYTHONPYCACHEPREFIX": _bytecode_folder(),
-            "PYTHONDONTWRITEBYTECODE": "",
-        }
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         with (self.folder / "out").open("w") as out, (self.folder / "err").open("w") as err:
             self._child = subprocess.Popen(
                 command, cwd=self.folder, env=environment, stdout=out, stderr=err

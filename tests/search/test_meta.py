@@ -67,7 +67,9 @@ def test_the_meta_agent_reads_a_trajectory_and_lands_each_kind_of_edit(server, p
         assert "Answer: wrong" in last(request)
         return shop.submit(operation)
 
-    task = hs.Task("Help.", [case | {"expected": "right"} for case in shop.CASES], shop.task.tools)
+    # With the answer in the request, no rehearsal searches the tools for it in vain.
+    cases = [{"input": f"{case['input']} All right?", "expected": "right"} for case in shop.CASES]
+    task = hs.Task("Help.", cases, shop.task.tools)
     models = {"model": server.model("small", small), "meta_model": server.model("meta", meta)}
     run = hs.optimize(task, **models, strategy="pareto", limit=8)
     assert (run.before, run.after, run.improved) == (0, 1, True)
