@@ -9,7 +9,9 @@ from typing import Any
 
 GRACE_S = 2.0
 _SCRIPT = """
-(trap '' TERM; read _ <"/dev/fd/$1"; kill -s KILL 0) >/dev/null 2>&1 &
+trap '' TERM  # before the fork, as the signal may come before the watcher first runs
+(read _ <"/dev/fd/$1"; kill -s KILL 0) >/dev/null 2>&1 &
+trap - TERM
 shift
 exec "$@"
 """
