@@ -72,8 +72,9 @@ class FailureModes:
         for job in passed:
             self._untold.pop(job.case.id, None)
         for job in new:
-            rollout = self._run.rollout(job)
-            mode = rollout and (rollout.mode if self._is_old else self._free.of(rollout, job.case))
+            mode: str | None = None
+            if rollout := self._run.rollout(job):
+                mode = rollout.mode if self._is_old else self._free.of(rollout, job.case)
             if diagnosis := self._diagnoses.get(job.key):
                 mode = diagnosis.mode
             elif mode in UNTOLD:
