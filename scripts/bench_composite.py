@@ -12,6 +12,7 @@ import random
 from dataclasses import replace
 
 import harness_search as hs
+from harness_search.harness.schema import FITTED_PARTS
 
 
 def _code(prefix, key):
@@ -78,8 +79,8 @@ def main():
     parser.add_argument("--cases", type=int, default=30)
     parser.add_argument("--control", action="store_true")
     args = parser.parse_args()
-    task = make_task(args.cases)
-    control = {"code locked": replace(task, locked=["code"])} if args.control else {}
+    task = replace(make_task(args.cases), locked=FITTED_PARTS)
+    control = {"code locked": replace(task, locked=[*FITTED_PARTS, "code"])} if args.control else {}
     for label, variant in ({"with code": task} | control).items():
         run = hs.optimize(variant, model=args.model, max_rollouts=2 * args.cases + 10)
         best = run.measurements["best"]

@@ -10,6 +10,7 @@ hours, and every run still counts all of its rollouts.
 import argparse
 import json
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +18,7 @@ from statistics import fmean
 import harness_search as hs
 from harness_search.api import measurement
 from harness_search.common.data import digest
+from harness_search.harness.schema import FITTED_PARTS
 from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply
 from harness_search.runs.records import from_json, to_json
@@ -72,6 +74,7 @@ def main():
     measurement.measure_all = measure_best_only
     for source in args.tasks:
         task, rows = hs.load_task(source, instructions=args.instructions), []
+        task = replace(task, locked=[*task.locked, *FITTED_PARTS])  # they leave little to search
         for seed in range(args.seeds):
             run = partial(search, task, args.model, seed)
             theirs, their_rollouts, test = run("pareto")
