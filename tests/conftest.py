@@ -43,7 +43,12 @@ def pytest_collection_finish():
 def pytest_runtest_protocol(item):
     """The hub is offline and its caches are empty, here and in the processes that a test starts."""
     if item.get_closest_marker("real_model"):
-        return (yield)
+        from harness_search.models.embeddings import local
+
+        try:
+            return (yield)
+        finally:
+            local.load.cache_clear()  # or later tests would find the model loaded
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
         settings = {"HF_HUB_OFFLINE": "1"}
         settings |= {name: str(Path(folder, name)) for name in ("HF_HUB_CACHE", "HF_ASSETS_CACHE")}
