@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from harness_search.common.data import Json
 from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
-from harness_search.harness.trajectory import Event, Trajectory
+from harness_search.harness.trajectory import Event, Trajectory, handover_in
 from harness_search.models.usage import Usage
 from harness_search.task.messages import Exchange, opening, spoken, whole_conversation
 from harness_search.task.session import Session
@@ -64,6 +64,7 @@ def _joined(turns: Sequence[Trajectory]) -> Trajectory:
         usage=sum((turn.usage for turn in turns), Usage()),
         repairs=dict(sum((Counter(turn.repairs) for turn in turns), Counter[str]())),
         confidence=tuple(level for turn in turns for level in turn.confidence),
-        handover=next((turn.handover for turn in turns if turn.handover), None),
+        handover=handover_in(turns),
+        unfamiliar=next((turn.unfamiliar for turn in turns if turn.unfamiliar), None),
         routes=tuple(route for turn in turns for route in turn.routes),
     )

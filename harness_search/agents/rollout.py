@@ -171,7 +171,7 @@ def _as_deployed(score: Score, ending: Ending) -> Score:
     """Deployed, a turn without an answer is an error, whatever the grader makes of its calls."""
     if ending == "answered" or not score.value:
         return score
-    kept = 0.0 if ending == "hook_crashed" else WITHOUT_ANSWER
+    kept = 0.0 if ending in ("hook_crashed", "handed_over") else WITHOUT_ANSWER
     feedback = f"{score.feedback} The rollout ended without an answer ({ending}).".strip()
     return replace(score, value=score.value * kept, feedback=feedback)
 

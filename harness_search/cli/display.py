@@ -89,6 +89,9 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
         yield line(f"With the best harness, the model decides {result.model_share:.1%} of cases.")
     elif result.model_share < 1:
         yield line(f"The model decides {result.model_share:.1%} of cases.")
+    for name, one in result.measurements.items():
+        if counts := _handovers(one):
+            yield line(f"{LABELS.get(name, name).capitalize()}: {counts}.")
     yield from _worst_lines(result.worst)
     if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
         yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
@@ -161,6 +164,14 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
         yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")
         if result.no_model.harness_dir:
             yield line(f"Saved the harness without a model to {result.no_model.harness_dir}")
+
+
+def _handovers(one: Measurement) -> str:
+    parts = {
+        f"{one.handed_over} handed over (not passed) and {one.wrong} wrong": one.handed_over,
+        f"{one.unfamiliar} unlike the train cases": one.unfamiliar,
+    }
+    return "; ".join(text for text, count in parts.items() if count)
 
 
 def _worst_lines(worst: Sequence[ClassScore]) -> Iterator[RenderableType]:

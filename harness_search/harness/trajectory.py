@@ -1,5 +1,6 @@
 """The record of one turn. Each event is in it once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -16,7 +17,10 @@ type Ending = Literal[
     "context_overflow",
     "hook_crashed",
     "bad_reply",
+    "handed_over",
 ]
+HANDED_OVER: Ending = "handed_over"
+"""Generated code declined the case, and there was no fallback to take it."""
 type Status = Literal["ok", "error", "invalid", "unknown_tool", "refused"]
 
 
@@ -56,9 +60,21 @@ class Trajectory:
     confidence: tuple[float, ...] = ()
     """With a fallback: of each of the small model's steps, and 0 where it gave up."""
     handover: str | None = None
-    """Why the fallback model took the case over, if it did."""
+    """Why the fallback model took the case over or, if it ended as `handed_over`, was needed."""
     routes: tuple[Route, ...] = ()
+    unfamiliar: str | None = None
+    """How the request is unlike those that the harness was made for, if it is."""
+
+    @property
+    def went_to_fallback(self) -> bool:
+        return bool(self.handover) and self.ending != HANDED_OVER
 
     @property
     def calls(self) -> list[Event]:
         return [event for event in self.events if event.kind == "call"]
+
+
+def handover_in(turns: Sequence[Trajectory]) -> str | None:
+    """The reason of a turn that was declined, or else of the first that went to the fallback."""
+    declined = [turn for turn in turns if turn.ending == HANDED_OVER]
+    return next((turn.handover for turn in declined or turns if turn.handover), None)

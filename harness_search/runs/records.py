@@ -25,6 +25,8 @@ class Graded:
     repairs: dict[str, int] = field(default_factory=dict)
     judge_usd: float = 0.0
     model_work: ModelWork = "decision"
+    went_to_fallback: bool = False
+    is_unfamiliar: bool = False
 
     @property
     def total_usd(self) -> float:
@@ -33,9 +35,19 @@ class Graded:
 
     @classmethod
     def of(cls, rollout: Rollout) -> "Graded":
-        spent = rollout.trajectory.usage, rollout.trajectory.repairs, rollout.judge_usd
-        work = model_work(rollout.trajectory)
-        return cls(rollout.case, rollout.trial, rollout.score.value, rollout.mode, *spent, work)
+        done = rollout.trajectory
+        return cls(
+            rollout.case,
+            rollout.trial,
+            rollout.score.value,
+            rollout.mode,
+            done.usage,
+            done.repairs,
+            rollout.judge_usd,
+            model_work(done),
+            done.went_to_fallback,
+            bool(done.unfamiliar),
+        )
 
 
 def to_json(value: object) -> str:

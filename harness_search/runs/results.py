@@ -12,6 +12,7 @@ from harness_search.common.statistics import Estimate, Scores
 from harness_search.graders.calls import ToolCalls
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Harness
+from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.models.usage import Usage
 from harness_search.runs import agreement
 from harness_search.runs.entries import CaseText, Plan
@@ -54,6 +55,14 @@ class Measurement:
     """Of the rollouts, those in which the model decided something, and not only a router."""
     worst: Sequence[ClassScore] = ()
     """The labels, and the tools, whose cases score lowest."""
+    wrong: int = 0
+    """The rollouts that failed, without those that were handed over."""
+    handed_over: int = 0
+    """The rollouts that the harness declined, with no fallback to take them. Each scores 0."""
+    to_fallback: int = 0
+    """The rollouts that a fallback took over. Their scores are those of its answers."""
+    unfamiliar: int = 0
+    """The rollouts whose request is unlike the train cases. They are graded like any other."""
 
     def as_json(self) -> Json:
         left_out = ["scores", *["by_kind"] * (not self.by_kind)]
@@ -124,6 +133,8 @@ class _RunResult:
         return {
             **({"by_kind": self.by_kind} if self.by_kind else {}),
             "model_share": self.model_share,
+            "wrong": self._chosen.wrong,
+            "handed_over": self._chosen.handed_over,
             "worst": [asdict(one) for one in self.worst],
             "version": VERSION,
             "task": self.task,
@@ -320,4 +331,8 @@ def summary_of(
         by_kind=agreement.by_kind(scores.graded, plan.cases),
         model_share=model_share(work, is_text_graded=plan.is_text_graded),
         worst=worst(scores.graded, plan.classes),
+        wrong=failures.total() - failures[HANDED_OVER],
+        handed_over=failures[HANDED_OVER],
+        to_fallback=sum(one.went_to_fallback for one in graded),
+        unfamiliar=sum(one.is_unfamiliar for one in graded),
     )

@@ -13,7 +13,7 @@ from harness_search.common.data import Json
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.harness.step.agent_tools import ToolResult
 from harness_search.harness.step.messages import calls_with_results, read_call, text_of
-from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.harness.trajectory import Ending, Event, Trajectory, handover_in
 from harness_search.models.usage import Usage
 from harness_search.task.score import Call
 
@@ -84,8 +84,9 @@ class Record:
             self.usage,
             dict(sum((Counter(turn.repairs) for turn in turns), Counter[str]())),
             tuple(level for turn in turns for level in turn.confidence),
-            next((turn.handover for turn in turns if turn.handover), None),
+            handover_in(turns),
             tuple(route for turn in turns for route in turn.routes),
+            next((turn.unfamiliar for turn in turns if turn.unfamiliar), None),
         )
 
     def _with_results(self, events: Sequence[Event]) -> Iterator[Event]:
