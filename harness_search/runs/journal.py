@@ -173,6 +173,9 @@ class Journal:
         insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
         self._sql(insert, harness.hash, self._harnesses.dump(harness))
 
+    def has_harness(self, name: str) -> bool:
+        return bool(self._sql("SELECT 1 FROM harnesses WHERE hash = ?", name))
+
     def harness(self, name: str) -> Harness:
         ((content,),) = self._sql("SELECT content FROM harnesses WHERE hash = ?", name)
         return self._harnesses.load(content)
