@@ -58,7 +58,7 @@ def time_open(file: Path) -> tuple[float, str]:
         page.goto(file.as_uri())
         page.wait_for_selector(".rollout")
         elapsed = time.perf_counter() - began
-        return elapsed, " ".join(page.locator("#viewer > .caveat").all_inner_texts())
+        return elapsed, " ".join(page.locator(".viewer > .caveat").all_inner_texts())
 
 
 def main() -> int:

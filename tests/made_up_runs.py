@@ -60,6 +60,8 @@ def write_run(
         journal.record(
             entries.About(task, {role: models[role] for role, _ in subjects.values()}, 4)
         )
+        journal.add_harness(start)
+        journal.add_harness(best)
         if "best" in scores:
             journal.record(entries.Search((), (0,), text))
             journal.record(entries.Proposed(0, (), edit, best.diff(start)))

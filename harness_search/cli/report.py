@@ -1,6 +1,7 @@
 """Say whether to switch, with the evidence."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,9 +31,12 @@ def run(args: Namespace) -> "Output":
             name = f"{tables.name_of(decision, found)} on {decision.model}"
             shown.append(line(f"\n{name}: {words.verdict(decision)}", "bold"))
         shown.append(line(words.reason(decision, found.margin)))
+        shown += [line(decision.no_model.summary)] if decision.no_model else []
         shown += [line(caveat, "yellow") for caveat in words.caveats(decision)]
     shown += [line(f"Left out, with nothing recorded: {name}", "yellow") for name in found.skipped]
     shown += [line(f"Wrote {file}") for file in files.values()]
-    if not files:
-        shown.append(line("For the evidence, add --html FILE."))
+    if args.html:
+        shown.append(line(f"Open {Path(args.html).resolve().as_uri()} in a browser."))
+    elif not files:
+        shown.append(line("For the harness, its edits and each case, add --html report.html."))
     return Output(found.as_json() | {"files": files}, shown)

@@ -12,13 +12,17 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 from harness_search.reports import tables, words
 from harness_search.reports.figures import Decision
 from harness_search.runs.no_model import NO_MODEL
+from harness_search.runs.roles import WITH_FALLBACK
 
 BLUE, GREY, AMBER, INK, RULE = "#2457d6", "#8a94a6", "#c2710c", "#566074", "#e3e7ee"
 GREEN = "#1a7f4b"
+_VARIABLES = {BLUE: "blue", GREY: "grey", AMBER: "amber", INK: "soft", RULE: "rule", GREEN: "green"}
+"""The page's colours take the place of these, so that a chart follows its theme."""
 MARKS = {
     "start": (GREY, "o"),
     "best": (BLUE, "o"),
     "harness": (BLUE, "o"),
+    WITH_FALLBACK: (BLUE, "o"),
     "baseline": (AMBER, "D"),
     NO_MODEL: (GREEN, "x"),
 }
@@ -54,7 +58,7 @@ def accuracy_against_cost(decision: Decision, margin: float) -> Markup:
                 marker,
                 color=colour,
                 markersize=7,
-                label=words.label(name),
+                label=words.label(name).removesuffix(" harness"),
                 clip_on=False,
             )
             if name == "baseline":
@@ -102,7 +106,8 @@ def _chart(draw: Callable[[Axes], None], x_label: str, *, in_dollars: bool = Fal
         if in_dollars:
             axes.xaxis.set_major_formatter(FuncFormatter(_dollar_tick))
         draw(axes)
-        axes.set(xlabel=x_label, xlim=(0, 1.08 * axes.dataLim.xmax or 1), ylim=(-0.03, 1.04))
+        most = axes.dataLim.xmax or 1
+        axes.set(xlabel=x_label, xlim=(-0.03 * most, 1.08 * most), ylim=(-0.03, 1.04))
         axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
         axes.grid(axis="y")
         handles, labels = axes.get_legend_handles_labels()
@@ -113,13 +118,16 @@ def _chart(draw: Callable[[Axes], None], x_label: str, *, in_dollars: bool = Fal
             loc="upper center",
             ncols=4,
             handletextpad=0.4,
-            columnspacing=0.6,
+            columnspacing=1.8,
             handlelength=1.2,
         )
         svg = io.StringIO()
         bare = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(svg, format="svg", metadata=bare, transparent=True)
-    return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
+    text = svg.getvalue()
+    for colour, name in _VARIABLES.items():
+        text = text.replace(f": {colour}", f": var(--{name})")
+    return Markup(text[text.index("<svg") :])
 
 
 def _dollar_tick(amount: float, _: object) -> str:

@@ -199,7 +199,7 @@ def _measure(sample: Sample) -> MeasurementFigures:
         trials=trials,
         missing=len(plan.cases) * trials - count,
         accuracy=statistics.accuracy(statistics.by_unit(sample.scores, plan.units)),
-        pass_k=statistics.pass_hat_k([[*one.values()] for one in sample.trials.values()], trials),
+        pass_k=statistics.pass_hat_k([*sample.trials.values()], trials),
         cost=costs.cost_of(sample),
         failures={mode: times / count for mode, times in failures.most_common()},
         by_kind=by_kind(sample.scores, plan.cases),

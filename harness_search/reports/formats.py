@@ -12,8 +12,11 @@ from markupsafe import Markup
 
 from harness_search.common.data import Json
 from harness_search.reports import tables, words
+from harness_search.reports.case_list import mode_filter
 from harness_search.reports.figures import Decision, MeasurementFigures, Report
+from harness_search.reports.harness_files import harness_files
 from harness_search.reports.sources import Sources
+from harness_search.reports.tiles import tiles
 from harness_search.reports.viewer import build_viewer
 
 _LOADER = PackageLoader(__package__ or "", "templates")
@@ -30,6 +33,9 @@ def as_html(report: Report, sources: Sources) -> str:
     return templates.get_template("page.html").render(
         report=report,
         charts=charts,
+        tiles=tiles,
+        mode_filter=mode_filter,
+        harnesses=[*map(harness_files, sources.pairs)],
         viewer=build_viewer(sources),
         style=Markup(style),
         script=Markup(script),

@@ -130,23 +130,27 @@ class Sample:
         return self.run.about.models.get(self.role, both)
 
     @cached_property
-    def trials(self) -> dict[str, dict[int, float]]:
-        """Scores by case and trial."""
-        by_case: defaultdict[str, dict[int, float]] = defaultdict(dict)
+    def by_case(self) -> dict[str, list[Graded]]:
+        found = defaultdict(list)
         for one in self.graded:
-            by_case[one.case][one.trial] = one.score or 0.0
-        return dict(by_case)
+            found[one.case].append(one)
+        return dict(found)
+
+    @cached_property
+    def trials(self) -> dict[str, list[float]]:
+        """Each case's scores."""
+        return {case: [one.score or 0.0 for one in own] for case, own in self.by_case.items()}
 
     @cached_property
     def scores(self) -> dict[str, float]:
-        return {case: fmean(scores.values()) for case, scores in self.trials.items()}
+        return {case: fmean(scores) for case, scores in self.trials.items()}
 
     @cached_property
     def bounded_scores(self) -> Scores:
         """Of all the cases of its run's final measurement, those without a grade included."""
         plan = self.run.plan
         assert plan is not None
-        by_case = {case.id: self.trials.get(case.id, {}).values() for case in plan.cases}
+        by_case = {case.id: self.trials.get(case.id, []) for case in plan.cases}
         return Scores.of(by_case, plan.trials)
 
 

@@ -34,7 +34,8 @@ def name_of(decision: Decision, report: Report) -> str:
 
 
 def verdicts(report: Report) -> Table:
-    columns = ["Task", "Model", "Verdict", "Start", "Result", "Baseline", "Gap (95% CI)", "Cost"]
+    columns = ["Task", "Model", "Verdict", "Start", "Result", "Baseline"]
+    columns += ["Difference (95% CI)", "Cost"]
     rows = [
         [
             name_of(d, report),
@@ -46,12 +47,12 @@ def verdicts(report: Report) -> Table:
         ]
         for d in report.decisions
     ]
-    note = "The gap is in points, paired by case. Cost is a share of the baseline's, as paid."
-    return Table("Each task's remaining gap", columns, rows, note)
+    note = "Differences are points, paired by case. Cost is a share of the baseline's, as paid."
+    return Table("Against the baseline", columns, rows, note)
 
 
 def averages(report: Report) -> Table:
-    columns = ["Model", "Tasks", "Start", "Chosen", "Mean search", "Baseline", "Worst gap"]
+    columns = ["Model", "Tasks", "Start", "Chosen", "Mean search", "Baseline", "Worst difference"]
     rows: list[list[Value]] = [
         [
             one.model,
@@ -129,8 +130,8 @@ def searches(decision: Decision) -> Table:
 def spending(decision: Decision) -> Table:
     rows = [[role, dollars(usd)] for role, usd in decision.spent_by_role.items()]
     note = "Every call that these runs paid for."
-    if decision.cases_to_repay is not None:
-        note += f" A switch repays it after {words.count(decision.cases_to_repay, 'case')}."
+    if repayment := words.repayment(decision):
+        note += f" {repayment.capitalize()}."
     total = ["Total", dollars(decision.spent_usd)]
     return Table("Spent, by role", ["Role", "Spent"], [*rows, total], note)
 
@@ -147,7 +148,7 @@ def failure_shares(decision: Decision) -> dict[str, list[float]]:
 
 
 def failures(decision: Decision) -> Table:
-    rows = [[mode, *map(percent, shares)] for mode, shares in failure_shares(decision).items()]
+    rows = [[words.mode(mode), *map(percent, of)] for mode, of in failure_shares(decision).items()]
     columns = ["Mode", *map(words.label, named(decision))]
     return Table("Failure modes", columns, rows, "Shares of rollouts.")
 
@@ -203,7 +204,7 @@ def measurements(report: Report) -> Table:
 
 def named(decision: Decision) -> dict[str, MeasurementFigures]:
     """By the part that each plays here: another run's own harness may be the baseline."""
-    small = "best" if decision.searches else "harness"
+    small = decision.small.name if decision.small else ""
     parts = {"start": decision.start, small: decision.small, "baseline": decision.baseline}
     return {name: one for name, one in parts.items() if one}
 

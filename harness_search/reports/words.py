@@ -30,6 +30,16 @@ def measure(*measured: Decision | MeasurementFigures) -> str:
     return " or ".join(sorted(names)) or "accuracy"
 
 
+def mode(name: str) -> str:
+    """A failure mode or an ending. The name of a task's own check stays as it is."""
+    return name if name.startswith("check: ") else name.replace("_", " ")
+
+
+def cut(text: str, most_chars: int) -> str:
+    more = len(text) - most_chars
+    return text if more <= 0 else f"{text[:most_chars]}\n[{more:,} more characters left out]"
+
+
 def short(model: str) -> str:
     """Without its provider or folder. Tables of measurements have the whole name."""
     return model.rstrip("/").rpartition("/")[2]
@@ -52,6 +62,30 @@ def dollars(amount: float | None) -> str:
     if amount == 0:
         return "$0"
     return f"${amount:,.{2 if amount >= 1 else 2 - math.floor(math.log10(amount))}f}"
+
+
+def per_thousand(usd_per_case: float | None) -> str:
+    usd = usd_per_case and 1000 * usd_per_case
+    return f"${usd:,.2f}" if usd and usd >= 0.1 else dollars(usd)
+
+
+def saving(decision: Decision) -> tuple[str, str] | None:
+    """As a share and in dollars. Like `repayment`, it is promised only for a switch."""
+    small, baseline, ratio = decision.small, decision.baseline, decision.cost_ratio
+    if not (decision.verdict == "switch" and small and baseline and small.cost.is_priced):
+        return None
+    ours, theirs = small.cost.per_case or 0.0, baseline.cost.per_case
+    if ratio is None or not theirs:
+        return None
+    share = percent(min(1 - ratio, 0.999) if ours else 1)  # only what is free saves 100%
+    costs = f"{per_thousand(ours)}, not {per_thousand(theirs)}"
+    return share, f"about {per_thousand(theirs - ours)} for 1,000 cases ({costs})"
+
+
+def repayment(decision: Decision) -> str:
+    if not (saving(decision) and decision.cases_to_repay):
+        return ""
+    return f"a switch repays it in about {count(decision.cases_to_repay, 'case')}"
 
 
 def count(number: int, noun: str) -> str:
@@ -80,6 +114,8 @@ def headline(report: Report) -> str:
         return "; ".join(f"{name} on {counts[name]}" for name in order if counts[name]).capitalize()
     (only,) = report.decisions
     match only.verdict:
+        case "switch" if only.small and not only.small.model_share:
+            return f"Switch to the harness: it decides without {short(only.model)}"
         case "switch":
             return f"Switch to {short(only.model)}"
         case "stay" if only.baseline:
@@ -105,28 +141,29 @@ def lead(report: Report) -> str:
 
 
 def reason(decision: Decision, margin: float) -> str:
-    parts = [_on_gap(decision, margin), _on_gain(decision), _on_model_share(decision)]
-    parts.append(decision.no_model.summary if decision.no_model else "")
-    return " ".join(filter(None, parts))
+    saved = saving(decision)
+    on_saving = saved and f"A switch saves {saved[0]} of the cost, {saved[1]}."
+    return " ".join(filter(None, [_on_gap(decision, margin), on_saving, _on_gain(decision)]))
 
 
-def _on_model_share(decision: Decision) -> str:
-    if decision.verdict == "unfinished" or not decision.small or decision.small.model_share == 1:
-        return ""
-    return f"The model decides {percent(decision.small.model_share)} of the cases."
+def _on_score(decision: Decision, small: MeasurementFigures) -> str:
+    """The model is credited with the score only if it decided every case."""
+    who = model = short(decision.model)
+    if small.model_share < 1:
+        share = percent(small.model_share) if small.model_share else "none"
+        router = "the rest" if small.model_share else "them all"
+        who = f"{model} decides {share} of the cases; a router decides {router}. The harness"
+    verb = "has an agreement of" if decision.is_agreement else "scores"
+    kinds = [f"{kind} steps {percent(x)}" for kind, x in small.by_kind.items() if x is not None]
+    by_kind = f" ({', '.join(kinds)})" if kinds else ""
+    return f"{who} {verb} {percent(small.accuracy.value)}{by_kind}"
 
 
 def _on_gap(decision: Decision, margin: float) -> str:
     small, baseline, gap = decision.small, decision.baseline, decision.gap
     if decision.verdict == "unfinished" or not small:
         return "The run is in progress, or was stopped. Its figures so far are below."
-    scores = f"{short(decision.model)} scores {percent(small.accuracy.value)}"
-    if decision.is_agreement:
-        scores = f"{short(decision.model)} has an agreement of {percent(small.accuracy.value)}"
-    if kinds := [
-        f"{kind} steps {percent(x)}" for kind, x in small.by_kind.items() if x is not None
-    ]:
-        scores += f" ({', '.join(kinds)})"
+    scores = _on_score(decision, small)
     if not (baseline and gap):
         return (
             f"{scores} on {count(small.cases, 'case')}. To learn whether to switch, repeat the "

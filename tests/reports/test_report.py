@@ -73,6 +73,14 @@ def test_costs_at_list_price_as_billed_and_per_success(tmp_path):
     assert decision.cases_to_repay == 893  # $1.25 at $0.0014 saved a case
 
 
+@pytest.mark.parametrize(("best", "is_promised"), [(92, True), (87, False), (70, False)])
+def test_only_a_switch_promises_a_saving(tmp_path, best, is_promised):
+    hs.report(write_run(tmp_path / "run", **CLOSED | {"best": right(best, 100)}), markdown="r.md")
+    text = (tmp_path / "r.md").read_text().replace("\\", "")
+    assert ("saves 87.5% of the cost, about $1.40 for 1,000 cases" in text) == is_promised
+    assert ("repays it in about 893 cases" in text) == ("repay" in text) == is_promised
+
+
 def test_a_server_of_ones_own_is_paid_by_the_hour(tmp_path):
     models = MODELS | {"model": Rates("small", (0, 0), usd_per_hour=2.0)}
     decision = decide(tmp_path, models=models, **CLOSED)

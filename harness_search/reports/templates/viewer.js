@@ -1,5 +1,6 @@
 "use strict";
 // Text from cases and models reaches the page only as text nodes.
+// The address holds what is shown: #pair-2?run=…&show=failing&find=…&case=…
 
 const ROWS_AT_ONCE = 100;
 const LATEST_MESSAGES = 4;
@@ -7,7 +8,7 @@ const byId = (id) => document.getElementById(id);
 const percent = (score) => (score === null ? "–" : `${Math.floor(100 * score + 1e-6)}%`);
 const tone = (score) => (score === null ? "" : score >= 1 ? "pass" : score > 0 ? "part" : "fail");
 const scoreBadge = (score) => make("span", `score ${tone(score)}`, percent(score));
-let shownCase = null;
+const plain = (text) => text.toLowerCase().replaceAll("_", " ");
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -16,121 +17,160 @@ function make(tag, className, ...children) {
   return element;
 }
 
-function labelled(label, text, className = "") {
-  return text && make("div", `event ${className}`, make("b", "", label), make("pre", "", text));
-}
-
 async function unpack(number) {
   const bytes = Uint8Array.from(atob(byId(`pack-${number}`).textContent), (c) => c.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Response(stream).json();
 }
 
-function eventView([kind, agent, name, given, status, text]) {
-  const who = agent ? `${agent}: ` : "";
-  if (kind !== "call") return labelled(who + (kind === "say" ? "Says" : "Is told"), text);
-  const failed = status !== "ok";
-  const title = make("b", "", `${who}Calls ${name}${failed ? ` (${status})` : ""}`);
-  const result = text && make("pre", "result", text);
-  return make("div", `event ${failed ? "fail" : "call"}`, title, make("pre", "", given), result);
+function boxView([title, text, style, result]) {
+  const below = result && make("pre", "result", result);
+  return make("div", `event ${style}`, make("b", "", title), text && make("pre", "", text), below);
 }
 
-function rolloutView(rollout, trial, trials) {
-  const words = [trials.length > 1 && `Trial ${trial + 1}`, rollout.mode].filter(Boolean);
-  const view = make(
-    "details",
-    "rollout",
-    make("summary", "", scoreBadge(rollout.score), words.join(": ") || "full marks"),
-    ...rollout.events.map(eventView),
-    labelled("Answer", rollout.answer || "(none)", tone(rollout.score)),
-    labelled("Grader", rollout.feedback),
-  );
-  view.open = trial === 0;
+function messagesView(messages) {
+  const views = messages.map(boxView);
+  const earlier = views.splice(0, views.length - LATEST_MESSAGES);
+  const title = make("summary", "", `Earlier messages (${earlier.length})`);
+  return [earlier.length && make("details", "", title, ...earlier), ...views];
+}
+
+function trialView({ trial, score, outcome, boxes }, _, trials) {
+  const words = trials.length > 1 ? `Trial ${trial}: ${outcome}` : outcome;
+  const summary = make("summary", "", scoreBadge(score), words);
+  const view = make("details", "rollout", summary, ...boxes.map(boxView));
+  view.open = trial === trials.reduce((worst, one) => (one.score < worst.score ? one : worst)).trial;
   return view;
 }
 
-function requestView(id, { input, messages }) {
-  if (!messages.length) return labelled(`Case ${id}`, input);
-  const views = messages.map(([role, text]) => labelled(role, text));
-  const earlier = views.splice(0, views.length - LATEST_MESSAGES);
-  const title = make("summary", "", `Earlier messages (${earlier.length})`);
-  const folded = earlier.length && make("details", "", title, ...earlier);
-  return make("div", "", make("h3", "", `Case ${id}`), folded, ...views);
+async function caseView(row, titles) {
+  if (row.pack === undefined) return [make("p", "caveat", "This case's trajectories are left out.")];
+  const { messages, expected, columns } = (await unpack(row.pack))[row.at];
+  const sides = columns.map((trials, column) => {
+    const views = trials.length ? trials.map(trialView) : [make("p", "note", "Not run.")];
+    return make("div", "side", make("h4", "", titles[column]), ...views);
+  });
+  const request = [make("h4", "", `Case ${row.id}`), ...messagesView(messages), ...expected.map(boxView)];
+  return [make("div", "request", ...request), make("div", "sides", ...sides)];
 }
 
-async function showCase(panel, row, button) {
-  shownCase = row;
-  byId("cases").querySelector("[aria-current]")?.removeAttribute("aria-current");
-  button.setAttribute("aria-current", "true");
-  if (row.pack === null) {
-    byId("case").replaceChildren(make("p", "caveat", "This case's trajectories are left out."));
-    return;
-  }
-  const found = (await unpack(row.pack))[row.at];
-  if (shownCase !== row) return;
-  const sides = found.columns.map((trials, column) =>
-    make(
-      "div",
-      "side",
-      make("h3", "", panel.columns[column]),
-      ...(trials.length ? trials.map(rolloutView) : [make("p", "note", "Not run.")]),
-    ),
+function filterOptions({ rows, filters }) {
+  const option = (one) => new Option(`${one.label} (${one.rows.length})`, one.key);
+  const inGroup = (group) => filters.filter((one) => one.group === group).map(option);
+  const groups = [...new Set(filters.map((one) => one.group).filter(Boolean))].map((label) =>
+    Object.assign(make("optgroup", "", ...inGroup(label)), { label }),
   );
-  const request = [requestView(row.id, found), labelled("Expected", found.expected)];
-  byId("case").replaceChildren(make("div", "request", ...request), make("div", "sides", ...sides));
+  return [option({ key: "", label: "All cases", rows }), ...inGroup(undefined), ...groups];
 }
 
-function matching(panel) {
-  const searched = panel.columns[1] === "Best harness";
-  const change = ([start, best]) => (searched && start !== null && best !== null ? best - start : 0);
-  const passes = {
-    all: () => true,
-    differ: (scores) => new Set(scores.filter((score) => score !== null)).size > 1,
-    failing: (scores) => (scores[searched ? 1 : 0] ?? 1) < 1,
-    fixed: (scores) => change(scores) > 0,
-    broken: (scores) => change(scores) < 0,
-  }[byId("filter").value];
-  const sought = byId("find").value.toLowerCase();
-  const has = (row) => `${row.id} ${row.text}`.toLowerCase().includes(sought);
-  return panel.cases.filter((row) => passes(row.scores) && has(row));
+function matching({ rows, filters }, key, find) {
+  const sought = plain(find.trim());
+  const modes = filters.filter((one) => one.group && plain(one.label).includes(sought));
+  const byMode = new Set(modes.flatMap((one) => one.rows));
+  const byText = (row) => plain([row.id, row.text, row.expected, row.keywords].join()).includes(sought);
+  const numbers = filters.find((one) => one.key === key)?.rows ?? [...rows.keys()];
+  return numbers.filter((at) => byMode.has(at) || byText(rows[at])).map((at) => rows[at]);
 }
 
-function addRows(panel, rows) {
-  for (const row of rows.slice(0, ROWS_AT_ONCE)) {
-    const button = make("button", "row", make("span", "", row.text), ...row.scores.map(scoreBadge));
-    button.onclick = () => showCase(panel, row, button);
-    byId("cases").append(button);
-  }
-  if (rows.length > ROWS_AT_ONCE) {
-    const more = make("button", "more", "Show more");
-    more.onclick = () => {
-      more.remove();
-      addRows(panel, rows.slice(ROWS_AT_ONCE));
+/** The cases of one section of the page. Rows are radio buttons: one tab stop, and arrow keys. */
+class Viewer {
+  constructor(section, lists) {
+    Object.assign(this, { section, lists, root: byId(section).querySelector(".viewer") });
+    this.part("run").append(...lists.map((list) => new Option(list.title, list.title)));
+    this.part("controls").oninput = () => {
+      this.show(this.controls());
+      this.remember();
     };
-    byId("cases").append(more);
+    this.part("more").onclick = () => this.addRows(ROWS_AT_ONCE).querySelector("input").click();
+    this.show(new URLSearchParams());
+  }
+
+  part(name) {
+    return this.root.querySelector(`.${name}`);
+  }
+
+  controls() {
+    return new URLSearchParams(["run", "show", "find"].map((name) => [name, this.part(name).value]));
+  }
+
+  remember() {
+    const state = [...this.controls(), ["case", this.row?.id]].filter(([, value]) => value);
+    history.replaceState(null, "", `#${this.section}?${new URLSearchParams(state)}`);
+  }
+
+  /** Sets the controls and the list from one state, so that they always agree. */
+  show(state) {
+    const list = this.lists.find((one) => one.title === state.get("run")) ?? this.lists[0];
+    if (list !== this.list) this.part("show").replaceChildren(...filterOptions(list));
+    const key = list.filters.find((one) => one.key === state.get("show"))?.key ?? "";
+    const find = state.get("find") ?? "";
+    for (const [name, value] of Object.entries({ run: list.title, show: key, find })) {
+      if (this.part(name).value !== value) this.part(name).value = value;
+    }
+    Object.assign(this, { list, rows: matching(list, key, find) });
+    this.part("count").textContent = `${this.rows.length} of ${list.rows.length}`;
+    this.part("head").replaceChildren(...["Case", ...list.columns].map((name) => make("span", "", name)));
+    const cases = this.part("cases");
+    const at = Math.max(this.rows.findIndex((row) => row.id === state.get("case")), 0);
+    cases.replaceChildren();
+    this.addRows(at + ROWS_AT_ONCE);
+    this.choose(this.rows[at]);
+    if (this.row) {
+      cases.children[at].control.checked = true;
+      cases.scrollTop = cases.children[at].offsetTop;
+    }
+  }
+
+  /** Returns the first new row. */
+  addRows(count) {
+    const cases = this.part("cases");
+    const before = cases.childElementCount;
+    for (const row of this.rows.slice(before, before + count)) {
+      const radio = Object.assign(make("input", ""), { type: "radio", name: this.section });
+      radio.onclick = () => {
+        radio.focus();
+        this.choose(row);
+        this.remember();
+      };
+      const text = make("span", "", make("span", "", row.text), make("small", "", row.expected));
+      cases.append(make("label", "row", text, ...row.scores.map(scoreBadge), radio));
+    }
+    const left = this.rows.length - cases.childElementCount;
+    Object.assign(this.part("more"), { hidden: !left, textContent: `Show more (${left} not listed)` });
+    return cases.children[before];
+  }
+
+  async choose(row) {
+    this.row = row;
+    const views = row ? await caseView(row, this.list.columns) : [make("p", "note", "No case matches.")];
+    if (this.row === row) this.part("case").replaceChildren(...views);
   }
 }
 
-function listCases(panel) {
-  const rows = matching(panel);
-  const titles = ["Case", ...panel.columns].map((name) => make("span", "", name.split(" ")[0]));
-  shownCase = null;
-  byId("count").textContent = `${rows.length} of ${panel.cases.length}`;
-  byId("cases").replaceChildren(make("div", "row head", ...titles));
-  byId("case").replaceChildren();
-  addRows(panel, rows);
-  byId("cases").querySelector("button")?.click();
+const sections = Object.entries(JSON.parse(byId("index").textContent));
+const viewers = new Map(sections.map(([id, lists]) => [id, new Viewer(id, lists)]));
+
+function followAddress() {
+  const [id, query] = location.hash.slice(1).split("?");
+  const section = byId(id)?.closest(".pair");
+  if (!section) return;
+  for (const pair of document.querySelectorAll(".pair")) pair.open = pair === section;
+  viewers.get(id)?.show(new URLSearchParams(query));
+  const target = (query && viewers.get(id)?.root) || byId(id);
+  target.scrollIntoView();
+  target.querySelector("summary, .show")?.focus({ preventScroll: true });
 }
 
-if (byId("index")) {
-  const panels = JSON.parse(byId("index").textContent);
-  const refresh = () => listCases(panels[byId("panel").selectedIndex]);
-  byId("panel").append(...panels.map((panel) => new Option(panel.title)));
-  for (const id of ["panel", "filter", "find"]) byId(id).oninput = refresh;
-  refresh();
-}
-for (const link of document.querySelectorAll(".gap a")) {
-  link.onclick = () => {
-    document.querySelector(link.hash).open = true;
-  };
-}
+followAddress();
+addEventListener("hashchange", followAddress);
+addEventListener("click", (event) => {
+  if (event.target.closest("a")?.hash === location.hash) followAddress();
+});
+
+// Paper cannot be unfolded.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll(":is(.pair, .edit.kept):not([open])");
+  const setOpen = (open) => closed.forEach((one) => (one.open = open));
+  setOpen(true);
+  addEventListener("afterprint", () => setOpen(false), { once: true });
+});
