@@ -100,6 +100,8 @@ def run_agent(
         workspace=session.workspace,
     )
     model.has_user = session.task.user is not None
+    if session.task.output is not None and not _is_clients(session):
+        model.output_schema = session.task.output_schema
     session.ran_small_model = use_decoding
     with closing(model):
         return _agent(session)(model, session)
@@ -110,14 +112,19 @@ def _for_case(harness: Harness, session: Session) -> Harness:
     task, case = session.task, session.case
     if harness.bank and case.split:  # a served request has no split, and gets the whole bank
         harness = harness.model_copy(update={"bank": bank_to_judge(harness.bank, task, case)})
-    if task.has_program or case.step_kind:  # their requests hold both
+    if _is_clients(session):
         return harness
     if harness.prompt and case.messages and not has_logged_prompt(case):
         harness = harness.model_copy(update={"prompt": with_case_prompts(harness.prompt, session)})
-    if task.output is not None:
+    if task.output is not None and not harness.acts_on_answer:
         form = {"answer_schema": task.output_schema, "answer_choices": ()}
         harness = harness.model_copy(update={"decoding": harness.decoding.model_copy(update=form)})
     return harness
+
+
+def _is_clients(session: Session) -> bool:
+    """A program's or a log's requests hold their own prompt and form of the answer."""
+    return bool(session.task.has_program or session.case.step_kind)
 
 
 def bank_to_judge(bank: Bank, task: Task, case: Case) -> Bank:

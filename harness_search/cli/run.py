@@ -40,9 +40,11 @@ def run(args: Namespace) -> "Output":
     except HarnessSearchError as error:
         error.spent_usd = solver.ledger.spent_usd
         raise
-    if done.handover:
+    if done.unfamiliar:
+        print(f"warning: the request is unlike the train cases: {done.unfamiliar}", file=sys.stderr)
+    if done.went_to_fallback:
         print(f"Handed over to {args.fallback} ({done.handover}).", file=sys.stderr)
-    data = {"answer": done.answer, "ending": done.ending, "handover": done.handover}
+    data = {name: getattr(done, name) for name in ("answer", "ending", "handover", "unfamiliar")}
     calls = [asdict(call) for call in done.calls]
     failure = no_answer(done)
     if failure:

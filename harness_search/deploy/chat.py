@@ -14,7 +14,6 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.deploy.source import Served
 from harness_search.harness.step.messages import SYSTEM_ROLES
 from harness_search.models.usage import Usage
-from harness_search.runs.solver import no_answer
 
 _ROLES = (*SYSTEM_ROLES, "user", "assistant")
 _SAMPLING = {"temperature", "top_p", "top_k", "min_p", "seed", "max_tokens", "verbosity"}
@@ -113,12 +112,13 @@ class Answer:
     usage: Usage
     handover: str | None
     failure: str | None
+    unfamiliar: str | None
 
     @classmethod
     def of(cls, case: Served) -> Self:
-        done, failure = case.trajectory, no_answer(case.trajectory)
-        why = str(failure) if failure else None
-        return cls(case.id, case.version, case.answer, done.usage, done.handover, why)
+        done = case.trajectory
+        notes = done.handover, done.failure, done.unfamiliar
+        return cls(case.id, case.version, case.answer, done.usage, *notes)
 
 
 def completion(chat: Chat, answer: Answer) -> Json:

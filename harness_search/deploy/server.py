@@ -106,8 +106,9 @@ class _Routes:
 
 
 def _reply(asked: chat.Chat, answer: chat.Answer, ignored: list[str]) -> Response:
-    notes = {"X-Handover": answer.handover, "X-Ignored-Fields": ", ".join(ignored)}
-    headers = {"X-Request-Id": answer.id} | {name: text for name, text in notes.items() if text}
+    headers = {"X-Request-Id": answer.id} | web.reason_headers(answer.handover, answer.unfamiliar)
+    if ignored:
+        headers["X-Ignored-Fields"] = ", ".join(ignored)
     if answer.failure:
         return _error(422, answer.failure, headers)
     if asked.stream:

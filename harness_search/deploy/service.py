@@ -64,7 +64,8 @@ class Service:
         except Exception as error:
             self.counts.add("errors")
             return failure_of(case.id, error)
-        self.counts.add("handovers", bool(served.trajectory.handover))
+        self.counts.add("handovers", served.trajectory.went_to_fallback)
+        self.counts.add_turn(served.trajectory)
         self.counts.add("outages", served.trajectory.handover == OUTAGE)
         with never_failing(f"the log of {case.id}"):
             self._source.served(served)

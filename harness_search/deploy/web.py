@@ -2,8 +2,10 @@
 
 import json
 import socket
+import string
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from urllib.parse import quote
 
 import uvicorn
 from pydantic import ValidationError
@@ -111,3 +113,10 @@ def _failure(error: Exception) -> Failure:
     if isinstance(error, BadInput | ValidationError | ClientDisconnect):
         return Failure(400, describe(error))
     return Failure(500, "the server failed; see its log", NO_RETRY)
+
+
+def reason_headers(handover: str | None, unfamiliar: str | None) -> dict[str, str]:
+    """A reason may hold any text, so all but plain ASCII is percent-encoded."""
+    reasons = {"X-Handover": handover, "X-Unfamiliar": unfamiliar}
+    plain = f" {string.punctuation.replace('%', '')}"
+    return {name: quote(text, plain, errors="replace") for name, text in reasons.items() if text}

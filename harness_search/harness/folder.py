@@ -12,7 +12,7 @@ from harness_search.harness.bank import Bank
 from harness_search.harness.bank_file import read_steps
 
 VERSIONS = (1, 2)
-"""The second is for a harness with fitted parts, or with code that asks the model."""
+"""The second is for a harness with fitted parts, or with code that asks or follows the model."""
 INDEX = "harness.yaml"
 PROMPT = "prompt.md"
 STEPS = "solved_steps.jsonl"

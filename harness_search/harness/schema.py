@@ -178,10 +178,15 @@ class Harness(Data):
         return bool(self.similar or self.router or self.arguments)
 
     @property
+    def acts_on_answer(self) -> bool:
+        """The model's answer is a decision, and code gives the final one."""
+        return any("after_answer" in code.hook_functions(one) for one in self.code.hooks.values())
+
+    @property
     def format_version(self) -> int:
         """The lowest that can hold it."""
         asks_model = any(map(code.asks_model, self.code.files.values()))
-        return 2 if self.needs_bank or self.bank or asks_model else 1
+        return 2 if self.needs_bank or self.bank or asks_model or self.acts_on_answer else 1
 
     @property
     def hash(self) -> str:

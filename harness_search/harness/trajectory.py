@@ -70,6 +70,14 @@ class Trajectory:
         return bool(self.handover) and self.ending != HANDED_OVER
 
     @property
+    def failure(self) -> str | None:
+        """For the user: why there is no answer."""
+        if self.ending == HANDED_OVER:
+            notes = [e.text for e in self.events if (e.kind, e.name) == ("note", HANDED_OVER)]
+            return f"the harness handed the case over: {notes[-1] if notes else self.handover}"
+        return None if self.ending == "answered" else f"the model gave no answer ({self.ending})"
+
+    @property
     def calls(self) -> list[Event]:
         return [event for event in self.events if event.kind == "call"]
 

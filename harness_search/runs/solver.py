@@ -141,6 +141,4 @@ class _SupervisedSession(Session):
 
 
 def no_answer(done: Trajectory) -> HarnessSearchError | None:
-    if done.ending == "answered":
-        return None
-    return HarnessSearchError(f"the model gave no answer ({done.ending})")
+    return HarnessSearchError(done.failure) if done.failure else None

@@ -95,6 +95,8 @@ def test_with_no_harness_a_request_changes_only_in_its_model_and_key(proxy, upst
         "outages": 0,
         "errors": 0,
         "unchanged": 0,
+        "declined": 0,
+        "unfamiliar": 0,
         "spent_usd": pytest.approx(0.002),
     }
 

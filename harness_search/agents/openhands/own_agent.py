@@ -66,8 +66,8 @@ class OwnAgent:
             return step.message
         if done.ending == "context_overflow":  # the agent's own condenser may make room
             raise LLMContextWindowExceedError
-        if done.ending != "answered":
-            raise HarnessSearchError(f"the model gave no answer ({done.ending})")
+        if done.failure:
+            raise HarnessSearchError(done.failure)
         if FINISH not in specs:
             return {"content": done.answer or "(empty)"}  # the SDK does not stop at an empty one
         call = tool_call(f"call_{uuid.uuid4().hex}", FINISH, json.dumps({"message": done.answer}))

@@ -11,7 +11,7 @@ from harness_search.agents.program.server import serve_program
 from harness_search.harness.schema import Harness
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
-from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Ending, Event, Trajectory
 from harness_search.models.usage import Usage
 from harness_search.task.session import Session, Ungraded
 
@@ -34,6 +34,8 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     if conversations.other_tools and not conversations.used_harness and model.harness != Harness():
         offered = ", ".join(sorted(conversations.other_tools))
         raise _failed(session, f"offered tools, but the harness is not for them ({offered})")
+    if record.is_handed_over:  # it is no pass, whatever the program made of the refusal
+        return replace(done, answer="", ending=HANDED_OVER)
     if record.ending and (ended.failure or ended.was_stopped or not ended.answer):
         return _without_answer(done, record.ending, ended)
     if not ended.failure:

@@ -11,7 +11,7 @@ from harness_search.agents.program.record import Record, events_of
 from harness_search.agents.program.server import NoReply, StopProgram
 from harness_search.common.data import Json, digest
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step
-from harness_search.harness.trajectory import Ending, Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Ending, Trajectory
 from harness_search.models.exchange import Request
 from harness_search.models.usage import Usage
 
@@ -65,7 +65,7 @@ class Conversations:
                 self.record.end_turn(place, step.trajectory)
             else:
                 self._waiting[_ids(shown)[0]] = _Waiting(place, step, shown, request.tools)
-            self._add_reply(request, shown, step.trajectory.ending if step.trajectory else None)
+            self._add_reply(request, shown, step.trajectory)
         return ClientReply(name, shown, step.usage, step.cut_off)
 
     def close(self) -> None:
@@ -82,15 +82,16 @@ class Conversations:
         with self._lock:
             self.record.usage += reply.usage
             self.record.end_turn(self.record.begin_turn() if place is None else place, done)
-            self._add_reply(request, message, ending)
+            self._add_reply(request, message, done)
             if reply.cut_off:
                 self.record.ending = "cut_off"
         return ClientReply(name, message, reply.usage, reply.cut_off)
 
-    def _add_reply(self, request: ClientRequest, message: Json, ending: Ending | None) -> None:
-        self.record.ending = None if ending == "answered" else ending
-        if self.record.ending:
-            raise NoReply(f"the model gave no answer ({ending})")
+    def _add_reply(self, request: ClientRequest, message: Json, turn: Trajectory | None) -> None:
+        self.record.ending = turn.ending if turn and turn.failure else None
+        if turn and turn.failure:
+            self.record.is_handed_over |= turn.ending == HANDED_OVER
+            raise NoReply(turn.failure)
         self.record.add_reply(request, message)
 
     def _take_waiting(self, request: ClientRequest) -> _Waiting | None:

@@ -26,6 +26,7 @@ class Record:
         self.usage = Usage()
         self.calls: list[Call] = []
         """Those that the program was asked to make. A result is known once it is sent back."""
+        self.is_handed_over = False
         self.ending: Ending | None = None
         """Why the model gave no answer to the latest request, if it gave none."""
         self._turns: list[Trajectory | None] = []

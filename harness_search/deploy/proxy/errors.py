@@ -8,7 +8,7 @@ from contextlib import suppress
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, HarnessSearchError, Outage, describe, one_line
 from harness_search.deploy.failures import NO_RETRY, Failure, failure_of
-from harness_search.harness.trajectory import Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Trajectory
 from harness_search.models.failures import ServerError, read_failure, retry_after_s
 from harness_search.models.model import Model
 
@@ -18,7 +18,9 @@ _TOO_LONG = {"code": "context_length_exceeded"}
 class NoAnswer(HarnessSearchError):
     def __init__(self, turn: Trajectory) -> None:
         notes = [event.text for event in turn.events[-1:] if event.kind == "note"]
-        super().__init__(one_line(": ".join([f"the model gave no answer ({turn.ending})", *notes])))
+        notes = [] if turn.ending == HANDED_OVER else notes  # the failure has its reason
+        super().__init__(one_line(": ".join([str(turn.failure), *notes]), 1000))
+        self.is_handed_over = turn.ending == HANDED_OVER
         self.is_overflow = turn.ending == "context_overflow"
 
 
@@ -30,7 +32,9 @@ def failure_for(
         if error.is_overflow:
             message = f"{error}: the prompt is too long for its context window"
             return Failure(400, message, details=_TOO_LONG)
-        return Failure(422, str(error))
+        return Failure(
+            422, str(error), details={"code": HANDED_OVER} if error.is_handed_over else {}
+        )
     if isinstance(error, BadInput):
         return Failure(400, describe(error))
     if isinstance(error, ServerError):

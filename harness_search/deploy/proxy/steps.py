@@ -17,6 +17,7 @@ from harness_search.deploy.proxy.exchange import Exchange
 from harness_search.deploy.shadows import Shadows
 from harness_search.deploy.source import HarnessSource, Served, ServedVersion
 from harness_search.deploy.supervisors import Capped
+from harness_search.deploy.web import reason_headers
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.current_model import OUTAGE, Fallback, SmallModelDown
 from harness_search.harness.step.harnessed_model import HarnessedModel, Step
@@ -24,7 +25,7 @@ from harness_search.harness.step.messages import read_call
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.exchange import Reply, Request
 from harness_search.runs.roles import FALLBACK, MODEL
-from harness_search.runs.solver import LiveModels, no_answer
+from harness_search.runs.solver import LiveModels
 from harness_search.task.task import Task
 
 MOST_CAUSES = 50
@@ -67,17 +68,20 @@ class Steps:
             self._explain(why_unsuited(model, request))
             return None
         exchange.headers["X-Harness"], turn = versions.live.label, step.trajectory
+        reason = turn and turn.handover
         if exchange.role == FALLBACK:
             self._counts.add("handovers")
             self._counts.add("outages", exchange.met_outage)
-            reason = OUTAGE if exchange.met_outage else turn and turn.handover
-            exchange.headers["X-Handover"] = reason or "true"
+            reason = OUTAGE if exchange.met_outage else reason or "true"
+        exchange.headers.update(reason_headers(reason or None, step.unfamiliar))
+        if turn:
+            self._counts.add_turn(turn)
         if versions.shadow:
             with never_failing(f"the shadow of {exchange.id}"):
                 self._source.served(_served(exchange, versions.live, step))
                 work = partial(self._shadow, exchange, request, versions.shadow)
                 self._shadows.submit(exchange.id, work)
-        if turn and no_answer(turn):
+        if turn and turn.failure:
             raise NoAnswer(turn)
         return ClientReply(exchange.id, step.message, step.usage, step.cut_off)
 

@@ -45,14 +45,19 @@ def ask_model(question, choices=None, schema=None, votes=1):
         choices = list(choices)
     given = {"question": question, "choices": choices, "schema": schema, "votes": votes}
     return _json.loads(_ask_host(_as_json(given)))
+
+def hand_over(reason):
+    _hand_over_host(_as_json(str(reason)))
 """
-_HOST, _ASK = "_call_host", "_ask_host"
+_HOST, _ASK, _HAND_OVER = "_call_host", "_ask_host", "_hand_over_host"
+_HOSTED = _HOST, _ASK, _HAND_OVER
 _SOURCE_FEED = "<python-input-1>"  # Monty's name for what is fed after the prelude
 _KNOWN_NAMES = """
 Any: object; Dict: object; List: object; Literal: object; Optional: object; Union: object
 REQUEST: str
 def call_tool(name, /, **arguments): ...
 def ask_model(question, choices=None, schema=None, votes=1): ...
+def hand_over(reason): ...
 """
 _BACKSTOP_S = 300.0
 _MB = 1_000_000
@@ -76,6 +81,10 @@ class Crash(Exception):
     """The code raised an exception or met a limit."""
 
 
+class HandOver(Exception):
+    """The code called `hand_over`, which ends it whatever it would catch. Holds the reason."""
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """All that the code can reach."""
@@ -96,7 +105,7 @@ def run(
     around: Surroundings,
     limits: CodeLimits,
 ) -> Calling[Any]:
-    """Run the file, then `call` a function of it with these arguments. Raises Crash."""
+    """Run the file, then `call` a function of it with these. Raises Crash or HandOver."""
     import pydantic_monty as monty
 
     host = _Host(around, limits)
@@ -119,10 +128,8 @@ def run(
                 cwd=ROOT,
             )
             while not isinstance(paused, monty.MontyComplete):
-                if isinstance(paused, monty.FunctionSnapshot) and paused.function_name == _HOST:
-                    paused = paused.resume((yield from host.call(paused.args)))
-                elif isinstance(paused, monty.FunctionSnapshot) and paused.function_name == _ASK:
-                    paused = paused.resume(host.ask(paused.args))
+                if isinstance(paused, monty.FunctionSnapshot) and paused.function_name in _HOSTED:
+                    paused = paused.resume((yield from host.serve(paused)))
                 else:  # a file operation, or a name that is not defined
                     paused = paused.resume_auto()
             return host.decode(paused.output, "the result")
@@ -210,6 +217,13 @@ class _Host:
     def __init__(self, around: Surroundings, limits: CodeLimits) -> None:
         self._around, self._limits = around, limits
         self._calls = self._sent = self._printed = 0
+
+    def serve(self, paused: monty.FunctionSnapshot) -> Calling[monty.ExternalResult]:
+        if paused.function_name == _HAND_OVER:
+            raise HandOver(str(self.decode(next(iter(paused.args), None), "the reason")))
+        if paused.function_name == _ASK:
+            return self.ask(paused.args)
+        return (yield from self.call(paused.args))
 
     def call(self, given: tuple[Any, ...]) -> Calling[monty.ExternalResult]:
         try:

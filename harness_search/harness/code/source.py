@@ -3,7 +3,8 @@
 The tool NAME is a Python file that defines a typed function NAME with a docstring. A hook is a
 file that defines any of `HOOK_FUNCTIONS`. Both are given `REQUEST`, the text of the request, and
 `call_tool(name, **arguments)` and `ask_model(question, ...)`, which return the result of one of the
-task's tools or the model's answer, or raise RuntimeError. `harness/step/generated.py` runs them.
+task's tools or the model's answer, or raise RuntimeError. `hand_over(reason)` ends them, and gives
+up the case. `harness/step/generated.py` runs them.
 """
 
 import ast
@@ -22,6 +23,7 @@ HOOK_FUNCTIONS = {
     "before_call": ("name", "arguments", "calls"),
     "after_call": ("name", "arguments", "result", "calls"),
     "before_finish": ("answer", "calls"),
+    "after_answer": ("answer", "calls"),
 }
 _TYPES: dict[str, Any] = {
     **{kind.__name__: kind for kind in (str, int, float, bool, list, dict)},

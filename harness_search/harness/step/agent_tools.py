@@ -114,9 +114,14 @@ class AgentTools:
         """A new turn begins, in which the same call is a new one."""
         self.made, self._ready = [], []
 
-    def hand_over(self) -> None:
+    @property
+    def writes(self) -> list[Made]:
+        """The calls made that may have changed something."""
+        return [one for one in self.made if not self._is_harmless(one[0])]
+
+    def hand_over(self, *, again: bool = False) -> None:
         """The fallback model goes on from here, and must not repeat what has been done."""
-        if not self._is_handed_over:
+        if again or not self._is_handed_over:
             self._is_handed_over, self._before_handover = True, self.made[:]
 
     def _ask_agent(self, calls: Sequence[ToolCall]) -> Calling[Sequence[ToolResult]]:

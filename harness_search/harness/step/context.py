@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness_search.common.data import Json
 from harness_search.harness.step.agent_tools import AgentTools
 from harness_search.harness.step.conversation import Conversation
 from harness_search.harness.step.current_model import CurrentModel
@@ -21,3 +22,5 @@ class TurnContext:
     """The folder that generated code may use."""
     conversation: Conversation = field(default_factory=Conversation)
     asked: Asked = field(default_factory=Asked)
+    output_schema: Json | None = None
+    """The form that the task demands of the final answer."""

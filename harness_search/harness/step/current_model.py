@@ -51,6 +51,10 @@ class CurrentModel:
         self.confidence: list[float] = []
         self.handover: str | None = None
         """Why the fallback took over, once it has."""
+        self.declined: str | None = None
+        """Why the harness cannot do the case, once generated code has said so."""
+        self.is_harness_set_aside = False
+        """The fallback has a case that the harness was not made for."""
         self._ask, self._fallback, self._transcript = ask, fallback, transcript
 
     def ask(self, request: Request) -> Reply:

@@ -1,7 +1,8 @@
 """What becomes of each call that the model makes: hooks check it, it runs, and hooks edit the
 result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from harness_search.common.data import Json, as_text
@@ -11,7 +12,7 @@ from harness_search.harness.schema import Harness
 from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
 from harness_search.harness.step.answers import AnswerFormat
 from harness_search.harness.step.context import TurnContext
-from harness_search.harness.step.generated import Generated
+from harness_search.harness.step.generated import Generated, HookCrash
 from harness_search.harness.step.hooks import Hooks, trim
 from harness_search.harness.step.messages import parse_arguments
 from harness_search.harness.step.offered_tools import offered_tools
@@ -39,7 +40,8 @@ class Dispatcher:
         """The images in the last call's result."""
         self._harness, self._run_subagent, self._subagent = harness, run_subagent, subagent
         self._agent_tools, self._transcript = context.agent_tools, context.transcript
-        self._conversation = context.conversation
+        self._conversation, self._model = context.conversation, context.model
+        self._output = AnswerFormat(context.output_schema, by_tool=False)
         self._generated = Generated(harness.code, context, self._unconfirmed)
         self.read_tools()
 
@@ -64,12 +66,19 @@ class Dispatcher:
         if by_tool:
             self.tools[FINISH] = self.answer_format.finish_tool
 
+    def set_aside(self, rest: Harness) -> None:
+        """Go on with what is left of the harness. The hooks remember the calls so far."""
+        self._harness, self.answer = rest, None
+        self.hooks.set_aside()
+        self.read_tools()
+
     def is_finish(self, name: str) -> bool:
         return name == FINISH and not self._finish_is_agents
 
     def begin_turn(self, request: str) -> list[str]:
         """Note a message of the user's, and return the skills to add to it."""
         self.answer, self.earlier_calls = None, len(self.calls)
+        self._model.declined = None  # a hook may have said so of an earlier turn's result
         return self.hooks.read_request(request)
 
     def offered(self) -> list[str]:
@@ -139,15 +148,31 @@ class Dispatcher:
         # A question to the user does not claim that the work is done.
         conversation = self._conversation
         may_ask = conversation.needs_agreement or (conversation.has_user and not self._subagent)
-        is_question = may_ask and asks_user(answer)
+        is_decision = self._harness.acts_on_answer and self.answer_format.constraint is not None
+        is_question = may_ask and not is_decision and asks_user(answer)
         objection = None if is_question else self.hooks.objection(answer)
         objection = objection or self.answer_format.objection(answer)
-        if objection is None and not self._subagent and not is_question:
-            said = yield from self._generated.before_finish(answer, self.calls)
-            objection = said and self._for_model(said)
-        if objection is None:
+        if objection is None and not (
+            self._subagent or is_question or self._model.is_harness_set_aside
+        ):
+            if said := (yield from self._generated.before_finish(answer, self.calls)):
+                return self._for_model(said)
+            answer = yield from self._final_answer(answer)
+        if objection is None and not self._model.declined:
             self.answer = self._transcript.without_keys(answer)
         return objection
+
+    def _final_answer(self, answer: str) -> Calling[str]:
+        """What `after_answer` makes of the model's."""
+        if not self._harness.acts_on_answer:
+            return answer
+        with self._noting_calls("after_answer"):
+            decision = self.answer_format.as_value(answer)
+            final = yield from self._generated.after_answer(decision, self.calls)
+        final = answer if final is None else final
+        if not self._model.declined and (problem := self._output.objection(final)):
+            raise HookCrash(f"after_answer must give the task's output. {problem}")
+        return final
 
     def after_call(
         self, name: str, arguments: Json, result: ToolResult
@@ -156,7 +181,7 @@ class Dispatcher:
         text = self._transcript.without_keys(result.text)
         edited = yield from self._generated.after_call(name, arguments, text, self.calls)
         is_final = self.hooks.stops_after(name) and not (self.client and self.client.fixes_reply)
-        if is_final and not result.is_error:
+        if is_final and not (result.is_error or self._model.declined):
             self.answer = self._transcript.without_keys(edited)
         self.media = result.media
         shown = self.observe(name, arguments, replace(result, text=edited))
@@ -181,6 +206,8 @@ class Dispatcher:
             return "refused" if name in self.tools else "unknown_tool", text
         # Rewriting comes first, so that the other hooks check what will run.
         rewritten = yield from self._generated.before_call(name, arguments, self.calls)
+        if self._model.declined:
+            return "refused", f"Handed over: {self._model.declined}"
         if isinstance(rewritten, str):
             return "refused", self._for_model(rewritten)
         if refusal := self.hooks.refusal(name, rewritten) or self._unconfirmed(name):
@@ -208,12 +235,17 @@ class Dispatcher:
         if name in self._harness.subagents:
             request = as_text(arguments.get("request", arguments))
             return (yield from self._run_subagent(name, request))
+        with self._noting_calls(name):
+            return (yield from self._generated.call(name, arguments))
+
+    @contextmanager
+    def _noting_calls(self, name: str) -> Iterator[None]:
+        """Note the calls that code makes, for a proposer. The model is not told."""
         before = len(self._agent_tools.made)
-        result = yield from self._generated.call(name, arguments)
-        if made := self._agent_tools.made[before:]:  # for a proposer; the model is not told
+        yield
+        if made := self._agent_tools.made[before:]:
             note = self._transcript.without_keys(count_calls(made))
             self._transcript.events.append(Event("note", note, agent=name))
-        return result
 
     def _for_model(self, text: str) -> str:
         return trim(self._transcript.without_keys(text), MAX_RESULT_CHARS)

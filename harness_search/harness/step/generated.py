@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from harness_search.common.data import Json, as_text
-from harness_search.common.errors import BadInput, ToolError
+from harness_search.common.errors import BadInput, ToolError, one_line
 from harness_search.harness.code import monty
 from harness_search.harness.code import source as code
-from harness_search.harness.code.monty import CodeLimits, Crash, Surroundings
+from harness_search.harness.code.monty import CodeLimits, Crash, HandOver, Surroundings
 from harness_search.harness.schema import Code
 from harness_search.harness.step.agent_tools import Calling, ToolCall, ToolResult
 from harness_search.harness.step.context import TurnContext
@@ -20,6 +20,7 @@ from harness_search.harness.trajectory import Event
 from harness_search.tools.toolset import ToolContext
 
 LIMITS = CodeLimits()
+REASON_CHARS = 300
 
 
 class HookCrash(Exception):
@@ -55,11 +56,16 @@ class Generated:
             )
         except (ToolError, Crash) as error:
             return ToolResult.error(error)
+        except HandOver as handover:
+            return ToolResult.error(self._decline(handover))
         return ToolResult("" if value is None else as_text(value))
 
     def run_script(self, source: str) -> Calling[None]:
         """Run code that is no part of the harness. Raises Crash."""
-        yield from monty.run("script", source, None, self._around("script"), LIMITS)
+        try:
+            yield from monty.run("script", source, None, self._around("script"), LIMITS)
+        except HandOver as handover:
+            raise Crash(f"the script called hand_over: {handover}") from None
 
     def before_call(
         self, name: str, arguments: Json, calls: Sequence[Event]
@@ -88,6 +94,15 @@ class Generated:
                 return str(said)
         return None
 
+    def after_answer(self, decision: Any, calls: Sequence[Event]) -> Calling[str | None]:
+        """The final answer, from the first file that gives one."""
+        kinds = str, dict, list, int, float
+        for hook in self.hooks_with("after_answer"):
+            said = yield from self._run(hook, "after_answer", [decision], calls, *kinds)
+            if said is not None:
+                return as_text(said)
+        return None
+
     def hooks_with(self, function: str) -> list[str]:
         """The names of the files that define it."""
         files = sorted(self._code.hooks.items())
@@ -96,17 +111,30 @@ class Generated:
     def _run(
         self, hook: str, function: str, given: list[Any], calls: Sequence[Event], *kinds: type
     ) -> Calling[Any]:
-        file = f"hooks/{hook}.py"
+        file, model = f"hooks/{hook}.py", self._context.model
+        # Code that has given the case up does no more. Results still pass through their hooks.
+        if model.declined and function != "after_call":
+            return None
         call: Any = function, [*given, list(map(_as_data, calls))], {}
         around = self._around(hook)
         try:
             said = yield from monty.run(file, self._code.hooks[hook], call, around, LIMITS)
         except Crash as crash:
             raise HookCrash(f"{function} crashed: {crash}") from crash
+        except HandOver as handover:
+            if not model.is_harness_set_aside:  # else the fallback has the case already
+                self._decline(handover)
+            return None
         if said is not None and not isinstance(said, kinds):
             allowed = " or ".join(["None", *(kind.__name__ for kind in kinds)])
             raise HookCrash(f"{function} must return {allowed} ({file})")
         return said
+
+    def _decline(self, handover: HandOver) -> str:
+        reason = one_line(self._transcript.without_keys(str(handover)), REASON_CHARS)
+        model = self._context.model
+        model.declined = model.declined or reason or "no reason was given"
+        return f"Handed over: {model.declined}"
 
     def _around(self, name: str) -> Surroundings:
         """For the tool or hook of this name."""

@@ -42,6 +42,8 @@ class Step:
     """Of the model's replies within this step."""
     cut_off: bool = False
     """The answer ends at the client's own limit of tokens."""
+    unfamiliar: str | None = None
+    """How the request is unlike those that the harness was made for, if it is."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class HarnessedModel:
         self.searched_for = searched_for
         self.has_user = False
         """Set by an agent of ours whose user may answer a question. A client's always may."""
+        self.output_schema: Json | None = None
+        """Set by an agent of ours whose task demands a form of the final answer."""
         self._waiting: dict[str, _Waiting] = {}
         self._lock = threading.Lock()
 
@@ -92,8 +96,10 @@ class HarnessedModel:
             calls = work.send(results) if waiting else next(work)
         except StopIteration:
             answer = {"role": "assistant", "content": turn.answer}
-            return Step(answer, turn.trajectory(), turn.take_usage(), turn.is_cut_off)
-        step = Step(turn.message_for(calls), usage=turn.take_usage())
+            return Step(
+                answer, turn.trajectory(), turn.take_usage(), turn.is_cut_off, turn.unfamiliar
+            )
+        step = Step(turn.message_for(calls), usage=turn.take_usage(), unfamiliar=turn.unfamiliar)
         self._keep(_Waiting(turn, work, [call["id"] for call in step.message["tool_calls"]]))
         return step
 
@@ -127,7 +133,13 @@ class HarnessedModel:
         transcript, agent_tools = Transcript(), AgentTools(tools)
         model = CurrentModel(self._ask, self._fallback, transcript, use_decoding=self._use_decoding)
         context = TurnContext(
-            request, model, agent_tools, transcript, self._workspace, conversation
+            request,
+            model,
+            agent_tools,
+            transcript,
+            self._workspace,
+            conversation,
+            output_schema=self.output_schema,
         )
         turn = Turn(self.harness, context, self._max_steps)
         turn.start(instructions, request, messages)

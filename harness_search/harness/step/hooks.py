@@ -34,6 +34,11 @@ class Hooks:
     def stage(self) -> Stage | None:
         return self._stages[0] if self._stages else None
 
+    def set_aside(self) -> None:
+        """From now on only calls are watched: there is no stage, and no say in when to stop."""
+        ending = kinds.StopCheck | kinds.StopAfter
+        self._hooks, self._stages = [one for one in self._hooks if not isinstance(one, ending)], []
+
     def bears_on(self, earlier: Sequence[tuple[str, Json]], call: tuple[str, Json]) -> bool:
         """Whether the results of the earlier calls could stop this one from running."""
         until = self.stage.until if self.stage else ()

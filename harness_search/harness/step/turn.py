@@ -14,12 +14,13 @@ from harness_search.harness.step.context import TurnContext
 from harness_search.harness.step.conversation import Client, Conversation
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.harness.step.generated import HookCrash
+from harness_search.harness.step.handover import briefing, for_fallback, summary
 from harness_search.harness.step.history import History
 from harness_search.harness.step.messages import calls_message, parse_arguments
 from harness_search.harness.step.prompt import example_turns, system_messages
 from harness_search.harness.step.request import Offer, build_request
 from harness_search.harness.step.restore import restore
-from harness_search.harness.trajectory import Ending, Event, Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Ending, Event, Trajectory
 from harness_search.models.content import media_of
 from harness_search.models.embeddings.calls import each_text_once, embedding_by
 from harness_search.models.exchange import Reply, Request
@@ -30,6 +31,7 @@ from harness_search.tools.toolset import ToolSpec
 ASK_AGAIN = 2
 """How often a reply that is cut off, empty or refused by a stop check is asked for again."""
 STUCK_REPEATS, LONGEST_CYCLE = 4, 12
+UNFAMILIAR = "unfamiliar"
 
 
 class Turn:
@@ -50,6 +52,7 @@ class Turn:
         self._latest: Sequence[Json] | None = None
         """A client's messages, if it has sent new ones since the model was last asked."""
         self._said = ""
+        self.unfamiliar: str | None = None
         self.is_cut_off = False
         """The answer ends at the client's own limit of tokens."""
 
@@ -57,11 +60,22 @@ class Turn:
     def answer(self) -> str:
         return (self.ending == "answered" and self._dispatcher.answer) or ""
 
-    def start(self, instructions: str, request: str, messages: Sequence[Json]) -> None:
+    def start(
+        self,
+        instructions: str,
+        request: str,
+        messages: Sequence[Json],
+        unfamiliar: str | None = None,
+    ) -> None:
         """Take up the agent's messages, of which `request` is the user's last."""
-        self._instructions, self._input = instructions, request
+        self._instructions, self._input, self.unfamiliar = instructions, request, unfamiliar
+        if unfamiliar and self._set_harness_aside(UNFAMILIAR):
+            self._calls_at_handover = 0  # any calls in the messages are the fallback's own
         self._write_opening()
         self._restore(messages)
+        client = self._dispatcher.client
+        if client and client.fixes_reply and self._harness.acts_on_answer:
+            self._decline("the request fixes the form of the reply, which the harness's code gives")
 
     def follow(
         self, messages: Sequence[Json], tools: Mapping[str, ToolSpec], client: Client
@@ -79,6 +93,7 @@ class Turn:
         self._end_step()
         while self.ending is None:
             yield from self._catch_up()
+            self._hand_over_if_declined()
             if self.ending is None:
                 yield from self._act_on(self._ask())
                 self._end_step()
@@ -108,8 +123,9 @@ class Turn:
             self._transcript.usage + Usage(seconds=self._context.agent_tools.seconds),
             dict(self._transcript.repairs),
             tuple(self._model.confidence),
-            self._model.handover,
+            self._model.declined if self.ending == HANDED_OVER else self._model.handover,
             tuple(self._transcript.routes),
+            self.unfamiliar,
         )
 
     def call(self, name: str, raw_arguments: str) -> Calling[str]:
@@ -119,7 +135,9 @@ class Turn:
         except HookCrash as crash:
             arguments = parse_arguments(raw_arguments) or {}
             event = self._dispatcher.record(name, arguments, "error", self._crashed(crash))
-        if event.status == "ok":  # progress: only failures in a row end a turn
+        if self._model.declined:  # the reply's other calls are not made
+            self.ending = self.ending or HANDED_OVER
+        elif event.status == "ok":  # progress: only failures in a row end a turn
             self._asked_again.clear()
         elif self._dispatcher.is_finish(name) and event.status == "refused":
             self._count_against("stop_refused")
@@ -283,7 +301,39 @@ class Turn:
         """Those that the present model has made in this turn."""
         return self._dispatcher.calls[self._calls_at_handover or self._dispatcher.earlier_calls :]
 
+    def _decline(self, reason: str) -> None:
+        if not self._model.is_harness_set_aside:
+            self._model.declined = reason
+
+    def _hand_over_if_declined(self) -> None:
+        """To the fallback or, if there is none, back to the user."""
+        if not (reason := self._model.declined) or self.ending not in (None, HANDED_OVER):
+            return
+        self.ending, agent_tools = HANDED_OVER, self._context.agent_tools
+        if self._subagent:  # the main turn does the rest
+            return
+        self._transcript.events.append(
+            Event("note", summary(reason, agent_tools.writes), HANDED_OVER)
+        )
+        if self._set_harness_aside(reason):
+            agent_tools.hand_over(again=True)  # code may have run for a fallback that had the turn
+            self._write_opening()
+            self._take_over()
+            told = self._transcript.without_keys(briefing(reason, agent_tools.writes))
+            self._history.add_note(self._note(told))
+
+    def _set_harness_aside(self, reason: str) -> bool:
+        """False if there is no fallback to go on without it."""
+        model = self._model
+        model.doubt(reason)
+        if model.handover:
+            model.declined, model.is_harness_set_aside = None, True
+            self._harness = for_fallback(self._harness, self._context.output_schema)
+            self._dispatcher.set_aside(self._harness)
+        return model.is_harness_set_aside
+
     def _end_step(self) -> None:
+        self._hand_over_if_declined()
         if self.ending is None:
             is_stuck = _is_stuck(calls := self._own_calls())
             if self._dispatcher.answer is not None:
@@ -310,7 +360,7 @@ class Turn:
         self._asked_again.clear()
         self._history.drop_reasoning()
         self._context.agent_tools.hand_over()
-        if self.ending not in ("answered", "hook_crashed"):
+        if self.ending not in ("answered", "hook_crashed") and not self._model.declined:
             self.ending = None
 
     def _make_room(self) -> None:
