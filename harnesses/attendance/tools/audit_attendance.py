@@ -1,4 +1,7 @@
-"""The whole attendance audit: options come from the request, facts from the office's files."""
+"""The whole attendance audit: options come from the request, facts from the office's files.
+
+It hands over any case with a line, a file or a record that it does not understand.
+"""
 
 import csv
 import json
@@ -13,6 +16,70 @@ NUMBER_WORDS = "zero one two three four five six seven eight nine ten".split()
 AVERAGED_FIGURES = ["work_length", "on_time_departures", "late_arrivals"]
 AVERAGE_DECIMALS = 4
 PAYROLL_DECIMALS = 2
+NAME = r"[^\W\d_]+(?:[ '-][^\W\d_]+)*"
+DATE = r"\d{4}-\d\d-\d\d"
+
+# The lines of a request, by what each settles. `<...>` stands for one of SLOTS.
+SLOTS = {
+    "<clock>": CLOCK,
+    "<count>": rf"(?:\d+|{'|'.join(NUMBER_WORDS)})",
+    "<file>": r"/workspace/\w+",
+}
+REQUIRED_LINES = {
+    "opening": [
+        "Please audit the latest attendance period. The records, the staff lists and the hourly "
+        "rates are somewhere in /workspace."
+    ],
+    "columns": [
+        'Make a table with one row per <group> and exactly these columns: "<Group>", "Average Work '
+        'Length", "Average On-time Departures", "Average Late Arrivals", "Total Payroll".'
+    ],
+    "figures": ["Work out these figures for each employee first:"],
+    "work length": ["- Work length: the mean number of hours per day from clock-in to clock-out."],
+    "departures": [
+        "- On-time departures: the number of days with a clock-out from <clock> to <clock>, both "
+        "included."
+    ],
+    "arrivals": ["- Late arrivals: the number of days with a clock-in later than <clock>."],
+    "pay": [
+        "- Pay: their hours over the whole period, rounded up to a whole hour, times their rate.",
+        "- Pay: as the company's overtime policy sets out.",
+    ],
+    "averages": [
+        "Then, for each <group>, average the first three figures over its employees, and add up "
+        "their pay. Give the averages to four decimals and the payroll to two, as plain numbers, "
+        "and round them only at the end."
+    ],
+    "saving": [
+        "Save the table as <file>.xlsx, on the first sheet, with the column names in the first "
+        "row.",
+        "Save the table as <file>.csv, with the column names in the first row.",
+        "Save the table as <file>.json, as a list with one object per row, whose keys are the "
+        "column names.",
+    ],
+}
+OPTIONAL_LINES = {
+    "probation": ["Leave employees who are on probation out of every figure."],
+    "holidays": ["Company holidays add to neither count, but do count for work length and pay."],
+    "late list": [
+        "In <file>.txt, list the employees who were late at least <count> times, one full name per "
+        "line and nothing else."
+    ],
+}
+
+# The form of each line of a file.
+MEMBERS = rf"- {NAME}: {NAME}(?:, {NAME})*"
+FILE_LINES = {
+    "attendance.csv": rf"Date,Name,Clock-in,Clock-out|{DATE},{NAME},{CLOCK},{CLOCK}",
+    "hourly rates.txt": rf"{NAME}: {NUMBER}",
+    "on probation.txt": NAME,
+    "company holidays.txt": DATE,
+}
+OVERTIME_POLICY = (
+    rf"Overtime policy On each day, the first {NUMBER} hours are paid at the employee's hourly "
+    rf"rate, and any time beyond them at {NUMBER} times that rate\. Hours are counted exactly: "
+    r"they are not rounded up\."
+)
 
 # openpyxl needs full Python, so this runs in the terminal.
 XLSX_COMMAND = """python3 - <<'END'
@@ -28,14 +95,16 @@ END"""
 
 def audit_attendance() -> str:
     """Do the requested audit and save its files."""
+    grouping = extract(r"row per (\w+)", REQUEST, "grouping")[0]
+    check_request(grouping)
+    check_files(grouping)
     report_path = extract(r"(/workspace/\S+\.(?:xlsx|csv|json))\b", REQUEST, "report path")[0]
     columns = re.findall(r'"([^"]+)"', extract(r"columns:(.+)", REQUEST, "columns")[0])
-    grouping = extract(r"row per (\w+)", REQUEST, "grouping")[0].lower()
 
     employees = measure_employees()
     rows = []
-    for group, names in read_pairs(f"{grouping} members.txt").items():
-        members = [employees[name] for name in re.split(r"\s*,\s*", names) if name in employees]
+    for group, names in read_groups(grouping).items():
+        members = [employees[name] for name in names if name in employees]
         if members:
             rows.append([group] + summarise_group(members))
     save_table(report_path, columns, rows)
@@ -49,14 +118,62 @@ def audit_attendance() -> str:
     return f"Audited {len(employees)} employees. Saved {' and '.join(saved_paths)}."
 
 
+# Checking that the case is one that this code understands
+
+
+def check_request(grouping):
+    """Each line is a known one, and each thing is settled once."""
+    known = {**REQUIRED_LINES, **OPTIONAL_LINES}
+    settled = []
+    for line in [line.strip() for line in REQUEST.splitlines() if line.strip()]:
+        topics = [
+            topic
+            for topic, forms in known.items()
+            if any(re.fullmatch(as_pattern(form, grouping), line) for form in forms)
+        ]
+        if not topics or topics[0] in settled:
+            hand_over(f"The request has a line that the audit does not know: {line}")
+        settled.append(topics[0])
+    for topic in REQUIRED_LINES:
+        if topic not in settled:
+            hand_over(f"The request lacks its usual line on: {topic}")
+
+
+def as_pattern(form, grouping):
+    form = form.replace("<group>", grouping).replace("<Group>", grouping.capitalize())
+    return "".join(SLOTS.get(part, re.escape(part)) for part in re.split(r"(<\w+>)", form))
+
+
+def check_files(grouping):
+    """The audit has a use for each file, and can read each line."""
+    used = ["attendance.csv", "hourly rates.txt", "department members.txt"]
+    used.append(f"{grouping} members.txt")
+    used += ["on probation.txt"] if request_mentions("probation") else []
+    used += ["company holidays.txt"] if request_mentions("holiday") else []
+    used += ["overtime policy.txt"] if request_mentions("overtime") else []
+    for path in WORKSPACE.glob("**/*"):
+        if path.is_file() and path.name not in used:
+            hand_over(f"The audit does not know what to do with the file '{path.name}'.")
+    for file_name in used:
+        form = MEMBERS if file_name.endswith(" members.txt") else FILE_LINES.get(file_name)
+        for line in read_lines(file_name) if form else []:
+            if not re.fullmatch(form, line):
+                hand_over(f"The audit cannot read a line of '{file_name}': {line}")
+
+
+def check_once(keys, description):
+    if len(set(keys)) != len(keys):
+        hand_over(f"There is more than one {description}.")
+
+
 # Reading the request and the files
 
 
 def extract(pattern, text, description):
-    """Return the groups of the first match, and fail rather than guess if there is none."""
+    """Return the groups of the first match, and hand over rather than guess if there is none."""
     match = re.search(pattern, text, re.I | re.M)
     if not match:
-        raise ValueError(f"Could not find the {description}.")
+        hand_over(f"Could not find the {description}.")
     return match.groups()
 
 
@@ -73,14 +190,24 @@ def read_lines(file_name):
     """Return the non-blank lines of the one file of this name, wherever it is kept."""
     paths = list(WORKSPACE.glob(f"**/{file_name}"))
     if len(paths) != 1:
-        raise ValueError(f"Expected one file named '{file_name}', found {len(paths)}.")
+        hand_over(f"Expected one file named '{file_name}', found {len(paths)}.")
     return [line.strip() for line in paths[0].read_text().splitlines() if line.strip()]
 
 
 def read_pairs(file_name):
     """Read lines of the form 'key: value', bulleted or not, into a dict."""
     pairs = [line.lstrip("- ").split(":", 1) for line in read_lines(file_name)]
+    check_once([key for key, _ in pairs], f"line for a name in '{file_name}'")
     return {key.strip(): value.strip() for key, value in pairs}
+
+
+def read_groups(grouping):
+    """Return each group's names. Everyone with records is in one group, and nobody else is."""
+    pairs = read_pairs(f"{grouping} members.txt")
+    groups = {group: names.split(", ") for group, names in pairs.items()}
+    if sorted(name for names in groups.values() for name in names) != sorted(read_shifts()):
+        hand_over(f"The {grouping} members are not the employees who have records, once each.")
+    return groups
 
 
 def read_shifts():
@@ -89,14 +216,17 @@ def read_shifts():
     for record in csv.DictReader(read_lines("attendance.csv")):
         start, end = to_minutes(record["Clock-in"]), to_minutes(record["Clock-out"])
         shift = {"date": record["Date"], "start": start, "end": end, "minutes": end - start}
+        if end <= start:
+            hand_over(f"A shift on {record['Date']} does not end after it starts.")
         shifts_by_name.setdefault(record["Name"], []).append(shift)
+    for shifts in shifts_by_name.values():
+        check_once([shift["date"] for shift in shifts], "record for an employee on one day")
     return shifts_by_name
 
 
 def read_overtime_policy():
     policy = " ".join(read_lines("overtime policy.txt"))
-    regular_hours = extract(rf"first {NUMBER} hours", policy, "overtime threshold")[0]
-    multiplier = extract(rf"{NUMBER} times", policy, "overtime multiplier")[0]
+    regular_hours, multiplier = extract(f"^{OVERTIME_POLICY}$", policy, "usual overtime policy")
     return {"regular_minutes": float(regular_hours) * 60, "multiplier": float(multiplier)}
 
 
@@ -120,10 +250,12 @@ def read_rules():
 def measure_employees():
     """Return the unrounded figures of each audited employee, by name."""
     rules = read_rules()
-    rates = read_pairs("hourly rates.txt")
+    rates, shifts_by_name = read_pairs("hourly rates.txt"), read_shifts()
+    if any(name not in rates for name in shifts_by_name):
+        hand_over("An employee has no hourly rate.")
     return {
         name: measure_employee(shifts, float(rates[name]), rules)
-        for name, shifts in read_shifts().items()
+        for name, shifts in shifts_by_name.items()
         if name not in rules["excluded"]
     }
 
@@ -163,8 +295,6 @@ def summarise_group(members):
 
 
 def save_table(path, columns, rows):
-    if any(len(row) != len(columns) for row in rows):
-        raise ValueError(f"The audit's figures do not fit the columns {columns}.")
     if path.endswith(".xlsx"):
         command = XLSX_COMMAND.format(table_json=json.dumps([columns] + rows), path=path)
         output = call_tool("terminal", command=command)
