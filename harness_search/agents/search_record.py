@@ -5,8 +5,10 @@ from itertools import takewhile
 
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
+from harness_search.harness.train_words import TrainWords
 from harness_search.task.case import Case
 from harness_search.task.inputs.logged_tools import logged_tools
+from harness_search.task.splits import tied_cases
 from harness_search.task.task import Task
 
 
@@ -20,6 +22,20 @@ def searched_for(task: Task, cases: Sequence[Case]) -> SearchedFor:
     others = {_system_prompt(case) for case in cases} - {replaced, ""}
     prompts = (replaced, *sorted(others))
     return SearchedFor(system_prompts=prompts, tools=tuple(task.specs), max_steps=task.max_steps)
+
+
+def train_words(task: Task, cases: Sequence[Case]) -> TrainWords | None:
+    """None for a program, which may send the model anything in place of a case's input."""
+    if task.has_program:
+        return None
+    openings = {case.id: _opening_request(case) for case in cases}
+    # Duplicates, and the steps of one conversation, count once.
+    units = tied_cases(cases, stateful=task.uses_case_data)
+    return TrainWords.fit(text for unit in units for text in {openings[case] for case in unit})
+
+
+def _opening_request(case: Case) -> str:
+    return next((text_of(one) for one in case.messages if one["role"] == "user"), case.input)
 
 
 def _system_prompt(case: Case) -> str:

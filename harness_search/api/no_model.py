@@ -80,6 +80,7 @@ class NoModelMethod:
 
     def _save(self, harness: Harness) -> Path:
         folder, journal = self.run.folder, self.run.journal
+        harness = harness.with_train_words(self.best.train_words)
         return outputs.save_best(folder, harness, self.searched_for, journal, outputs.NO_MODEL)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
-from harness_search.agents.search_record import searched_for
+from harness_search.agents.search_record import searched_for, train_words
 from harness_search.api.measurement import Location, baseline_subject, measure_and_save
 from harness_search.api.no_model import NoModelMethod
 from harness_search.api.options import RunOptions, takes
@@ -183,6 +183,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         untested = [] if options.final_split in ("val", "all") else val
         refitted_start, best = banks.refitted([banks.start, best], untested)
         start = start if start.bank else refitted_start
+        best = best.with_train_words(train_words(task, train + untested))
+        start = best if start == best else start  # they share their rollouts
         record = searched_for(task, train + val)
         best_dir = outputs.save_best(run.folder, best, record, run.journal)
         outputs.write(run.folder / outputs.DIFF, best.diff(start) + "\n")

@@ -159,6 +159,11 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
     for text in ["", *diff, ""] if diff else []:
         yield line(text, DIFF_STYLES.get(text[:1], ""))
     yield line(f"Saved the best harness to {result.best_dir}")
+    if result.best.train_words:
+        yield line(
+            f"Its {result.best.train_words.file_name} has the stems of words that your requests "
+            "share, to flag unfamiliar ones."
+        )
     yield line(f"Stopped: {result.stop_reason}.")
     if result.no_model:
         yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")

@@ -14,6 +14,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from harness_search.common.data import Data, Json, digest
 from harness_search.common.errors import BadInput, describe
@@ -26,6 +27,7 @@ from harness_search.harness.examples import Example as Example
 from harness_search.harness.examples import ExampleCall as ExampleCall
 from harness_search.harness.fitted_settings import Arguments, Router, Similar
 from harness_search.harness.hooks import CheckArgument, Hook
+from harness_search.harness.train_words import TrainWords
 from harness_search.tools.toolset import ToolSpec
 
 TOOL_FIELDS = ("tool", "tools", "after", "called_all", "called_any")
@@ -172,6 +174,15 @@ class Harness(Data):
     similar: Similar | None = None
     router: Router | None = None
     arguments: Arguments | None = None
+    train_words: SkipJsonSchema[TrainWords | None] = Field(default=None, exclude=True, repr=False)
+    """Tells requests that it was not made for. Neither its hash nor `==` looks at this."""
+
+    def __eq__(self, other: object) -> bool:
+        ignored = {"train_words": None}
+        return isinstance(other, Harness) and vars(self) | ignored == vars(other) | ignored
+
+    def with_train_words(self, words: TrainWords | None) -> Self:
+        return self.model_copy(update={"train_words": words})
 
     @property
     def needs_bank(self) -> bool:
@@ -210,12 +221,21 @@ class Harness(Data):
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a harness folder, or its `harness.yaml`."""
         try:
-            return cls.model_validate(harness_folder.read(Path(path)))
+            harness = cls.model_validate(harness_folder.read(place := Path(path)))
         except ValidationError as error:
             raise BadInput(f"fix the harness {path}: {describe(error)}") from error
+        return harness.with_train_words(TrainWords.load(place.parent if place.is_file() else place))
 
     def save(self, path: str | PathLike[str]) -> None:
         harness_folder.write(Path(path), self.files())
+        self.save_train_words(Path(path))
+
+    def save_train_words(self, folder: Path) -> None:
+        """Those of a harness that was there before would flag the wrong requests."""
+        if self.train_words:
+            self.train_words.save(folder)
+        else:
+            (folder / TrainWords.file_name).unlink(missing_ok=True)
 
     def diff(self, before: "Harness") -> str:
         return harness_folder.diff(before._for_diff(), self._for_diff())
@@ -275,7 +295,8 @@ class Harness(Data):
                 yield f"hooks.{name}", [value] if isinstance(value, str) else value
 
 
-PARTS = tuple(part for part in Harness.model_fields if part not in ("nearest_examples", "bank"))
+_NO_PARTS = "nearest_examples", "bank", "train_words"
+PARTS = tuple(part for part in Harness.model_fields if part not in _NO_PARTS)
 """What a task can lock."""
 _AREAS = {part: {part} for part in PARTS} | {
     "prompt": {"prompt", "rules", "plan"},

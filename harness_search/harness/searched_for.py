@@ -3,21 +3,21 @@ requests the harness suits."""
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import PositiveInt, ValidationError
+from pydantic import PositiveInt
 
-from harness_search.common.data import Data
-from harness_search.common.errors import BadInput, describe
 from harness_search.common.tool_names import FINISH
+from harness_search.harness.side_file import SideFile
 
 FILE = "searched_for.json"
 SHARED_WORDS = 0.6
 """Two prompts are one agent's if each has this share of its words in the other."""
 
 
-class SearchedFor(Data):
+class SearchedFor(SideFile):
+    file_name = FILE
+
     version: Literal[1] = 1
     system_prompts: tuple[str, ...]
     """The agent's own. The harness's prompt replaces the first: the task's instructions."""
@@ -47,18 +47,6 @@ class SearchedFor(Data):
         if " ".join(prompts).split() == words:
             return tuple(prompts)
         return tuple(prompt for prompt in prompts if prompt.split() == words)
-
-    def save(self, folder: Path) -> None:
-        (folder / FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> Self | None:
-        if not (file := folder / FILE).is_file():
-            return None
-        try:
-            return cls.model_validate_json(file.read_bytes())
-        except (ValidationError, OSError) as error:
-            raise BadInput(f"cannot read {file} ({describe(error)}); delete it") from error
 
 
 def is_alike(one: str, other: str) -> bool:

@@ -18,9 +18,10 @@ class HarnessStore:
         self._sql = sql
         self._banks: WeakValueDictionary[str, Bank] = WeakValueDictionary()
 
-    def dump(self, harness: Harness) -> str:
+    def dump(self, harness: Harness, *, to_serve: bool = False) -> str:
         """The text to store for it. Its bank is stored here."""
-        if harness.format_version > 1:
+        words = {"train_words": harness.train_words} if to_serve and harness.train_words else {}
+        if harness.format_version > 1 or words:
             self.upgrade()
         bank = harness.bank
         if bank and not self._sql("SELECT 1 FROM banks WHERE hash = ?", bank.hash):
@@ -28,7 +29,7 @@ class HarnessStore:
             self._sql("INSERT OR IGNORE INTO banks VALUES (?, ?)", bank.hash, content)
         if bank:
             self._banks.setdefault(bank.hash, bank)
-        return to_json(harness.content())
+        return to_json(harness.content() | words)
 
     def load(self, text: str) -> Harness:
         content = json.loads(text)

@@ -59,6 +59,7 @@ def save_best(
         with _writing(place):
             if harness_folder.is_empty(place) or harness_folder.stored(place) in ours:
                 harness_folder.write(place, files, keep_earlier=False)
+                best.save_train_words(place)
                 if searched_for:
                     searched_for.save(place)
                 journal.set_note(BEST, saved | {place.name: best.hash})

@@ -34,7 +34,7 @@ class Banks:
         embedding_model: str | None,
     ) -> None:
         """`embedding_model` is the user's choice, if there is one."""
-        self.start = start.model_copy(update={"bank": None})
+        self.start = start.model_copy(update={"bank": None, "train_words": None})
         self._run, self._own, self._embedding_model = run, start.bank, embedding_model
         self._train, self._held_out, self._labels, self._teacher = train, held_out, labels, teacher
         self._made: Bank | None = None

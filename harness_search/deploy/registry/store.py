@@ -125,7 +125,7 @@ class Store:
         number = self.value(
             "INSERT INTO versions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(scope, parent and parent.id, author, summary),
-            *(self._harnesses.dump(harness), to_json(edit), digest(edit)),
+            *(self._harnesses.dump(harness, to_serve=True), to_json(edit), digest(edit)),
         )
         return self.version(number)
 

@@ -7,16 +7,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from harness_search.common.data import Json, as_text
+from harness_search.harness.word_pattern import WORD
 from harness_search.models.content import text_of
 
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-"""Thai, Lao, Burmese, Khmer, Japanese and Chinese, where each character counts as a word."""
-_LETTER = (
-    rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff])"
-)
-_WORD = re.compile(
-    rf"(?:\d{{1,3}}(?:,\d{{3}}){{1,6}}(?:\.\d++)?|\d++\.\d++)(?!{_LETTER})|{_LETTER}++|\S"
-)
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9,]{0,24})(?:\.[0-9]{1,20})?")
 MOST_CHARS = 4000
 """Of one message."""
@@ -39,12 +32,12 @@ class Word(NamedTuple):
 
 
 def words_in(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return WORD.findall(text)
 
 
 def chunks_in(text: str) -> list[str]:
     """Its words, and the spaces between them."""
-    return re.findall(rf"{_WORD.pattern}|\s+", text)
+    return re.findall(rf"{WORD.pattern}|\s+", text)
 
 
 def number_in(text: str) -> int | float | None:
@@ -86,7 +79,7 @@ class Passage:
             if len(words) >= most_words:
                 break
             texts.append(readable(message)[:MOST_CHARS])
-            found = _WORD.finditer(texts[-1])
+            found = WORD.finditer(texts[-1])
             words += [Word(word[0], message["role"], age, word.start()) for word in found]
         return cls(texts, words[:most_words])
 

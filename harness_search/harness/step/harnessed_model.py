@@ -142,7 +142,11 @@ class HarnessedModel:
             output_schema=self.output_schema,
         )
         turn = Turn(self.harness, context, self._max_steps)
-        turn.start(instructions, request, messages)
+        # By its opening, as a later message may be no more than a yes or a number.
+        unfamiliar = None
+        if (words := self.harness.train_words) and requests:
+            unfamiliar = words.unfamiliar(transcript.without_keys(text_of(requests[0])))
+        turn.start(instructions, request, messages, unfamiliar)
         return turn
 
     def _resume(self, messages: Sequence[Json]) -> tuple[_Waiting | None, list[ToolResult]]:
