@@ -1,18 +1,27 @@
 """The list of a run's cases on the page: its columns, its rows and its filters."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
+from statistics import fmean
 
 from harness_search.common.data import Json
 from harness_search.common.errors import one_line
+from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.reports import words
 from harness_search.reports.runs import RunRecord, Sample
 from harness_search.runs.entries import CaseText
 from harness_search.runs.no_model import NO_MODEL
+from harness_search.runs.records import Graded
 from harness_search.runs.roles import BASELINE, MODEL, WITH_FALLBACK
+
+_OUTCOMES: Sequence[tuple[str, str, Callable[[Graded], bool]]] = (
+    ("handed-over", "Handed over", lambda one: one.mode == HANDED_OVER),
+    ("fallback", "Taken by the fallback", lambda one: one.went_to_fallback),
+    ("unfamiliar", "Unlike the train cases", lambda one: one.is_unfamiliar),
+)
 
 
 @dataclass(frozen=True)
@@ -56,13 +65,12 @@ class CaseList:
         return {n: one.scores[case.id] for n, one in self.columns.items() if case.id in one.scores}
 
     def _row(self, case: CaseText) -> Json:
-        scores = (one.scores.get(case.id) for one in self.columns.values())
         expected = one_line((case.expected or "")[:200], 80)
         return {
             "id": case.id,
             "text": one_line(case.input[:500], 160),
             "expected": f"{case.step_kind} step: {expected}" if case.step_kind else expected,
-            "scores": [score and round(score, 4) for score in scores],
+            "badges": [badge(one.by_case.get(case.id, ())) for one in self.columns.values()],
         }
 
     def _filters(self) -> Iterator[Json]:
@@ -77,6 +85,10 @@ class CaseList:
             gains = [one.get("best", nan) - one.get("start", nan) for one in scores]
             passes["fixed", "Fixed by the search"] = [gain > 0 for gain in gains]
             passes["broken", "Broken by the search"] = [gain < 0 for gain in gains]
+        own = self.columns[judged].by_case if judged in self.columns else {}
+        for key, label, holds in _OUTCOMES:
+            if any(found := [any(map(holds, own.get(case.id, ()))) for case in self.cases]):
+                passes[key, label] = found
         for kind in sorted({case.step_kind for case in self.cases if case.step_kind}):
             passes[kind, f"{kind.capitalize()} steps"] = [c.step_kind == kind for c in self.cases]
         for (key, label), passed in passes.items():
@@ -90,6 +102,16 @@ class CaseList:
             for mode, rows in sorted(by_mode.items(), key=lambda item: -len(item[1])):
                 found = {"key": mode_filter(name, mode), "label": words.mode(mode)}
                 yield found | {"group": words.label(name), "rows": sorted(rows)}
+
+
+def badge(trials: Sequence[Graded]) -> tuple[str, str]:
+    """Its text and its style. A score is rounded down, so that only a pass shows 100%."""
+    if not trials:
+        return words.NONE, ""
+    if all(one.mode == HANDED_OVER for one in trials):
+        return "handed over", "handover"
+    score = fmean(one.score or 0.0 for one in trials)
+    return f"{int(100 * score + 1e-6)}%", "pass" if score >= 1 else "part" if score else "fail"
 
 
 def mode_filter(column: str, mode: str) -> str:

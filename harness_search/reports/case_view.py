@@ -7,8 +7,9 @@ from typing import NamedTuple
 from harness_search.agents.conversation import USER
 from harness_search.agents.rollout import Rollout
 from harness_search.common.data import Json, as_text
-from harness_search.harness.trajectory import Event, Route
+from harness_search.harness.trajectory import HANDED_OVER, Event, Route
 from harness_search.reports import words
+from harness_search.reports.case_list import badge
 from harness_search.reports.runs import Sample
 from harness_search.runs.conversations import read_conversation
 from harness_search.runs.entries import CaseText
@@ -61,7 +62,10 @@ class CaseView:
 
 def _trial(graded: Graded, boxes: Sequence[Box]) -> Json:
     outcome = words.mode(graded.mode) if graded.mode else "full marks"
-    return {"trial": graded.trial + 1, "score": graded.score, "outcome": outcome, "boxes": boxes}
+    if graded.mode == HANDED_OVER:
+        outcome = "not passed"
+    shown = {"trial": graded.trial + 1, "score": graded.score, "badge": badge([graded])}
+    return shown | {"outcome": outcome, "boxes": boxes}
 
 
 def _message(role: str, text: str) -> Box:
@@ -72,10 +76,15 @@ def _boxes(rollout: Rollout) -> Iterator[Box]:
     trajectory = rollout.trajectory
     if trajectory.routes:
         yield Box("Router", _cut("\n".join(map(_route, trajectory.routes))))
-    if trajectory.handover:
-        yield Box("Handed over to the fallback", trajectory.handover, "handover")
+    if trajectory.unfamiliar:
+        yield Box("Unlike the train cases", _cut(trajectory.unfamiliar))
+    handover = _cut(trajectory.handover or "")
+    if trajectory.went_to_fallback:
+        yield Box("The fallback took over", f"Why: {handover}", "handover")
     boxes = [box for event in trajectory.events for box in _event(event)]
-    if trajectory.ending != "answered":
+    if trajectory.ending == HANDED_OVER:
+        boxes.append(Box("Hands over", handover, "handover"))
+    elif trajectory.ending != "answered":
         boxes.append(Box("Ends without an answer", words.mode(trajectory.ending), "fail"))
     elif trajectory.answer:  # a logged step that makes a call has none
         boxes.append(Box("Answers", _cut(trajectory.answer), "pass" if rollout.passed else "fail"))

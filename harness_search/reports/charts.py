@@ -95,7 +95,7 @@ def fallback(decision: Decision) -> Markup:
         axes.plot(shares, accuracies, ".-", color=BLUE, label="Fallback")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
-    return _chart(draw, "Cases handed over")
+    return _chart(draw, "Cases taken over")
 
 
 def _chart(draw: Callable[[Axes], None], x_label: str, *, in_dollars: bool = False) -> Markup:

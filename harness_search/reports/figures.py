@@ -9,6 +9,7 @@ from statistics import fmean
 from harness_search.common import statistics
 from harness_search.common.data import Json
 from harness_search.common.statistics import Comparison, Estimate, Spread
+from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.reports import costs, verdicts
 from harness_search.reports.lineage import EditRecord, lineage
 from harness_search.reports.runs import FallbackFigures, RunRecord, Sample
@@ -48,6 +49,16 @@ class MeasurementFigures:
     model_share: float
     """Of the rollouts, those in which the model decided something."""
     worst: Sequence[ClassScore]
+    passed: int
+    """This and the following count rollouts, as in a run's `Measurement`."""
+    wrong: int
+    handed_over: int
+    to_fallback: int
+    unfamiliar: int
+
+    @property
+    def rollouts(self) -> int:
+        return self.passed + self.wrong + self.handed_over
 
 
 @dataclass(frozen=True)
@@ -206,6 +217,11 @@ def _measure(sample: Sample) -> MeasurementFigures:
         is_agreement=plan.is_agreement,
         model_share=model_share(work, is_text_graded=plan.is_text_graded) * has_model,
         worst=worst(sample.scores, plan.classes),
+        passed=count - failures.total(),
+        wrong=failures.total() - failures[HANDED_OVER],
+        handed_over=failures[HANDED_OVER],
+        to_fallback=sum(one.went_to_fallback for one in sample.graded),
+        unfamiliar=sum(one.is_unfamiliar for one in sample.graded),
     )
 
 

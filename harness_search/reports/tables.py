@@ -95,6 +95,25 @@ def accuracy_and_cost(decision: Decision) -> Table:
     return Table(f"{measure} and cost", columns, rows, note)
 
 
+def outcomes(decision: Decision) -> Table:
+    """Empty unless some rollout was handed over or unfamiliar."""
+    measured = compared(decision)
+    counts = {
+        "Passed": [one.passed for one in measured.values()],
+        "Wrong": [one.wrong for one in measured.values()],
+        "Handed over": [one.handed_over for one in measured.values()],
+        "Taken by the fallback": [one.to_fallback for one in measured.values()],
+        "Unlike the train cases": [one.unfamiliar for one in measured.values()],
+    }
+    shown = {name: of for name, of in counts.items() if any(of) or name in ("Passed", "Wrong")}
+    rows = list(zip(map(words.label, measured), *shown.values(), strict=True))
+    note = (
+        "Counts of rollouts. One that is handed over with no fallback is neither passed nor "
+        "wrong, and scores 0. Any other is one of the two."
+    )
+    return Table("Outcomes", ["", *shown], rows if len(shown) > 2 else [], note)
+
+
 def worst(decision: Decision) -> Table:
     rows: list[list[Value]] = [
         [
@@ -181,7 +200,7 @@ def fallback(decision: Decision) -> Table:
         for p in curve
     ]
     measure = words.measure(decision).capitalize()
-    return Table("Fallback", ["Handed over", measure, "If at random", "Cost per case"], rows)
+    return Table("Fallback", ["Taken over", measure, "If at random", "Cost per case"], rows)
 
 
 def measurements(report: Report) -> Table:

@@ -22,7 +22,10 @@ def tiles(decision: Decision) -> list[Tile]:
         found = [_score(decision, small), _difference(decision), _cost(decision, small)]
         if small.model_share < 1:
             share = percent(small.model_share)
-            found.append(Tile("The model decides", share, "of cases; a router decides the rest"))
+            found.append(Tile("The model decides", share, "of cases; its harness, the rest"))
+        if small.handed_over:
+            share, wrong = (percent(n / small.rollouts) for n in (small.handed_over, small.wrong))
+            found.append(Tile("Handed over", share, f"not passed; {wrong} are wrong"))
     return list(filter(None, [*found, _search(decision)]))
 
 

@@ -143,16 +143,29 @@ def lead(report: Report) -> str:
 def reason(decision: Decision, margin: float) -> str:
     saved = saving(decision)
     on_saving = saved and f"A switch saves {saved[0]} of the cost, {saved[1]}."
-    return " ".join(filter(None, [_on_gap(decision, margin), on_saving, _on_gain(decision)]))
+    parts = _on_gap(decision, margin), on_saving, _on_handovers(decision), _on_gain(decision)
+    return " ".join(filter(None, parts))
+
+
+def _on_handovers(decision: Decision) -> str:
+    if decision.verdict == "unfinished" or not (small := decision.small):
+        return ""
+    of_all = f"of {count(small.rollouts, 'case' if small.trials == 1 else 'rollout')}"
+    sentences = {
+        f"The harness handed over {small.handed_over:,} {of_all}, which count as not passed; "
+        f"it got {small.wrong:,} wrong.": small.handed_over,
+        f"The fallback took over {small.to_fallback:,} {of_all}.": small.to_fallback,
+    }
+    return " ".join(text for text, times in sentences.items() if times)
 
 
 def _on_score(decision: Decision, small: MeasurementFigures) -> str:
     """The model is credited with the score only if it decided every case."""
-    who = model = short(decision.model)
-    if small.model_share < 1:
-        share = percent(small.model_share) if small.model_share else "none"
-        router = "the rest" if small.model_share else "them all"
-        who = f"{model} decides {share} of the cases; a router decides {router}. The harness"
+    model, share = short(decision.model), small.model_share
+    who = model
+    if share < 1:
+        part = f"{percent(share)} of the cases, and its harness the rest"
+        who = f"{model} decides {part if share else 'none of the cases'}. The harness"
     verb = "has an agreement of" if decision.is_agreement else "scores"
     kinds = [f"{kind} steps {percent(x)}" for kind, x in small.by_kind.items() if x is not None]
     by_kind = f" ({', '.join(kinds)})" if kinds else ""
@@ -238,6 +251,11 @@ def caveats(decision: Decision) -> Iterator[str]:
     yield from (f"{text[0].upper()}{text[1:]}." for text in decision.warnings)
     if small.splits != ("test",):
         yield "These are not only test cases: a search may have fitted the harness to them."
+    if small.handed_over:
+        yield (
+            "The costs leave out whoever takes the cases that were handed over. To measure a "
+            "larger model on them, run eval with --fallback."
+        )
     if missing := sum(one.missing for one in (decision.start, small, baseline) if one):
         yield f"Left out for want of a grade: {count(missing, 'rollout')}."
     if baseline and (gap := decision.gap) and gap.cases < max(small.cases, baseline.cases):

@@ -234,4 +234,4 @@ def test_a_harness_that_uses_no_token_saves_the_baselines_whole_cost(server):
     page = Path("r.html").read_text()
     assert "A switch saves 100.0% of the cost" in page and "no known price" not in page
     assert "<h1>Switch to the harness: it decides without small</h1>" in page
-    assert "small decides none of the cases; a router decides them all. The harness scores" in page
+    assert "small decides none of the cases. The harness scores" in page

@@ -219,9 +219,9 @@ def test_a_rejected_edit_is_shown_and_is_not_in_the_harness(page, scripted):
 def test_a_run_with_a_fallback_is_filtered_by_its_result_with_it(page, scripted):
     page.goto(scripted)
     section = follow(page, "task")
-    expect(section.locator("svg", has_text="Cases handed over")).to_be_visible()
+    expect(section.locator("svg", has_text="Cases taken over")).to_be_visible()
     expect(section.locator(".side h4")).to_have_text(["Harness", "With fallback", "Fallback alone"])
-    expect(section.locator(".side").nth(1)).to_contain_text("Handed over to the fallback")
+    expect(section.locator(".side").nth(1)).to_contain_text("The fallback took over")
     expect(section.locator("option[value=failing]")).to_have_text("Still failing (0)")
 
 

@@ -5,9 +5,7 @@
 const ROWS_AT_ONCE = 100;
 const LATEST_MESSAGES = 4;
 const byId = (id) => document.getElementById(id);
-const percent = (score) => (score === null ? "–" : `${Math.floor(100 * score + 1e-6)}%`);
-const tone = (score) => (score === null ? "" : score >= 1 ? "pass" : score > 0 ? "part" : "fail");
-const scoreBadge = (score) => make("span", `score ${tone(score)}`, percent(score));
+const badgeView = ([text, style]) => make("span", `score ${style}`, text);
 const plain = (text) => text.toLowerCase().replaceAll("_", " ");
 
 function make(tag, className, ...children) {
@@ -35,9 +33,9 @@ function messagesView(messages) {
   return [earlier.length && make("details", "", title, ...earlier), ...views];
 }
 
-function trialView({ trial, score, outcome, boxes }, _, trials) {
+function trialView({ trial, badge, outcome, boxes }, _, trials) {
   const words = trials.length > 1 ? `Trial ${trial}: ${outcome}` : outcome;
-  const summary = make("summary", "", scoreBadge(score), words);
+  const summary = make("summary", "", badgeView(badge), words);
   const view = make("details", "rollout", summary, ...boxes.map(boxView));
   view.open = trial === trials.reduce((worst, one) => (one.score < worst.score ? one : worst)).trial;
   return view;
@@ -133,7 +131,7 @@ class Viewer {
         this.remember();
       };
       const text = make("span", "", make("span", "", row.text), make("small", "", row.expected));
-      cases.append(make("label", "row", text, ...row.scores.map(scoreBadge), radio));
+      cases.append(make("label", "row", text, ...row.badges.map(badgeView), radio));
     }
     const left = this.rows.length - cases.childElementCount;
     Object.assign(this.part("more"), { hidden: !left, textContent: `Show more (${left} not listed)` });
