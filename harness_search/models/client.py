@@ -61,12 +61,19 @@ class ModelClient:
         self._finished = threading.Condition()
         self._transport: Callable[[Endpoint, Request], Reply] = Endpoint.send
         self._keys: list[str] | None = None
+        self._requests: list[tuple[str, Request]] | None = None
         self._on_refusal: Callable[[], None] | None = None
 
     def noting_keys(self, keys: list[str]) -> "ModelClient":
         """The same client, which adds the cache key of each request to the list."""
         client = copy.copy(self)
         client._keys = keys
+        return client
+
+    def noting_requests(self, requests: list[tuple[str, Request]]) -> "ModelClient":
+        """The same client, which adds each request to the list, with its model's role."""
+        client = copy.copy(self)
+        client._requests = requests
         return client
 
     def sending_by(self, transport: Callable[[Endpoint, Request], Reply]) -> "ModelClient":
@@ -116,6 +123,8 @@ class ModelClient:
         """
         if request.embedding:
             return self.embed(request)
+        if self._requests is not None:
+            self._requests.append((role, request))
         endpoint, store = self.admit(model), self.ledger.store
         settings = endpoint.defaults | request.settings
         request = replace(request, settings=settings, chosen=tuple(request.settings))

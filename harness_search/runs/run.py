@@ -47,6 +47,7 @@ from harness_search.runs.resume import (
     require_same,
 )
 from harness_search.runs.roles import JUDGE, MODEL
+from harness_search.runs.sent_requests import store_requests
 from harness_search.runs.tool_crashes import ToolCrashes
 from harness_search.runs.workers import run_all
 from harness_search.task.case import Case
@@ -287,8 +288,10 @@ class Run:
 
     def _execute(self, job: Job, replacing: Graded | None = None) -> Graded:
         requests: list[str] = []
+        sent: list[tuple[str, Request]] = []
         try:
-            rollout = self._run_rollout(job, self.client.noting_keys(requests))
+            client = self.client.noting_keys(requests).noting_requests(sent)
+            rollout = self._run_rollout(job, client)
             graded, news = Graded.of(rollout), None
         except Ungraded as error:
             # A judge's reply may be what could not be read, so it is asked again next time.
@@ -301,6 +304,7 @@ class Run:
             self.stored.check_all()
         if rollout:
             store_conversation(self.journal, job.case)
+            store_requests(self.journal, job.key, sent, rollout.trajectory)
             if self.task.has_program:
                 harness, model = job.subject.harness, self.models[job.subject.role]
                 self.stored.note_regrading(job.key, harness, job.case, model, rollout)
