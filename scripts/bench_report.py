@@ -13,6 +13,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from harness_search.harness.trajectory import Event
+from harness_search.models.exchange import Request
+from harness_search.runs.journal import Journal
+from harness_search.runs.sent_requests import store_requests
 from harness_search.tools.workspace import chromium
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -39,6 +42,23 @@ def make_run(folder: Path, rollouts: int, steps: int) -> None:
     rates = {"start": 0.3, "best": 0.85, "baseline": 0.86}
     scores = {name: [float(rng.random() < rate) for _ in cases] for name, rate in rates.items()}
     write_run(folder, events=events, **scores)
+    with Journal(folder) as journal:
+        for key in journal.all_graded():
+            rollout = journal.rollout(key)
+            assert rollout is not None
+            store_requests(journal, key, [(key[0], first_request(key[2]))], rollout.trajectory)
+
+
+def first_request(case: str) -> Request:
+    """With a prompt of 3,000 characters, 4 of 500 examples, and 10 tools."""
+    rng = random.Random(case)
+    messages = [{"role": "system", "content": "Follow the shop's rules. " * 120}]
+    for number in rng.sample(range(500), 4):
+        messages.append({"role": "user", "content": f"Where is order {number}?"})
+        messages.append({"role": "assistant", "content": f"Order {number} has shipped."})
+    tools = [{"name": f"tool_{n}", "description": "Look it up. " * 20} for n in range(10)]
+    asked = {"role": "user", "content": f"Where is my order? {case}\n\nHint: find_orders"}
+    return Request([*messages, asked], [{"function": one} for one in tools])
 
 
 def time_build(run: Path, file: Path) -> tuple[float, float]:

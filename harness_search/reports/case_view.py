@@ -1,4 +1,4 @@
-"""One case as the page shows it: its request, and each rollout as a list of boxes."""
+"""Cases as the page shows them: the request, and each rollout as a list of boxes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -11,16 +11,15 @@ from harness_search.harness.trajectory import HANDED_OVER, Event, Route
 from harness_search.reports import words
 from harness_search.reports.case_list import badge
 from harness_search.reports.runs import Sample
-from harness_search.runs.conversations import read_conversation
+from harness_search.runs.conversations import read_conversation, read_line, shortened
 from harness_search.runs.entries import CaseText
 from harness_search.runs.journal import Journal
 from harness_search.runs.no_model import NO_MODEL
 from harness_search.runs.records import Graded
+from harness_search.runs.sent_requests import SentRequest, read_requests
 
-MAX_TEXT_CHARS = 4000
 MAX_LABEL_CHARS = 60
 """An answer up to this long is taken for a label, which the page's search finds."""
-ROLES = {"tool": "Tool result"}
 
 
 class Box(NamedTuple):
@@ -30,34 +29,62 @@ class Box(NamedTuple):
     result: str = ""
 
 
-class CaseView:
-    def __init__(self, case: CaseText, journal_of: Callable[[Sample], Journal]) -> None:
-        self._case, self._journal_of = case, journal_of
-        self.keywords: set[str] = set()
-        """The tools that its rollouts called and the labels that they gave."""
+class Pack:
+    """Cases that are compressed together. Texts that their requests share are in it once."""
 
-    def as_json(self, columns: Sequence[Sample]) -> Json:
-        case = self._case
+    def __init__(self, journal_of: Callable[[Sample], Journal]) -> None:
+        self._journal_of = journal_of
+        self._cases: list[Json] = []
+        self._texts: dict[str, Box] = {}
+
+    def as_json(self) -> Json:
+        return {"cases": self._cases, "texts": self._texts}
+
+    def add(self, case: CaseText, columns: Sequence[Sample]) -> list[str]:
+        """Returns the tools that the case's rollouts called, and the labels that they gave."""
         ran = next(one for one in columns if case.id in one.trials)
         lines = read_conversation(self._journal_of(ran), case.id) or [("user", case.input)]
-        expected = f"The log's {case.step_kind}" if case.step_kind else "Expected"
-        return {
-            "messages": [_message(role, text) for role, text in lines],
-            "expected": [Box(expected, _cut(case.expected))] if case.expected else [],
-            "columns": [list(self._trials(one)) for one in columns],
-        }
+        messages, keywords = [_message(*line) for line in lines], set[str]()
+        title = f"The log's {case.step_kind}" if case.step_kind else "Expected"
+        self._cases.append(
+            {
+                "messages": messages,
+                "expected": [Box(title, shortened(case.expected))] if case.expected else [],
+                "columns": [list(self._trials(one, case, messages, keywords)) for one in columns],
+            }
+        )
+        return sorted(keywords)
 
-    def _trials(self, sample: Sample) -> Iterator[Json]:
-        for graded in sample.by_case.get(self._case.id, ()):
-            key = (sample.role, sample.harness, graded.case, graded.trial)
+    def _trials(
+        self, sample: Sample, case: CaseText, messages: Sequence[Box], keywords: set[str]
+    ) -> Iterator[Json]:
+        journal = self._journal_of(sample)
+        for graded in sample.by_case.get(case.id, ()):
+            key = (sample.role, sample.harness, case.id, graded.trial)
             if sample.role == NO_MODEL:
                 yield _trial(graded, [Box("Router alone", "Only its score is stored.")])
-            elif rollout := self._journal_of(sample).rollout(key):
-                trajectory = rollout.trajectory
-                self.keywords.update(call.name for call in trajectory.calls)
-                if len(trajectory.answer) <= MAX_LABEL_CHARS:
-                    self.keywords.add(trajectory.answer)
-                yield _trial(graded, list(_boxes(rollout)))
+            elif rollout := journal.rollout(key):
+                done, sent = rollout.trajectory, read_requests(journal, key)
+                keywords.update(call.name for call in done.calls)
+                if len(done.answer) <= MAX_LABEL_CHARS:
+                    keywords.add(done.answer)
+                requests = sent and [self._request(one, sample) for one in sent]
+                boxes = [*self._reworded(sent[0], messages)] if sent else []
+                yield _trial(graded, [*boxes, *_boxes(rollout)]) | {"requests": requests}
+
+    def _request(self, sent: SentRequest, sample: Sample) -> Json:
+        journal, settings = self._journal_of(sample), [sent.settings] if sent.settings else []
+        for key in {*sent.messages, *settings} - self._texts.keys():
+            self._texts[key] = _message(*read_line(journal, key))
+        for key in {*(sent.tools or ())} - self._texts.keys():
+            self._texts[key] = Box(*read_line(journal, key), "call")
+        return vars(sent) | {"settings": settings}
+
+    def _reworded(self, first: SentRequest, messages: Sequence[Box]) -> Iterator[Box]:
+        """The user's message as the model got it, if the harness changed it, as with a hint."""
+        asked = [box for key in first.messages if (box := self._texts[key]).style == "user"]
+        if asked and asked[-1] not in messages:
+            yield Box("Is asked", asked[-1].text, "user")
 
 
 def _trial(graded: Graded, boxes: Sequence[Box]) -> Json:
@@ -69,16 +96,17 @@ def _trial(graded: Graded, boxes: Sequence[Box]) -> Json:
 
 
 def _message(role: str, text: str) -> Box:
-    return Box(ROLES.get(role, role.capitalize()), _cut(text), "user" if role == "user" else "")
+    title = "Tool result" if role == "tool" else role.capitalize()
+    return Box(title, shortened(text), "user" if role == "user" else "")
 
 
 def _boxes(rollout: Rollout) -> Iterator[Box]:
     trajectory = rollout.trajectory
     if trajectory.routes:
-        yield Box("Router", _cut("\n".join(map(_route, trajectory.routes))))
+        yield Box("Router", shortened("\n".join(map(_route, trajectory.routes))))
     if trajectory.unfamiliar:
-        yield Box("Unlike the train cases", _cut(trajectory.unfamiliar))
-    handover = _cut(trajectory.handover or "")
+        yield Box("Unlike the train cases", shortened(trajectory.unfamiliar))
+    handover = shortened(trajectory.handover or "")
     if trajectory.went_to_fallback:
         yield Box("The fallback took over", f"Why: {handover}", "handover")
     boxes = [box for event in trajectory.events for box in _event(event)]
@@ -87,12 +115,13 @@ def _boxes(rollout: Rollout) -> Iterator[Box]:
     elif trajectory.ending != "answered":
         boxes.append(Box("Ends without an answer", words.mode(trajectory.ending), "fail"))
     elif trajectory.answer:  # a logged step that makes a call has none
-        boxes.append(Box("Answers", _cut(trajectory.answer), "pass" if rollout.passed else "fail"))
+        style = "pass" if rollout.passed else "fail"
+        boxes.append(Box("Answers", shortened(trajectory.answer), style))
     for box, after in pairwise([*boxes, Box("", "")]):
         if (box.title, after.title, box.text) != ("Says", "Answers", after.text):
             yield box
     if rollout.score.feedback:
-        yield Box("Grader", _cut(rollout.score.feedback))
+        yield Box("Grader", shortened(rollout.score.feedback))
 
 
 def _route(route: Route) -> str:
@@ -108,14 +137,10 @@ def _event(event: Event) -> Iterator[Box]:
     who = f"{event.agent}: " if event.agent else ""
     if event.kind == "call":
         style, status = ("call", "") if event.status == "ok" else ("fail", f" ({event.status})")
-        given = _cut(as_text(event.arguments))
-        yield Box(f"{who}Calls {event.name}{status}", given, style, _cut(event.text))
+        given = shortened(as_text(event.arguments))
+        yield Box(f"{who}Calls {event.name}{status}", given, style, shortened(event.text))
     elif event.name == USER and isinstance(event.arguments, dict):
-        yield Box("Answers", _cut(event.arguments["answer"]))
+        yield Box("Answers", shortened(event.arguments["answer"]))
         yield _message("user", event.arguments["reply"])
     else:
-        yield Box(who + ("Says" if event.kind == "say" else "Is told"), _cut(event.text))
-
-
-def _cut(text: str) -> str:
-    return words.cut(text, MAX_TEXT_CHARS)
+        yield Box(who + ("Says" if event.kind == "say" else "Is told"), shortened(event.text))

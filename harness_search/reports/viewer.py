@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness_search.common.data import Json
 from harness_search.reports.case_list import CaseList
-from harness_search.reports.case_view import CaseView
+from harness_search.reports.case_view import Pack
 from harness_search.reports.sources import Sources
 from harness_search.runs.journal import Journal
 
@@ -52,12 +52,10 @@ def build_viewer(sources: Sources) -> Viewer:
         for _, columns, batch in sorted(turns, key=lambda turn: turn[0]):
             if packed >= MAX_PACKED_MB * 2**20 or unpacked >= MAX_UNPACKED_MB * 2**20:
                 break
-            pack = []
+            pack = Pack(lambda sample: journal(sample.run.folder))
             for at, (case, row) in enumerate(batch):
-                view = CaseView(case, lambda sample: journal(sample.run.folder))
-                pack.append(view.as_json(columns))
-                row |= {"pack": len(viewer.packs), "at": at, "keywords": sorted(view.keywords)}
-            raw = json.dumps(pack).encode()
+                row |= {"pack": len(viewer.packs), "at": at, "keywords": pack.add(case, columns)}
+            raw = json.dumps(pack.as_json()).encode()
             viewer.packs.append(base64.b64encode(gzip.compress(raw, 3, mtime=0)).decode())
             packed, unpacked = packed + len(viewer.packs[-1]), unpacked + len(raw)
     return viewer

@@ -35,11 +35,6 @@ def mode(name: str) -> str:
     return name if name.startswith("check: ") else name.replace("_", " ")
 
 
-def cut(text: str, most_chars: int) -> str:
-    more = len(text) - most_chars
-    return text if more <= 0 else f"{text[:most_chars]}\n[{more:,} more characters left out]"
-
-
 def short(model: str) -> str:
     """Without its provider or folder. Tables of measurements have the whole name."""
     return model.rstrip("/").rpartition("/")[2]

@@ -10,7 +10,7 @@ from made_up_runs import right, write_run
 from playwright.sync_api import expect, sync_playwright
 from reports.test_no_model import knows_topics, labelled, logs
 from reports.test_report import evaluate_with_fallback
-from scripted import Server, last, say
+from scripted import Server, finish, last, say
 
 import harness_search as hs
 from harness_search.harness.trajectory import Event
@@ -21,6 +21,28 @@ pytestmark = pytest.mark.needs_chromium
 MARKUP = (
     "</script><script>window.ran=1</script><img src=x onerror='window.ran=1'><!-- $\\x$ {{7*7}}"
 )
+
+
+HINTED = hs.Task(
+    "Name the action.",
+    [{"input": text, "expected": "cancel"} for text in ("I changed my mind", "Stop it", "Sue you")],
+    [shop.find_order, shop.get_weather],
+    name="hints",
+)
+DECLINE = """
+def after_answer(answer, calls):
+    return hand_over("a threat") if answer == "?" else answer
+"""
+HINTS = hs.Harness(
+    skills={"move": {"text": "Hint: change_address", "when": "keyword", "keywords": ["change"]}},
+    examples=[{"input": "Drop it", "answer": "cancel"}],
+    tools={"allow": ["find_order"]},
+    code={"hooks": {"decline": DECLINE}},
+)
+
+
+def by_hint(request):
+    return finish({"Stop it": "cancel", "Sue you": "?"}.get(last(request), "change_address"))
 
 
 def build(folder):
@@ -68,6 +90,7 @@ def scripted(tmp_path_factory):
         talk = hs.Task("Help.", [{"input": "Cancel.", "expected": "Done."}], user=user, name="talk")
         clerk = server.model("small", lambda r: say("Done." if last(r) == "A7" else "Which order?"))
         hs.evaluate(talk, model=clerk, split="all", run_dir="talk")
+        hs.evaluate(HINTED, HINTS, model=server.model("small", by_hint), split="all", run_dir="h")
     return build(folder)
 
 
@@ -148,7 +171,8 @@ def test_a_tasks_address_keeps_its_cases_on_reload_and_back_and_prints_them(page
     page.evaluate("addEventListener('beforeprint', () => { printed = document.body.innerText })")
     page.emulate_media(media="print")
     page.pdf(page_ranges="1")
-    assert {"Case c29", "A refund for my order 30"} <= {*page.evaluate("printed").splitlines()}
+    printed = page.evaluate("printed")
+    assert "Case c29" in printed and "A switch saves" in printed and "my order 30" not in printed
     expect(section).to_have_count(1)
 
 
@@ -196,7 +220,9 @@ def test_a_dark_theme_reaches_the_charts_and_a_phone_shows_a_whole_row(page, thr
 
 def test_an_unfinished_run_claims_nothing_and_opens_its_worst_trial(page, three):
     page.goto(three)
-    section = follow(page, "bills")
+    page.get_by_role("heading", name="bills on small").click()
+    page.reload()
+    section = page.locator(".pair[open]")
     expect(section).to_contain_text("The run is in progress, or was stopped")
     expect(section.locator(".tile")).to_have_count(0)
     expect(section.locator("th", has_text="pass^k")).to_be_visible()
@@ -222,22 +248,49 @@ def test_a_run_with_a_fallback_is_filtered_by_its_result_with_it(page, scripted)
     expect(section.locator("svg", has_text="Cases taken over")).to_be_visible()
     expect(section.locator(".side h4")).to_have_text(["Harness", "With fallback", "Fallback alone"])
     expect(section.locator(".side").nth(1)).to_contain_text("The fallback took over")
+    expect(section.locator(".side").nth(1)).to_contain_text("Request 2, to the fallback")
+    expect(section).to_contain_text("The fallback took over 1 of 4 cases")
     expect(section.locator("option[value=failing]")).to_have_text("Still failing (0)")
 
 
 def test_conversations_logged_steps_and_routes_are_shown_as_they_went(page, scripted):
     page.goto(scripted)
-    turns = ["UserCancel.", "AnswersWhich order?", "UserA7", "AnswersDone."]
-    expect(follow(page, "talk").locator(".event")).to_contain_text(turns)
+    turns = ["UserCancel.", "ExpectedDone.", "AnswersWhich order?", "UserA7", "AnswersDone."]
+    expect(follow(page, "talk").locator(".event:visible")).to_have_text(turns)
 
     section = follow(page, "logs")
     section.locator(".show").select_option("text")
     step = ["User", "Assistantbalance(", "Tool result12", "The log's textYou have 12.", "Hello."]
-    expect(section.locator(".event")).to_contain_text(step)
+    expect(section.locator(".event:visible")).to_contain_text(step)
 
     section = follow(page, "topics")
     expect(section).to_contain_text("small decides none of the cases")
     expect(section.locator(".side")).to_contain_text("the model was not asked")
+
+
+def test_a_failure_shows_what_the_model_was_told(page, scripted):
+    page.goto(scripted)
+    section = follow(page, "hints")
+    section.locator(".find").fill("changed my mind")
+    expect(section.locator(".rollout > .user")).to_have_text(
+        "Is askedI changed my mind Hint: change_address"
+    )
+    section.get_by_text("What the model was told").click()
+    told = ["SystemName the action.", "UserDrop it", "Assistantfinish(", "Hint: change_address"]
+    expect(section.locator(".told > .event")).to_contain_text(told)
+    expect(section.locator(".tools > summary")).to_have_text("Tools offered: find_order, finish")
+
+
+def test_a_handover_is_neither_passed_nor_wrong(page, scripted):
+    page.goto(scripted)
+    section = follow(page, "hints")
+    expect(section).to_contain_text("scores 33.3%")
+    expect(section).to_contain_text("handed over 1 of 3 cases, which count as not passed; it got 1")
+    outcomes = section.get_by_role("region", name="Outcomes").locator("th, td")
+    expect(outcomes).to_have_text(["", "Passed", "Wrong", "Handed over", "Harness", "1", "1", "1"])
+    section.locator(".show").select_option("handed-over")
+    expect(section.locator("label .score")).to_have_text("handed over")
+    expect(section.locator(".event.handover")).to_have_text("Hands overa threat")
 
 
 def test_markup_stays_text_and_long_words_fit_a_phone(browser, tmp_path):
@@ -276,6 +329,6 @@ def test_the_page_says_what_it_leaves_out(page, tmp_path, monkeypatch):
     page.goto(build(tmp_path))
     expect(page.locator(".viewer > .caveat")).to_contain_text("24 of 40 cases are left out")
     expect(page.locator(".request")).to_contain_text("Case c30")
-    expect(page.locator(".request")).to_contain_text("1,000 more characters left out")
+    expect(page.locator(".request")).to_contain_text("1,100 characters left out")
     page.get_by_role("radio").last.click()
     expect(page.locator(".case")).to_have_text("This case's trajectories are left out.")

@@ -104,7 +104,7 @@ def test_the_page_shows_agreement_and_each_steps_conversation(server, logs, tmp_
     assert "accuracy" not in re.sub(r"(?s)<(script|style).*?</\1>", "", page).lower()
     (pack,) = re.findall(r'id="pack-\d+">([^<]+)', page)
     shown = json.loads(gzip.decompress(base64.b64decode(pack)))
-    longest = max((case["messages"] for case in shown), key=len)
+    longest = max((case["messages"] for case in shown["cases"]), key=len)
     assert [title for title, *_ in longest] == ["System", "User", "Assistant", "Tool result"]
     assert longest[2][1].startswith('find({"order"')
 

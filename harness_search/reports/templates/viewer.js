@@ -6,6 +6,8 @@ const ROWS_AT_ONCE = 100;
 const LATEST_MESSAGES = 4;
 const byId = (id) => document.getElementById(id);
 const badgeView = ([text, style]) => make("span", `score ${style}`, text);
+const note = (text) => make("p", "note", text);
+const fold = (className, title, ...rest) => make("details", className, make("summary", "", title), ...rest);
 const plain = (text) => text.toLowerCase().replaceAll("_", " ");
 
 function make(tag, className, ...children) {
@@ -29,23 +31,49 @@ function boxView([title, text, style, result]) {
 function messagesView(messages) {
   const views = messages.map(boxView);
   const earlier = views.splice(0, views.length - LATEST_MESSAGES);
-  const title = make("summary", "", `Earlier messages (${earlier.length})`);
-  return [earlier.length && make("details", "", title, ...earlier), ...views];
+  return [earlier.length && fold("", `Earlier messages (${earlier.length})`, ...earlier), ...views];
 }
 
-function trialView({ trial, badge, outcome, boxes }, _, trials) {
-  const words = trials.length > 1 ? `Trial ${trial}: ${outcome}` : outcome;
-  const summary = make("summary", "", badgeView(badge), words);
-  const view = make("details", "rollout", summary, ...boxes.map(boxView));
-  view.open = trial === trials.reduce((worst, one) => (one.score < worst.score ? one : worst)).trial;
-  return view;
+function requestView({ number, role, kept, messages, own_steps, tools, settings }, texts) {
+  const boxes = (keys) => keys.map((key) => boxView(texts[key]));
+  const names = tools?.map((key) => texts[key][0]).join(", ");
+  return [
+    make("h5", "", `Request ${number}${role === "fallback" ? ", to the fallback" : ""}`),
+    kept && note(`It begins as the one before, up to message ${kept}.`),
+    ...boxes(messages),
+    own_steps && note("Then its own steps, as shown below."),
+    tools && (names ? fold("tools", `Tools offered: ${names}`, ...boxes(tools)) : note("No tools.")),
+    ...boxes(settings),
+  ];
+}
+
+function toldView(requests, texts) {
+  if (requests === undefined) return null;
+  if (requests === null) return note("This run did not store what the model was told.");
+  if (!requests.length) return note("The model was not asked.");
+  const rest = note("Any other request only added the model's own steps.");
+  const views = requests.flatMap((one) => requestView(one, texts));
+  return fold("told", "What the model was told", ...views, rest);
+}
+
+/** The first of the worst trials is unfolded. */
+function trialViews(trials, texts) {
+  const lowest = Math.min(...trials.map((one) => one.score));
+  const worst = trials.find((one) => one.score === lowest);
+  return trials.map((one) => {
+    const words = trials.length > 1 ? `Trial ${one.trial}: ${one.outcome}` : one.outcome;
+    const title = make("span", "", badgeView(one.badge), words);
+    const view = fold("rollout", title, toldView(one.requests, texts), ...one.boxes.map(boxView));
+    return Object.assign(view, { open: one === worst });
+  });
 }
 
 async function caseView(row, titles) {
   if (row.pack === undefined) return [make("p", "caveat", "This case's trajectories are left out.")];
-  const { messages, expected, columns } = (await unpack(row.pack))[row.at];
+  const { cases, texts } = await unpack(row.pack);
+  const { messages, expected, columns } = cases[row.at];
   const sides = columns.map((trials, column) => {
-    const views = trials.length ? trials.map(trialView) : [make("p", "note", "Not run.")];
+    const views = trials.length ? trialViews(trials, texts) : [note("Not run.")];
     return make("div", "side", make("h4", "", titles[column]), ...views);
   });
   const request = [make("h4", "", `Case ${row.id}`), ...messagesView(messages), ...expected.map(boxView)];
@@ -140,7 +168,7 @@ class Viewer {
 
   async choose(row) {
     this.row = row;
-    const views = row ? await caseView(row, this.list.columns) : [make("p", "note", "No case matches.")];
+    const views = row ? await caseView(row, this.list.columns) : [note("No case matches.")];
     if (this.row === row) this.part("case").replaceChildren(...views);
   }
 }
@@ -163,12 +191,14 @@ followAddress();
 addEventListener("hashchange", followAddress);
 addEventListener("click", (event) => {
   if (event.target.closest("a")?.hash === location.hash) followAddress();
+  const pair = event.target.closest(".pair > summary")?.parentElement;
+  if (pair) history.replaceState(null, "", pair.open ? "#" : `#${pair.id}`);
 });
 
-// Paper cannot be unfolded.
+// Paper cannot be unfolded. A folded task is printed without its cases.
 addEventListener("beforeprint", () => {
-  const closed = document.querySelectorAll(":is(.pair, .edit.kept):not([open])");
-  const setOpen = (open) => closed.forEach((one) => (one.open = open));
+  const closed = document.querySelectorAll(".pair:not([open])");
+  const setOpen = (open) => closed.forEach((one) => (one.open = one.classList.toggle("brief", open)));
   setOpen(true);
   addEventListener("afterprint", () => setOpen(false), { once: true });
 });
