@@ -100,8 +100,8 @@ class CaseList:
                 if one.mode and one.case in numbers:
                     by_mode[one.mode].add(numbers[one.case])
             for mode, rows in sorted(by_mode.items(), key=lambda item: -len(item[1])):
-                found = {"key": mode_filter(name, mode), "label": words.mode(mode)}
-                yield found | {"group": words.label(name), "rows": sorted(rows)}
+                named = {"key": mode_filter(name, mode), "label": words.mode(mode)}
+                yield named | {"group": words.label(name), "rows": sorted(rows)}
 
 
 def badge(trials: Sequence[Graded]) -> tuple[str, str]:

@@ -68,7 +68,7 @@ class Pack:
                 keywords.update(call.name for call in done.calls)
                 if len(done.answer) <= MAX_LABEL_CHARS:
                     keywords.add(done.answer)
-                requests = sent and [self._request(one, sample) for one in sent]
+                requests = None if sent is None else [self._request(one, sample) for one in sent]
                 boxes = [*self._reworded(sent[0], messages)] if sent else []
                 yield _trial(graded, [*boxes, *_boxes(rollout)]) | {"requests": requests}
 

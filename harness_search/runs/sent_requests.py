@@ -48,7 +48,8 @@ def store_requests(
         return role == "assistant" or (role == "tool" and text_of(message) in results)
 
     own = [(role, request) for role, request in sent if role in (key[0], MODEL, FALLBACK)]
-    records, before, role_before = [], Request(()), None
+    records: list[tuple[object, ...]] = []
+    before, role_before = Request(()), None
     for number, (role, request) in enumerate(own, 1):
         pairs = zip(before.messages, request.messages, strict=False)
         kept = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
