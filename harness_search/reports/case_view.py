@@ -1,17 +1,18 @@
 """Cases as the page shows them: the request, and each rollout as a list of boxes."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from harness_search.agents.conversation import USER
 from harness_search.agents.rollout import Rollout
-from harness_search.common.data import Json, as_text
+from harness_search.common.data import Json
 from harness_search.harness.trajectory import HANDED_OVER, Event, Route
 from harness_search.reports import words
 from harness_search.reports.case_list import badge
 from harness_search.reports.runs import Sample
-from harness_search.runs.conversations import read_conversation, read_line, shortened
+from harness_search.runs.conversations import Line, read_conversation, shortened
 from harness_search.runs.entries import CaseText
 from harness_search.runs.journal import Journal
 from harness_search.runs.no_model import NO_MODEL
@@ -20,6 +21,8 @@ from harness_search.runs.sent_requests import SentRequest, read_requests
 
 MAX_LABEL_CHARS = 60
 """An answer up to this long is taken for a label, which the page's search finds."""
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+"""Much quicker than `as_text`, and enough for what was read from JSON."""
 
 
 class Box(NamedTuple):
@@ -32,8 +35,10 @@ class Box(NamedTuple):
 class Pack:
     """Cases that are compressed together. Texts that their requests share are in it once."""
 
-    def __init__(self, journal_of: Callable[[Sample], Journal]) -> None:
-        self._journal_of = journal_of
+    def __init__(
+        self, journal_of: Callable[[Sample], Journal], line_at: Callable[[Journal, str], Line]
+    ) -> None:
+        self._journal_of, self._line_at = journal_of, line_at
         self._cases: list[Json] = []
         self._texts: dict[str, Box] = {}
 
@@ -75,9 +80,9 @@ class Pack:
     def _request(self, sent: SentRequest, sample: Sample) -> Json:
         journal, settings = self._journal_of(sample), [sent.settings] if sent.settings else []
         for key in {*sent.messages, *settings} - self._texts.keys():
-            self._texts[key] = _message(*read_line(journal, key))
+            self._texts[key] = _message(*self._line_at(journal, key))
         for key in {*(sent.tools or ())} - self._texts.keys():
-            self._texts[key] = Box(*read_line(journal, key), "call")
+            self._texts[key] = Box(*self._line_at(journal, key), "call")
         return vars(sent) | {"settings": settings}
 
     def _reworded(self, first: SentRequest, messages: Sequence[Box]) -> Iterator[Box]:
@@ -137,8 +142,9 @@ def _event(event: Event) -> Iterator[Box]:
     who = f"{event.agent}: " if event.agent else ""
     if event.kind == "call":
         style, status = ("call", "") if event.status == "ok" else ("fail", f" ({event.status})")
-        given = shortened(as_text(event.arguments))
-        yield Box(f"{who}Calls {event.name}{status}", given, style, shortened(event.text))
+        given = event.arguments if isinstance(event.arguments, str) else _encode(event.arguments)
+        title = f"{who}Calls {event.name}{status}"
+        yield Box(title, shortened(given), style, shortened(event.text))
     elif event.name == USER and isinstance(event.arguments, dict):
         yield Box("Answers", shortened(event.arguments["answer"]))
         yield _message("user", event.arguments["reply"])

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from itertools import batched
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from harness_search.common.data import Json
 from harness_search.reports.case_list import CaseList
 from harness_search.reports.case_view import Pack
 from harness_search.reports.sources import Sources
+from harness_search.runs.conversations import read_line
 from harness_search.runs.journal import Journal
 
 MAX_PACKED_MB = 12
@@ -43,6 +44,7 @@ def build_viewer(sources: Sources) -> Viewer:
             batches = batched(zip(cases.cases, shown["rows"], strict=True), CASES_PER_PACK)
             turns += [(turn, [*cases.columns.values()], one) for turn, one in enumerate(batches)]
     packed = unpacked = 0
+    line_at = lru_cache(4096)(read_line)  # packs share prompts, examples and tools
     with ExitStack() as stack:
 
         @cache
@@ -52,7 +54,7 @@ def build_viewer(sources: Sources) -> Viewer:
         for _, columns, batch in sorted(turns, key=lambda turn: turn[0]):
             if packed >= MAX_PACKED_MB * 2**20 or unpacked >= MAX_UNPACKED_MB * 2**20:
                 break
-            pack = Pack(lambda sample: journal(sample.run.folder))
+            pack = Pack(lambda sample: journal(sample.run.folder), line_at)
             for at, (case, row) in enumerate(batch):
                 row |= {"pack": len(viewer.packs), "at": at, "keywords": pack.add(case, columns)}
             raw = json.dumps(pack.as_json()).encode()
