@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from deploy.serving import answer, ask, serving
@@ -217,3 +218,41 @@ def test_through_the_proxy_the_client_makes_the_calls_and_gets_a_clear_refusal(s
         assert fixed.status_code == 422 and "form of the reply" in fixed.text
         counts = client.get(client.base_url.copy_with(path="/health")).json()
         assert (counts["declined"], counts["handovers"]) == (2, 0)
+
+
+def test_the_proxys_fallback_goes_on_through_the_clients_calls(server):
+    DECIDE.save("h")
+    server.model("small", lambda _: decision("other"))
+    server.model("large", in_turn(call("find", order="A1"), say("Lost.")))
+    Path("models.toml").write_text(f'[large]\nname = "openai/large"\nbase_url = "{server.url}"')
+    flags = "--harness", "h", "--model", "openai/small", "--base-url", server.url
+    with serving(*flags, "--fallback", "large", verb="proxy") as client:
+        message = ask(client, "Sing.", tools=TOOLS).json()["choices"][0]["message"]
+        result = {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": "lost"}
+        messages = [{"role": "user", "content": "Sing."}, message, result]
+        reply = ask(client, "", messages=messages, tools=TOOLS)
+    assert answer(reply) == "Lost." and "no known action" in reply.headers["X-Handover"]
+    assert not any("response_format" in one for one in server.sent_to("large"))
+
+
+@pytest.mark.parametrize("is_graded", [True, False])
+def test_a_search_may_give_a_write_to_code_that_acts_on_the_answer(server, is_graded):
+    """Without a passing solution, nothing shows whether the grader sees the write."""
+
+    def grade(case, outcome):
+        return [made.arguments for made in outcome.calls] == [{"order": case.input[::-1]}]
+
+    def script(request):
+        return (
+            decision("refund", last(request)[::-1]) if "response_format" in request else say("No.")
+        )
+
+    def reference(request, call):
+        call("refund", order=request[::-1])
+
+    cases = [{"input": f"Order A{n}"} for n in range(12)]
+    task = hs.Task("Help.", cases, [refund], grade, reference=reference if is_graded else None)
+    example = {"input": "Refund Z9, please.", "answer": '{"action": "refund", "order": "Z9"}'}
+    edited = hs.Harness.model_validate(DECIDE.content() | {"examples": [example]})
+    small = server.model("small", script)
+    assert hs.optimize(task, model=small, proposer=lambda _: edited, max_rollouts=40).after == 1

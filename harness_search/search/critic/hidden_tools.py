@@ -64,6 +64,8 @@ def _risk(
     known = list(_obstacles(before, name)) if _code(edited, name) == _code(before, name) else []
     obstacles = [one for one in _obstacles(edited, name) if one not in known]
     skipping = [one for one in examples if _callers(edited, name).isdisjoint(_called(one))]
+    if _acts_with(edited, name):  # an example shows the decision, and code makes the call
+        skipping = []
     if brief.task.user:  # an example is one turn, and another of its conversation may write
         writing = {one.case for one in edited.examples if name in _called(one)} - {None}
         skipping = [one for one in skipping if one.case not in writing]
@@ -89,7 +91,7 @@ def _obstacles(
 ) -> Iterator[tuple[str, object]]:
     """Each thing that may stop the model from making the write, in words and as data."""
     ways = _offered(harness, _callers(harness, name) if through_code else {name})
-    if not ways:
+    if not ways and not (through_code and _acts_with(harness, name)):
         yield f"the filter hides {name}", None
     stages = harness.tools.stages
     last = [stage for stage in _reached(harness) if FINISH in stage.tools or not stage.until]
@@ -113,11 +115,18 @@ def _obstacles(
 
 
 def _can_call(harness: Harness, name: str) -> bool:
-    if any(name in code.called_tools(source) for source in harness.code.hooks.values()):
+    hooks = harness.code.hooks.values()
+    if _acts_with(harness, name) or any(name in code.called_tools(source) for source in hooks):
         return True
     ways, stages = _offered(harness, _callers(harness, name)), list(_reached(harness))
     all_are_offered = not stages or not _is_final(harness, stages[-1])
     return bool(ways) and (all_are_offered or any(ways.intersection(s.tools) for s in stages))
+
+
+def _acts_with(harness: Harness, name: str) -> bool:
+    """Code that acts on the model's answer can call it."""
+    hooks = harness.code.hooks.values()
+    return any("after_answer" in code.hook_functions(one) and _names(one, name) for one in hooks)
 
 
 def _callers(harness: Harness, name: str) -> set[str]:
