@@ -51,6 +51,7 @@ class Search:
     def run(self, *, stop_at=None, by=signal.SIGKILL, max_file_bytes=0):
         """Gives the exit status. The signal is sent when the server has had `stop_at` requests."""
         arguments = ["search", self._task, "--json", "--model", "small", "--meta-model", "meta"]
+        arguments += ["--proposer", "meta"]
         arguments += ["--run-dir", "run", "--budget-usd", "50", "--max-rollouts", "150"]
         arguments += ["--workers", str(WORKERS)]
         self._signal_at = stop_at and (stop_at, by)

@@ -50,7 +50,11 @@ def measure(server, task):
 
 
 def search(server, task, small, meta, **settings):
-    models = {"model": server.model("small", small), "meta_model": server.model("meta", meta)}
+    models = {
+        "model": server.model("small", small),
+        "proposer": "meta",
+        "meta_model": server.model("meta", meta),
+    }
     return hs.optimize(task, **models, **{"strategy": "pareto", "max_rollouts": 60} | settings)
 
 
@@ -250,7 +254,11 @@ def test_long_traces_reach_the_proposer_in_pages_and_are_stored_once(server, in_
             return error(413, "request too large")
         if steps > 15:
             return add_rule("Read less.")
-        return call("read_trajectory", case=f"train{steps % 3}", page=1 + steps // 3)
+        return (
+            call("read", name="last", page=steps)
+            if steps > 1
+            else call("read_trajectory", case="train0")
+        )
 
     task = hs.Task("Help.", CASES, [page])
     news = []

@@ -25,11 +25,13 @@ from harness_search.runs.teacher import Taught, needs_answer, teach
 from harness_search.search.banks import Banks
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
+from harness_search.search.proposals import share_without_edit
 from harness_search.search.proposers.brief import Brief, Proposer
 from harness_search.search.proposers.external import External, ExternalProposer
 from harness_search.search.proposers.function import FunctionProposer
 from harness_search.search.proposers.meta import MetaAgent
 from harness_search.search.proposers.miner import Miner
+from harness_search.search.proposers.miner_first import MinerFirst
 from harness_search.search.proposers.settings import SettingsTuner
 from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.protocol import Strategy
@@ -43,14 +45,15 @@ type SharedTest = Callable[[Subject], Iterable[Rollout]]
 
 PROPOSERS = ("meta", "miner", "settings", "external")
 NO_DIAGNOSIS = "none"
+MINER_FIRST = "miner first"
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions(RunOptions):
     """harness: the one to start from. By default, the task's instructions and all its tools.
     proposer: "meta", "miner", "settings", "external", an External, or a function that takes a
-        Brief and returns the edited Harness or None. By default "meta" with a `meta_model`, else
-        "miner".
+        Brief and returns the edited Harness or None. By default the miner, and with a
+        `meta_model` the meta-agent after it.
     meta_model: the frontier model that proposes edits.
     diagnosis_model: names the cause of each failure. By default the meta-model does so where
         that pays; "none" turns this off.
@@ -143,6 +146,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "turns in teacher traces": teacher,
         "diagnosis by default": meta_model_diagnoses,
         "embedding model": options.embedding_model,
+        "choice of proposer": (miner_first := proposer == "meta" and options.proposer is None),
     }
     cases = options.cases
     notes = [] if options.teacher else _checked(task, cases)
@@ -151,6 +155,9 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             from harness_search.runs.program_tools import store_tools
 
             store_tools(task, run.journal)
+        if not run.journal.has_results():  # a run of 0.1.0 has no note, and goes on as it began
+            run.journal.set_note(MINER_FIRST, miner_first)
+        miner_first = bool(run.journal.note(MINER_FIRST))
         taught, width = Taught(), run.fixed_width()
         if options.teacher:  # the grader can be checked only once the cases have answers
             for text in (told := _what_runs(task)):
@@ -173,7 +180,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             _proposer(options, run, banks.start),
             test=[] if shared_test else test,
             trials=trials,
-            proposes_at_once=width > 1 and proposer in ("meta", "function"),
+            proposes_at_once=width > 1 and proposer in ("meta", "function") and not miner_first,
             meta_model_diagnoses=meta_model_diagnoses,
             labels=labels,
             teacher=teacher,
@@ -210,6 +217,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             best_dir=best_dir,
             edits=choice.edits,
             stop_reason=choice.stop_reason,
+            meta_share_without_edit=share_without_edit(run.journal),
         )
         no_model = NoModelMethod(run, banks, untested, start, best, record, seed)
         return measure_and_save(
@@ -224,7 +232,8 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
         return FunctionProposer(options.proposer)
     match options.proposer_name:
         case "meta":
-            return MetaAgent(run.client, run.models[META], META)
+            meta = MetaAgent(run.client, run.models[META], META)
+            return MinerFirst(Miner(options.seed), meta) if run.journal.note(MINER_FIRST) else meta
         case "miner":
             return Miner(options.seed)
         case "settings":

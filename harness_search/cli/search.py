@@ -23,7 +23,7 @@ def configure(parser: ArgumentParser, *, default_model: str | None = None) -> No
     add("--embedding-model", metavar="MODEL", help="compares texts, or none; default: a local one")
     add(
         "--proposer",
-        help="meta, miner, settings or external; default: meta with --meta-model, else miner",
+        help="meta, miner, settings or external; default: miner, then meta with --meta-model",
     )
     add("--proposer-dir", metavar="DIR", help="external's workspace; default: RUN_DIR/external")
     add("--proposer-command", metavar="CMD", help="a shell command that makes each edit there")

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 USAGE = {
     "call": "call CASE TOOL ['{\"argument\": 1}'] [TOOL ...]",
     "script": "script CASE FILE",
-    "model": "model CASE",
+    "model": "model CASE ['A REQUEST OF YOUR OWN' ...]",
+    "requests": "requests CASE ['A REQUEST OF YOUR OWN' ...]",
     "check": "check",
     "submit": "submit",
     "done": "done",
@@ -114,8 +115,11 @@ def _parse(action: str, words: list[str]) -> "TryRequest":
             case "script", [cases, file]:
                 source = sys.stdin.read() if file == "-" else Path(file).read_text("utf-8")
                 return TryRequest(action="script", cases=cases, source=source)
-            case "model", [cases]:
-                return TryRequest(action="model", cases=cases)
+            case "model" | "requests", [cases, *own]:
+                shows = action == "requests"
+                return TryRequest(
+                    action="model", cases=cases, inputs=tuple(own), shows_requests=shows
+                )
             case "check" | "submit" | "done", []:
                 return TryRequest(action="check" if action == "check" else "submit")
     except (OSError, ValueError, RecursionError) as error:

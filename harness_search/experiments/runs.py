@@ -132,7 +132,9 @@ class Runs:
                 executor=self._executor,
                 run_dir=run_dir,
                 on_progress=partial(self._relay, folder),
-                **settings.model_dump(exclude={"train", "budget_usd"}),
+                # As in the paper, the miner does not go first.
+                proposer=settings.proposer or ("meta" if self._plan.meta_model else None),
+                **settings.model_dump(exclude={"train", "budget_usd", "proposer"}),
             )
             result = search(options, shared_test=test)
         finally:

@@ -17,6 +17,8 @@ from harness_search.models.content import text_of
 
 MAX_STEPS = 100_000
 FOLDS = 5
+NO_FOLD = -1
+"""Of the steps that a proposer wrote: they are learnt from, and never tested on."""
 MATCHED_CHARS = 200
 """A step holds at least so much of the beginning of its request."""
 _HEAD, _TAIL = 1500, 500
@@ -49,6 +51,8 @@ class SolvedStep(Data):
     """Steps of one group, such as a conversation, are held out together. By default, the case."""
     context: str = Field(default="", exclude_if=lambda context: not context)
     """What its own system prompt said and others do not, such as the date."""
+    written: bool = Field(default=False, exclude_if=lambda written: not written)
+    """A proposer wrote it, and no case vouches for it."""
 
     @model_validator(mode="after")
     def _is_solved(self) -> Self:
@@ -98,7 +102,9 @@ class Bank(Data):
     def __str__(self) -> str:
         labels = f", {len(self.labels):,} labels" if self.labels else ""
         model = f", embedded by {self.embedding_model}" if self.embedding_model else ""
-        return f"{len(self.steps):,} solved steps{labels}{model} ({self.hash[:8]})"
+        count = sum(step.written for step in self.steps)
+        written = f", {count:,} of them written by a proposer" if count else ""
+        return f"{len(self.steps):,} solved steps{written}{labels}{model} ({self.hash[:8]})"
 
     def __repr__(self) -> str:
         return f"<Bank of {self}>"
@@ -138,11 +144,12 @@ class Bank(Data):
         """Of each step. A group stays in one fold, and each move is spread over the folds."""
         groups = [step.group or step.case or str(at) for at, step in enumerate(self.steps)]
         moves = defaultdict[str, list[Move]](list)
-        for group, move in zip(groups, self.moves, strict=True):
-            moves[group].append(move)
+        for step, group, move in zip(self.steps, groups, self.moves, strict=True):
+            if not step.written:
+                moves[group].append(move)
         ordered = sorted(moves, key=lambda group: (moves[group], digest(group)))
         folds = {group: at % FOLDS for at, group in enumerate(ordered)}
-        return [folds[group] for group in groups]
+        return [NO_FOLD if s.written else folds[g] for s, g in zip(self.steps, groups, strict=True)]
 
     def without_fold(self, *folds: int) -> "Bank":
         if (key := frozenset(folds)) not in self._remainders:

@@ -69,6 +69,11 @@ def _fitted(old: Harness, new: Harness) -> Iterator[Operation]:
         yield edit.SetRouter(router=new.router)
     if old.arguments != new.arguments:
         yield edit.SetArguments(arguments=new.arguments)
+    before, after = old.bank_examples, new.bank_examples
+    gone = tuple(example.input for example in before if example not in after)
+    added = tuple(one for one in after if one not in before or one.input in gone)
+    if added or gone:
+        yield edit.ChangeBank(add=added, remove=gone)
 
 
 def _changed[T](old: Mapping[str, T], new: Mapping[str, T]) -> list[tuple[str, T | None]]:

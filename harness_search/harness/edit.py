@@ -237,6 +237,23 @@ class SetArguments(_Operation):
         return self.arguments
 
 
+class ChangeBank(_Operation):
+    """Add examples of your own to the bank, or remove them by their input."""
+
+    part = "bank_examples"
+    op: Literal["change_bank"] = "change_bank"
+    add: tuple[Example, ...] = ()
+    remove: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> set[str]:
+        return {"examples"}
+
+    def changed(self, old: Any) -> Any:
+        kept = tuple(example for example in old if example.input not in self.remove)
+        return kept + tuple(example for example in self.add if example not in kept)
+
+
 class _SetCode(_Operation):
     part = "code"
     kind: ClassVar[str]
@@ -296,6 +313,7 @@ type Operation = Annotated[
     | SetSimilar
     | SetRouter
     | SetArguments
+    | ChangeBank
     | SetToolCode
     | SetHookCode,
     Field(discriminator="op"),

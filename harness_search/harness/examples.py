@@ -35,6 +35,8 @@ class Example(Data):
     """The id of the train case that it comes from."""
     context: str = Field(default="", exclude_if=lambda context: not context)
     """What its own system prompt said and others do not, such as the date."""
+    written: bool = Field(default=False, exclude_if=lambda written: not written)
+    """A proposer wrote it, and no case vouches for it."""
 
 
 def _is_message(message: Json) -> bool:

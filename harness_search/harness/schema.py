@@ -171,6 +171,8 @@ class Harness(Data):
     code: Code = Code()
     bank: Bank | None = None
     """The solved steps that `similar`, `router` and `arguments` learn from."""
+    bank_examples: tuple[Example, ...] = Field(default=(), exclude_if=lambda written: not written)
+    """Written by a proposer. The search moves them into the bank."""
     similar: Similar | None = None
     router: Router | None = None
     arguments: Arguments | None = None
@@ -245,6 +247,11 @@ class Harness(Data):
 
     def check_bank(self) -> None:
         """Raise BadInput if a fitted part has nothing to learn from. Only a search adds a bank."""
+        if self.bank_examples:
+            raise BadInput(
+                "the harness has `bank_examples`, which only a search reads; run `search "
+                f"--harness` on it, or move them to {harness_folder.STEPS}"
+            )
         if self.needs_bank and not (self.bank and self.bank.steps):
             part = next(part for part in FITTED_PARTS if getattr(self, part))
             raise BadInput(
@@ -295,7 +302,7 @@ class Harness(Data):
                 yield f"hooks.{name}", [value] if isinstance(value, str) else value
 
 
-_NO_PARTS = "nearest_examples", "bank", "train_words"
+_NO_PARTS = "nearest_examples", "bank", "bank_examples", "train_words"
 PARTS = tuple(part for part in Harness.model_fields if part not in _NO_PARTS)
 """What a task can lock."""
 _AREAS = {part: {part} for part in PARTS} | {

@@ -199,6 +199,8 @@ class SearchResult(_RunResult):
     stop_reason: str
     no_model: NoModel | None = None
     """None unless the task is one of labels or calls."""
+    meta_share_without_edit: float | None = None
+    """Of the meta-model's bill, diagnosis aside: the share that led to no edit."""
 
     @property
     def before(self) -> float:
@@ -225,6 +227,7 @@ class SearchResult(_RunResult):
             "stop_reason": self.stop_reason,
             "edits": [edit.summary for edit in self.edits],
             "no_model": self.no_model and self.no_model.as_json(),
+            "meta_share_without_edit": self.meta_share_without_edit,
         } | super().as_json()
 
 

@@ -1,6 +1,6 @@
 """Gives a search's harnesses their bank. Edits and briefs hold only the fitted parts' settings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from harness_search.runs.records import from_json, to_json
 from harness_search.runs.run import Run
 from harness_search.search.conversations import are_steps
 from harness_search.search.solutions import needs_rehearsal
-from harness_search.search.solved_steps import bank_of, solved_steps, whole_groups
+from harness_search.search.solved_steps import bank_of, solved_steps, whole_groups, written_steps
 from harness_search.task.case import Case
 from harness_search.task.exact import folded
 from harness_search.task.inputs.logs import load_teacher_traces
@@ -54,8 +54,7 @@ class Banks:
         return self._made
 
     def attached(self, harness: Harness) -> Harness:
-        bank = self.for_search() if harness.needs_bank else None
-        return harness.model_copy(update={"bank": bank})
+        return with_bank(harness, self.for_search)
 
     def refitted(self, harnesses: Sequence[Harness], more: Sequence[Case]) -> list[Harness]:
         """As they are saved and tested: with the user's own bank, or one of `more` cases too."""
@@ -64,9 +63,10 @@ class Banks:
             model = self.for_search().embedding_model
             bank = self._updated(bank, more) if bank else self._bank_with(more, model)
         is_unused = bool(self._own) and not self.start.needs_bank  # and stays as the user left it
+        fitted = [with_bank(harness, lambda: bank) for harness in harnesses]
         return [
-            harness.model_copy(update={"bank": bank if harness.needs_bank or is_unused else None})
-            for harness in harnesses
+            one.model_copy(update={"bank": bank}) if is_unused and not one.bank else one
+            for one in fitted
         ]
 
     @property
@@ -149,6 +149,15 @@ class Banks:
             run.journal.set_note(_EMBEDDING_NOTE, choice)
         used: str | None = choice["used"]
         return used
+
+
+def with_bank(harness: Harness, make: Callable[[], Bank | None]) -> Harness:
+    """As it runs: with the bank if it needs one, and its own `bank_examples` moved into that."""
+    bank = make() if harness.needs_bank else None
+    if bank and harness.bank_examples:
+        written = (step for one in harness.bank_examples for step in written_steps(one))
+        bank = bank.model_copy(update={"steps": (*bank.steps, *written)[:MAX_STEPS]})
+    return harness.model_copy(update={"bank": bank, "bank_examples": ()})
 
 
 def _names(moves: Iterable[Move]) -> set[str]:

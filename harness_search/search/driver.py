@@ -30,7 +30,6 @@ from harness_search.search.proposers.brief import (
     Brief,
     Proposer,
 )
-from harness_search.search.proposers.meta_tools import MODEL_TRIES
 from harness_search.search.spending import Spending, comparable_cost
 from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.pareto import Pareto
@@ -43,6 +42,7 @@ from harness_search.search.strategies.protocol import (
     Try,
 )
 from harness_search.search.train_log import TrainLog
+from harness_search.search.train_runs import FEWEST_TRIES
 from harness_search.task.case import Case
 from harness_search.task.labels import Label
 
@@ -255,6 +255,7 @@ class Driver:
         jobs = [self._job(ask) for ask in tries]
         if tries:
             self._run.report(activity=f"trying {self._label(tries[-1].candidate)}")
+        self._proposals.start_batch()
         unread = {job.key for job in jobs if not self._train.has(job)}
         must_wait = any(job.key in unread for ask in asks for job in self._shown(ask))
         if asks and self._proposes_at_once and not must_wait:
@@ -299,7 +300,7 @@ class Driver:
         work: list[Callable[[], object]] = [lambda: run.measure(beside)] if beside else []
         work += [*begun.work, *self._modes.due(len(self._strategy.best))]
         # Near the limit, timing would decide whose tries get the last rollouts.
-        has_room = run.rollouts_left >= len(beside) + MODEL_TRIES * len(asks)
+        has_room = run.rollouts_left >= len(beside) + FEWEST_TRIES * len(asks)
         if len(work) > 1 and has_room:
             run_all(lambda one: one(), work, run.workers, run.client.halt)
         else:

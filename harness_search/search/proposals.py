@@ -7,13 +7,16 @@ from functools import partial
 from statistics import fmean
 
 from harness_search.common.data import digest
+from harness_search.harness.edit import Candidate
 from harness_search.runs import entries
+from harness_search.runs.journal import Journal
 from harness_search.runs.records import from_json, to_json
 from harness_search.runs.roles import META
-from harness_search.runs.run import Job, Run
+from harness_search.runs.run import Job, Run, Subject
 from harness_search.search.candidates import Candidates
 from harness_search.search.proposers.brief import (
     Brief,
+    Declined,
     PastEdit,
     Proposer,
     ProposerResult,
@@ -23,9 +26,11 @@ from harness_search.search.proposers.brief import (
 from harness_search.search.spending import Spending, comparable_cost
 from harness_search.search.strategies.protocol import Proposal, Propose, Result
 from harness_search.search.train_log import TrainLog
+from harness_search.search.train_runs import TrainRuns
 
 LONG_SEARCH = 40
 """So many proposals count as a whole budget, for the size of an edit."""
+_USD_FOR_EDITS = "dollars for conversations with an edit"
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,12 @@ class Round:
     notes: list[str]
     """Where the journal has each one's answer, once the work is done."""
     work: list[Callable[[], None]]
+
+
+def share_without_edit(journal: Journal) -> float | None:
+    """Of the meta-model's bill, diagnosis aside. None if it has no bill, or none is known."""
+    bill, for_edits = journal.spending().get(META), journal.note(_USD_FOR_EDITS)
+    return None if not bill or for_edits is None else round(max(0.0, 1 - for_edits / bill), 4)
 
 
 class Proposals:
@@ -52,10 +63,17 @@ class Proposals:
         self._misses = 0
         self._rejections: list[Rejection] = []
         self._ended_by_critic: list[str] = []
+        self._declined: list[Declined] = []
+        self._usd_for_edits = 0.0
+        self._edits_before_batch = 0
+
+    def start_batch(self) -> None:
+        self._edits_before_batch = len(self._candidates.attempts)
 
     def begin(self, requests: Sequence[tuple[Propose, Sequence[Job]]]) -> Round:
         """Number the requests and write their briefs. Each comes with the rollouts to show."""
         run, begun = self._run, Round([], [], [])
+        run.journal.set_note(_USD_FOR_EDITS, self._usd_for_edits)
         for number, (ask, shown) in enumerate(requests, self._spending.proposals + 1):
             run.journal.record(entries.Verdicts(ask.verdicts))
             tried = self._candidates.subject(ask.parent)
@@ -63,7 +81,8 @@ class Proposals:
             begun.asks.append(ask)
             begun.notes.append(note)
             if not run.journal.note(note):
-                begun.work.append(partial(self._ask, self._brief(ask, shown, number), note))
+                brief = replace(self._brief(ask, shown, number, note), place=len(begun.asks) - 1)
+                begun.work.append(partial(self._ask, brief, note))
         if count := len(begun.work):
             edit = len(self._candidates.attempts) + 1
             run.report(activity=f"asking for {f'{count} edits' if count > 1 else f'edit {edit}'}")
@@ -97,24 +116,29 @@ class Proposals:
         self._rejections += offer.rejections
         cost = comparable_cost(run, offer.usage, META) if offer.usage.calls else 0.0
         self._spending.add_proposal(cost, offer.usage.cost_usd or 0.0)
+        parent, by_model = self._candidates.without_bank(ask.parent), bool(offer.usage.calls)
         if offer.edit is None:
+            if by_model:
+                self._declined.append(Declined(parent.hash, offer.exhausted))
             if offer.problem:
                 run.report(f"No edit: {offer.problem}")
                 self._ended_by_critic += [one.reason for one in offer.rejections[-1:]]
             return Proposal(None, cost=cost, exhausted=offer.exhausted)
-        parent = self._candidates.without_bank(ask.parent)
+        self._usd_for_edits += offer.usage.cost_usd or 0.0
+        run.journal.set_note(_USD_FOR_EDITS, self._usd_for_edits)
         edited = offer.edit.apply(parent)
         if (parent.hash, edited.hash) in made:
             return Proposal(None, cost=cost)
         made.add((parent.hash, edited.hash))
         diff = edited.diff(parent)
         run.journal.record(entries.Proposed(len(attempts), ask.parent, offer.edit, diff))
-        attempts.append(PastEdit(offer.edit, parent.hash))
+        past = PastEdit(offer.edit, parent.hash, edited_hash=edited.hash)
+        attempts.append(replace(past, by_model=by_model, is_last=offer.is_last))
         run.report(f"Edit {len(attempts)}: {offer.edit.summary}")
         examples = frozenset(offer.edit.example_cases)
         return Proposal(len(attempts) - 1, examples, cost, must_gain=offer.must_gain)
 
-    def _brief(self, ask: Propose, shown: Sequence[Job], number: int) -> Brief:
+    def _brief(self, ask: Propose, shown: Sequence[Job], number: int, note: str) -> Brief:
         spent = max(self._spending.share(), (number - 1) / LONG_SEARCH)
         return replace(
             self._candidates.first_brief,
@@ -127,7 +151,24 @@ class Proposals:
             rejections=tuple(self._rejections),
             max_edit_chars=allowed_edit_chars(spent),
             shown_are_older=any(one.candidate != ask.parent for one in ask.shown),
+            runner=self._runner(ask.parent, note),
+            declined=tuple(self._declined),
+            spent=spent,
+            edits_in_batch=len(self._candidates.attempts) - self._edits_before_batch,
         )
+
+    def _runner(self, parent: Candidate, note: str) -> TrainRuns:
+        candidates = self._candidates
+        tried = dict.fromkeys([*(ask.candidate for ask in self._spending.results), parent])
+        pairs: dict[int, tuple[Subject, Subject]] = {}
+        for child in tried:
+            if child and (without := child[:-1]) in tried:
+                pairs.setdefault(
+                    child[-1], (candidates.subject(without), candidates.subject(child))
+                )
+        bank = candidates.first_brief.bank
+        assert bank is not None
+        return TrainRuns(self._run, self._train, bank, candidates.subject(parent), pairs, note)
 
     def _judged(self, verdicts: dict[int, str]) -> list[PastEdit]:
         by_edit: defaultdict[int, list[Result]] = defaultdict(list)

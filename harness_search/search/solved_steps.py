@@ -101,6 +101,14 @@ def solved_steps(
     return steps
 
 
+def written_steps(example: Example) -> Iterator[SolvedStep]:
+    """Of an example that a proposer wrote. Without an answer, it ends on its last call."""
+    opening = [*example.history, {"role": "user", "content": example.input}]
+    rest = _as_messages(example)[: -1 if example.answer is None else None]
+    for step in _split([*opening, *rest], len(opening), "", None):
+        yield step.model_copy(update={"case": None, "context": example.context, "written": True})
+
+
 def _trusted_solutions(
     task: Task, cases: Mapping[str, Case], labels: Sequence[Label], teacher: Mapping[str, Example]
 ) -> dict[str, Example]:

@@ -85,6 +85,7 @@ def verdicts(task, server, *edits, harness=None):
         hs.optimize(
             task,
             model=small,
+            proposer="meta",
             meta_model=model,
             on_progress=watch,
             harness=harness,

@@ -68,7 +68,9 @@ def test_no_gain_that_the_ungraded_cases_could_reverse(server, meta):
         return say("yes" if has_rule(request) else "no")
 
     task = hs.Task("Answer.", cases(4, 4, 30), grade=grade)
-    result = incomplete(hs.optimize, task, model=server.model("small", small), meta_model=meta)
+    result = incomplete(
+        hs.optimize, task, model=server.model("small", small), proposer="meta", meta_model=meta
+    )
     assert result.measurements["best"].gain.value == 1
     assert not result.improved and not hs.report("run").decisions[0].gain.improved
 
@@ -81,6 +83,7 @@ def test_a_strategy_takes_no_ungraded_rollout_for_a_failure(server, meta, strate
     found = hs.optimize(
         task,
         model=small,
+        proposer="meta",
         meta_model=meta,
         strategy=strategy,
         on_progress=lambda progress: scores.append(progress.best_score),
@@ -128,7 +131,11 @@ def test_an_unpriced_model_leaves_the_meta_model_its_default_limit(server):
         "meta", lambda _: next(rules) | usage, price=(0, 30_000), settings={"max_tokens": 100}
     )
     found = hs.optimize(
-        hs.Task("Answer.", cases(3, 3, 2)), model=small, meta_model=meta, strategy="pareto"
+        hs.Task("Answer.", cases(3, 3, 2)),
+        model=small,
+        proposer="meta",
+        meta_model=meta,
+        strategy="pareto",
     )
     assert found.stop_reason == "budget" and 0 < found.spent_by_role["meta-model"] <= 20
 
@@ -195,7 +202,9 @@ def test_someone_elses_file_is_not_replaced(server, search, in_tmp, name):
 
 
 def test_a_second_use_of_the_test_split_is_in_the_result_and_the_report(server, search, in_tmp):
-    search = partial(search, meta_model=server.model("meta", shop.meta_model), strategy="pareto")
+    search = partial(
+        search, proposer="meta", meta_model=server.model("meta", shop.meta_model), strategy="pareto"
+    )
     first = search(max_rollouts=20)
     for _ in range(2):
         continued = search(max_rollouts=60)

@@ -126,6 +126,7 @@ def test_a_refused_setting_fails_that_harness_and_the_search_goes_on(server):
     )
     models = {
         "model": server.model("small", no_forced_calls),
+        "proposer": "meta",
         "meta_model": server.model("meta", edits),
     }
     run = hs.optimize(shop.task, **models, strategy="pareto", limit=6, max_rollouts=40)

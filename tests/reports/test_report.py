@@ -235,6 +235,7 @@ def test_a_search_is_reported_while_it_runs_when_it_ends_and_when_it_is_continue
 
     settings = {
         "model": server.model("small", shop.small_model),
+        "proposer": "meta",
         "meta_model": server.model("meta", shop.meta_model),
         "baseline": server.model("large", shop.small_model, price=(10, 20)),
         **{"limit": 8, "strategy": "pareto", "run_dir": "run"},

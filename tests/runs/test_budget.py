@@ -18,6 +18,7 @@ def models(server):
     short = {"settings": {"max_tokens": 64}}
     return {
         "model": server.model("small", slow, **short),
+        "proposer": "meta",
         "meta_model": server.model("meta", shop.meta_model, **short),
         "baseline": server.model("big", slow, **short),
     }

@@ -129,6 +129,7 @@ def outcome_after(stops, strategy):
 
         options = {"limit": 4, "max_rollouts": 30, "workers": 1, "strategy": strategy}
         options["model"] = server.model("small", stopping(shop.small_model))
+        options["proposer"] = "meta"
         options["meta_model"] = server.model("meta", stopping(shop.meta_model))
         for _ in range(len(stops) + 1):
             with suppress(hs.Outage):

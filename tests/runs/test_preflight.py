@@ -32,7 +32,7 @@ def test_dropped_tools_stop_a_search_whose_results_are_then_not_to_be_resumed(se
     with pytest.raises(
         hs.Outage, match=r"never shows the model its tools.*--chat-template"
     ) as stop:
-        hs.optimize(shop.task, model=small, meta_model=meta)
+        hs.optimize(shop.task, model=small, proposer="meta", meta_model=meta)
     assert stop.value.run_dir is None and not server.sent_to("meta")
     assert len(server.requests) <= 10
 
@@ -62,6 +62,7 @@ def test_a_weak_model_passes_and_a_doubt_is_only_reported(server, script, doubt)
 def test_a_search_on_a_sound_server_sends_no_probe(server):
     models = {
         "model": server.model("small", shop.small_model),
+        "proposer": "meta",
         "meta_model": server.model("meta", shop.meta_model),
     }
     run = hs.optimize(shop.task, **models, strategy="pareto", limit=4)
@@ -77,6 +78,7 @@ def test_the_estimate_is_near_what_a_budget_really_buys(server):
 
     settings = {
         "model": server.model("small", shop.small_model),
+        "proposer": "meta",
         "meta_model": server.model("meta", idle),
         "budget_usd": 0.3,
         "limit": 4,

@@ -93,7 +93,13 @@ def search(task, server, model, executor):
     meta = server.model("meta", shop.meta_model)
     limits = {"limit": 12, "max_rollouts": 90, "workers": 4}
     run = hs.optimize(
-        task, model=model, meta_model=meta, strategy="pareto", executor=executor, **limits
+        task,
+        model=model,
+        proposer="meta",
+        meta_model=meta,
+        strategy="pareto",
+        executor=executor,
+        **limits,
     )
     scores = {name: one.scores for name, one in run.measurements.items()}
     return (run.best, run.rollouts, run.stop_reason, scores), run

@@ -31,6 +31,7 @@ def test_repeating_a_finished_search_calls_no_model_and_still_counts_its_cost(se
 def test_a_higher_limit_continues_the_search_where_it_stopped(server):
     models = {
         "model": server.model("small", shop.small_model),
+        "proposer": "meta",
         "meta_model": server.model("meta", shop.meta_model),
     }
     settings = {"limit": 8, "strategy": "pareto", **models}

@@ -61,7 +61,9 @@ class AsksOnce:
 
 def meta_reads(server, task, script):
     small, meta = server.model("small", script), server.model("meta", reads_first_failure)
-    hs.optimize(task, model=small, meta_model=meta, strategy=AsksOnce(), run_dir="run")
+    hs.optimize(
+        task, model=small, proposer="meta", meta_model=meta, strategy=AsksOnce(), run_dir="run"
+    )
     request = server.sent_to("meta")[-1]
     return text_of(request), [m["content"] for m in request["messages"] if m["role"] == "tool"]
 

@@ -20,6 +20,7 @@ def search(server, doctor, **options):
     return hs.optimize(
         hs.Task("Help.", CASES, shop.task.tools),
         model=server.model("small", shop.small_model),
+        proposer="meta",
         meta_model=server.model("meta", shop.meta_model),
         diagnosis_model=server.model("doctor", doctor),
         max_rollouts=70,

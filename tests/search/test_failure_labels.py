@@ -113,6 +113,7 @@ def search(server, answer="text {}", doctor=doctor, small=None, **options):
     return hs.optimize(
         hs.Task("Answer.", cases),
         model=small or server.model("small", lambda _: say("no")),
+        proposer="meta",
         meta_model=server.model("meta", meta),
         **{"max_rollouts": 120, "workers": 1} | options,
     )

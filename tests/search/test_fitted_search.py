@@ -14,7 +14,8 @@ from harness_search.common.data import digest
 from harness_search.harness.bank import Bank, SolvedStep
 from harness_search.harness.fitted_settings import Router
 from harness_search.reports.runs import read_run
-from harness_search.search.proposers import views
+from harness_search.search.proposers import overview, views
+from harness_search.search.proposers.brief import TrainResults
 from harness_search.search.proposers.external import WaitingForEdit
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -138,7 +139,7 @@ def test_proposers_read_an_account_of_the_bank_and_the_routes_of_a_try(server):
         harness = adds_router(brief)
         case = brief.train["train-login-0"]
         seen.append(views.trajectory(brief.try_case(harness, case.id), case))
-        seen.append(str(views.sections(replace(brief, harness=harness))))
+        seen.append(str(overview.edit_sections(replace(brief, harness=harness), TrainResults({}))))
         return harness
 
     search(server, proposer=proposer)

@@ -193,7 +193,7 @@ def test_the_meta_agent_reads_a_step_and_tries_a_draft_and_sees_only_train(serve
         find = [{"tool": "find", "arguments": {"order": "train-4400"}}]
         moves = [
             call("read_trajectory", case=case),
-            call("read_train_cases"),
+            call("read", name="answers"),
             call("draft_edit", operations=[{"op": "set_hook", "name": "h", "hook": grounded}]),
             call("try_calls", case=case, calls=find),
             call("try_calls", case=case, calls=[{"tool": "find", "arguments": {"order": "x-1"}}]),
@@ -208,7 +208,13 @@ def test_the_meta_agent_reads_a_step_and_tries_a_draft_and_sees_only_train(serve
             yield [first, *(hs.Try((), case) for case in state.val)]
             yield [hs.Propose((), (first,))]
 
-    search(server, only_talks, strategy=AsksOnce(), meta_model=server.model("meta", meta))
+    search(
+        server,
+        only_talks,
+        strategy=AsksOnce(),
+        meta_model=server.model("meta", meta),
+        proposer="meta",
+    )
     request = server.sent_to("meta")[-1]
     results = [message["content"] for message in request["messages"] if message["role"] == "tool"]
     step, cases, _, right, refused, with_model = results

@@ -70,7 +70,11 @@ def test_the_meta_agent_reads_a_trajectory_and_lands_each_kind_of_edit(server, p
     # With the answer in the request, no rehearsal searches the tools for it in vain.
     cases = [{"input": f"{case['input']} All right?", "expected": "right"} for case in shop.CASES]
     task = hs.Task("Help.", cases, shop.task.tools)
-    models = {"model": server.model("small", small), "meta_model": server.model("meta", meta)}
+    models = {
+        "model": server.model("small", small),
+        "proposer": "meta",
+        "meta_model": server.model("meta", meta),
+    }
     run = hs.optimize(task, **models, strategy="pareto", limit=8)
     assert (run.before, run.after, run.improved) == (0, 1, True)
     assert list(run.best.content()) == [part]
@@ -80,7 +84,9 @@ def test_the_meta_agent_reads_a_trajectory_and_lands_each_kind_of_edit(server, p
 def search(server, meta, task=shop.task, **settings):
     small = server.model("small", shop.small_model)
     settings = {"strategy": "pareto", "limit": 8, "max_rollouts": 50} | settings
-    return hs.optimize(task, model=small, meta_model=server.model("meta", meta), **settings)
+    return hs.optimize(
+        task, model=small, proposer="meta", meta_model=server.model("meta", meta), **settings
+    )
 
 
 def test_a_rejected_edit_goes_back_with_the_reason(server):
@@ -105,7 +111,7 @@ def test_a_rejected_edit_goes_back_with_the_reason(server):
 def test_the_meta_agent_sees_train_cases_only(server):
     def meta(request):
         listed = len(request["messages"]) == 4
-        return call("read_train_cases") if listed else shop.meta_model(request)
+        return call("read", name="answers") if listed else shop.meta_model(request)
 
     cases = [c | {"split": ["train", "val", "test"][n // 20]} for n, c in enumerate(shop.CASES)]
     search(server, meta, hs.Task("Help.", cases, shop.task.tools), limit=None, max_rollouts=90)
@@ -144,7 +150,9 @@ def look_up():
         case = re.search(r"## Rollouts to read\n- (\S+):", text_of(request))[1]
         return [
             call("draft_edit", operations=[code | {"source": "import pandas" + source}]),
-            call("draft_edit", operations=[code, stop]),
+            call(
+                "draft_edit", operations=[{"op": "patch", "old": "import pandas", "new": ""}, stop]
+            ),
             call("try_script", case=case, source="print(call_tool('get_weather', city='x'))"),
             call("try_calls", case="all", calls=[{"tool": "look_up"}]),
             call("try_with_model", case=case),
@@ -154,10 +162,14 @@ def look_up():
     def small(request):
         return call("look_up") if "look_up" in tool_names(request) else finish("unsure")
 
-    models = {"model": server.model("small", small), "meta_model": server.model("meta", meta)}
+    models = {
+        "model": server.model("small", small),
+        "proposer": "meta",
+        "meta_model": server.model("meta", meta),
+    }
     run = hs.optimize(shop.task, **models, strategy="pareto", limit=8)
     told = results(server.sent_to("meta")[-1])
-    expected = ["pandas", "Drafted", "Sunny.", "Mean score: 1.000 on 8", "Score: 1"]
+    expected = ["pandas", "Drafted.", "Sunny.", "Mean score: 1.000 on 8", "Score: 1"]
     assert all(word in text for word, text in zip(expected, told, strict=True))
     assert (run.before, run.after) == (0, 1) and list(run.best.code.tools) == ["look_up"]
 
@@ -165,7 +177,7 @@ def look_up():
 def test_a_memorised_answer_is_never_run_and_is_remembered(server):
     def meta(request):
         if len(results(request)) < 2 and "edit-1" in text_of(request):
-            return call("read_earlier_edit", name=["rejected-1", "edit-1"][len(results(request))])
+            return call("read", name=["rejected-1", "edit-1"][len(results(request))])
         if len(results(request)) != 1:
             return shop.meta_model(request)
         order = re.search(r"order (A\d+)", last(request))[1]
@@ -215,10 +227,16 @@ def test_long_trajectories_are_paged_as_data_and_no_request_is_too_large(server)
         pages.extend(results(request)[-1:])
         if "END-11" in "".join(pages):
             return shop.submit({"op": "change_rules", "add": ["Be brief."]})
+        if pages:
+            return call("read", name="last", page=len(pages) + 1)
         case = re.search(r"## Rollouts to read\n- (\S+):", text_of(request))[1]
-        return call("read_trajectory", case=case, page=len(pages) + 1)
+        return call("read_trajectory", case=case)
 
-    models = {"model": server.model("small", small), "meta_model": server.model("meta", meta)}
+    models = {
+        "model": server.model("small", small),
+        "proposer": "meta",
+        "meta_model": server.model("meta", meta),
+    }
     task = hs.Task("Help.", shop.CASES, [dump])
     hs.optimize(task, **models, strategy="pareto", limit=1, max_rollouts=4)
     parts = [re.fullmatch(r"(?s)(`{3,})data\n(.*)\n\1\n\[page \d+ of 21]", page) for page in pages]

@@ -20,7 +20,11 @@ from harness_search.search.proposers.meta import MetaAgent
 
 OPERATIONS = [{"op": "set_hook", "name": "h", "hook": {"kind": "no_repeat"}}]
 EDIT = {"summary": "s", "failure_class": "planning", "prediction": "p", "operations": OPERATIONS}
-STEPS = [("read_train_cases", {}), ("read_tool", {"name": "find_order"}), ("submit_edit", EDIT)]
+STEPS = [
+    ("read", {"name": "answers"}),
+    ("read", {"name": "tool find_order"}),
+    ("submit_edit", EDIT),
+]
 NAME = re.compile(r"[A-Za-z_][\w-]{0,63}")
 
 
@@ -69,7 +73,6 @@ def check_json_schemas(schemas):
             assert "$ref" not in node or node["$ref"].removeprefix("#/$defs/") in schema["$defs"]
     submit = Draft202012Validator(schemas["submit_edit"])
     assert submit.is_valid(EDIT)
-    assert not submit.is_valid(EDIT | {"operations": [{"steps": ["no tag"]}]})
 
 
 def unmarked(value):
@@ -205,12 +208,8 @@ def test_gemini(requests_to):
             assert schema.get("type") != "array" or "items" in schema
             assert set(schema.get("required", ())) <= schema.get("properties", {}).keys()
             assert all(isinstance(choice, str) for choice in schema.get("enum", ()))
-    tags = {tag for one in gemini_schemas(declared["submit_edit"]) for tag in one.get("enum", ())}
-    assert {"set_tool_code", "set_prompt", "stop_after"} <= tags  # the unions survive
-    hooks = (
-        one.get("properties", {}).get("hook") for one in gemini_schemas(declared["submit_edit"])
-    )
-    assert all(kind["nullable"] for kind in next(filter(None, hooks))["anyOf"])
+    forms = declared["submit_edit"]["properties"]["operations"]["anyOf"]
+    assert {form["type"] for form in forms} == {"array", "string"}  # it may refuse a free object
     assert [content["role"] for content in final["contents"]] == ["user", "model"] * 2 + ["user"]
     signed = [content["parts"][0]["thoughtSignature"] for content in final["contents"][1::2]]
     assert signed == ["c2lnbmVk0AAA", "c2lnbmVk1AAA"]

@@ -55,6 +55,12 @@ class FittedArguments:
                 return values, probability * len(solved.calls) / (len(solved.calls) + 1)
         return {}, 0.0
 
+    def likeliest(self, tool: ToolSpec, messages: Sequence[Json]) -> list[Suggestion]:
+        """All that it considers, for a proposer to read."""
+        if tool.name not in self._tools:
+            return []
+        return self._ranked(tool, Passage.of(messages, MOST_WORDS), messages)
+
     def is_sure(self, probability: float) -> bool:
         least = self._settings.decide_above
         return least is not None and probability > 0 and probability >= least

@@ -23,7 +23,8 @@ def newly_hidden(edited: Harness, brief: Brief, writes: Writes) -> str | None:
     for name in unlisted_tools(brief):
         if _can_call(before, name) and not _can_call(edited, name):
             return f"it leaves no way to call {name}, which the program offers; drop the filter"
-    examples = [example for example in edited.examples if example not in before.examples]
+    known = (*before.examples, *before.bank_examples)
+    examples = [one for one in (*edited.examples, *edited.bank_examples) if one not in known]
     writes.add_solutions(examples)
     for name in writes.names:
         if _can_call(before, name) and (cause := _risk(edited, brief, examples, name, writes)):

@@ -13,6 +13,7 @@ from harness_search.harness.schema import FITTED_PARTS, Example, Harness
 from harness_search.harness.step.generated import check_code
 from harness_search.harness.step.messages import text_of
 from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
+from harness_search.search.critic.bank_examples import bank_fault
 from harness_search.search.critic.hidden_tools import newly_hidden
 from harness_search.search.critic.memorisation import CopyFinder, strings_in
 from harness_search.search.critic.replies import newly_silenced
@@ -23,6 +24,7 @@ from harness_search.search.varying import copied_part, with_context
 from harness_search.task.case import Case
 
 MAX_HARNESS_CHARS = 500_000
+_EXAMPLES = ("examples", "bank_examples")
 
 
 class Rejected(Exception):
@@ -33,12 +35,12 @@ class AlreadyTried(Rejected):
     """The edit gives the harness that it began with, or one that an earlier edit gave."""
 
 
-def review(edit: Edit, brief: Brief) -> Edit:
+def review(edit: Edit, brief: Brief, *, mark_written: bool = False) -> Edit:
     """The edit, with its examples traced to their cases. Raises Rejected."""
     if locked := edit.parts & set(brief.task.locked):
         raise Rejected(f"the task or --only locks {min(locked)}; edit another part")
     edit = edit.model_copy(
-        update={"operations": tuple(_traced(op, brief) for op in edit.operations)}
+        update={"operations": tuple(_traced(op, brief, mark_written) for op in edit.operations)}
     )
     edited = edit.apply(brief.harness)
     try:
@@ -56,6 +58,8 @@ def review(edit: Edit, brief: Brief) -> Edit:
     is_newly_fitted = edited.needs_bank and not brief.harness.needs_bank
     if is_newly_fitted and brief.bank and not brief.bank().steps:
         raise Rejected("no train case has a trusted solution to learn from; edit another part")
+    if fault := bank_fault(edited, brief):
+        raise Rejected(fault)
     if len(str(edited.content())) > MAX_HARNESS_CHARS:
         raise Rejected(f"the harness would be over {MAX_HARNESS_CHARS:,} characters")
     for attempt in brief.attempts:
@@ -86,7 +90,7 @@ def check_unscored_losses(edited: Harness, brief: Brief, writes: Writes) -> None
 
 def review_authored(edit: Edit, brief: Brief) -> Edit:
     """Every check, for what a model or a person wrote freely."""
-    edit = review(edit, brief)
+    edit = review(edit, brief, mark_written=True)
     edited = edit.apply(brief.harness)
     if (added := size(edit, brief)) > brief.max_edit_chars:
         raise Rejected(
@@ -110,7 +114,7 @@ def size(edit: Edit, brief: Brief) -> int:
     """The characters in the lines that it adds or changes, examples aside."""
 
     def lines(harness: Harness) -> Counter[str]:
-        files = harness_folder.render(_without(harness, "examples"))
+        files = harness_folder.render(_without(harness, *_EXAMPLES))
         return Counter(line.strip() for text in files.values() for line in text.splitlines())
 
     return sum(map(len, (lines(edit.apply(brief.harness)) - lines(brief.harness)).elements()))
@@ -118,7 +122,7 @@ def size(edit: Edit, brief: Brief) -> int:
 
 def _check_copying(edited: Harness, brief: Brief) -> None:
     if texts := _new_texts(edited, brief.harness):
-        known = list(strings_in(_without(brief.harness, "examples")))
+        known = list(strings_in(_without(brief.harness, *_EXAMPLES)))
         prompt = edited.prompt if edited.prompt != brief.harness.prompt else None
         fixed = [*known, *strings_in(plain(brief.task.specs))]
         fixed += (as_text(label.value) for label in brief.labels)
@@ -137,7 +141,7 @@ def _check_copying(edited: Harness, brief: Brief) -> None:
 
 def _new_texts(edited: Harness, before: Harness, *but: str) -> list[str]:
     """Outside examples, answer constraints and fitted parts, where an answer has its place."""
-    parts = ("examples", "nearest_examples", "decoding", "bank", *FITTED_PARTS, *but)
+    parts = (*_EXAMPLES, "nearest_examples", "decoding", "bank", *FITTED_PARTS, *but)
     old = set(strings_in(_without(before, *parts)))
     content = _without(edited, *parts)
     return [text for text in strings_in(list(content.values())) if text not in old]
@@ -147,7 +151,7 @@ def _without(harness: Harness, *parts: str) -> Json:
     return {part: value for part, value in harness.content().items() if part not in parts}
 
 
-def _traced(operation: Operation, brief: Brief) -> Operation:
+def _traced(operation: Operation, brief: Brief, mark_written: bool) -> Operation:
     """A case that is an example says nothing of the edit, so the strategy must know of it."""
     if not isinstance(operation, SetExamples):
         return operation
@@ -166,7 +170,8 @@ def _traced(operation: Operation, brief: Brief) -> Operation:
         case = max(same, key=partial(_shared_lines, example)).id if same else declared
         if case is None and (found := finder().find([example.input])):
             case = found[0]
-        return example.model_copy(update={"case": case})
+        is_written = mark_written and not same and example not in brief.harness.examples
+        return example.model_copy(update={"case": case, "written": example.written or is_written})
 
     examples = (
         with_context(one, brief.train.get(one.case or ""), brief.task.instructions)

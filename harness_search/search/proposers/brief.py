@@ -5,17 +5,18 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 from harness_search.agents.rollout import Rollout
 from harness_search.harness.bank import Bank
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Example, Harness
 from harness_search.harness.trajectory import Trajectory
+from harness_search.models.exchange import Request
 from harness_search.models.usage import Usage
 from harness_search.task.case import Case
 from harness_search.task.labels import Label
-from harness_search.task.score import Score
+from harness_search.task.score import Call, Score
 from harness_search.task.task import Task
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class PastEdit:
     """Their mean cost, in a unit that holds for the run."""
     rollouts: int = 0
     """How many they are."""
+    by_model: bool = False
+    """A model was paid to write it."""
+    edited_hash: str = ""
+    is_last: bool = False
+    """Its author has no edit for the harness that it gave."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +54,80 @@ class Rejection:
 
 
 @dataclass(frozen=True)
+class Declined:
+    """A model's conversation that ended without an edit."""
+
+    harness_hash: str
+    is_final: bool
+    """The model said that it has no edit for this harness."""
+
+
+@dataclass(frozen=True)
 class Failure:
     """A rollout of a train case that did not get full marks."""
 
     case: Case
     trajectory: Trajectory
     score: Score
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What an edit changed on the train cases that ran both with it and without."""
+
+    fixed: tuple[str, ...]
+    broken: tuple[str, ...]
+    compared: int
+
+    @classmethod
+    def between(cls, before: Mapping[str, float], after: Mapping[str, float]) -> Self:
+        """From the scores by case."""
+        both = [case for case in after if case in before]
+        fixed = tuple(case for case in both if after[case] > before[case])
+        return cls(fixed, tuple(case for case in both if after[case] < before[case]), len(both))
+
+
+@dataclass(frozen=True)
+class TrainResults:
+    rollouts: Mapping[str, Rollout]
+    """Under the harness to edit, by case."""
+    effects: Mapping[int, Effect] = field(default_factory=dict)
+    """Of earlier edits, by their place in `Brief.attempts`."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    """What a stored trajectory leaves out."""
+
+    trajectory: Trajectory
+    requests: Sequence[Request]
+    calls: Sequence[Call]
+    """All that reached the task's tools, those of hooks and generated tools too."""
+
+
+class TrainRunner(Protocol):
+    """Runs train cases for one proposal. A harness is given without its bank."""
+
+    @property
+    def usd_left(self) -> float | None:
+        """Of the search's budget, when the proposal began."""
+
+    def results(self) -> TrainResults:
+        """Runs what is missing, within a share of the limits."""
+
+    def measure(
+        self, harness: Harness, cases: Sequence[str], *, capped: bool
+    ) -> dict[str, Rollout | None]:
+        """Without the cases that the limits have no room for. None if one has no grade."""
+
+    def embedding(self) -> AbstractContextManager[None]:
+        """Meanwhile the run pays for calls to an embedding model."""
+
+    def replay(self, harness: Harness, case: Case) -> Replay:
+        """Run a measured case again, with the model's replies from the cache."""
+
+    def answer(self, harness: Harness, case: Case, *, capped: bool) -> Replay | None:
+        """Run a case that the proposer wrote. None if the limits have no room."""
 
 
 def allowed_edit_chars(spent: float) -> int:
@@ -100,6 +174,15 @@ class Brief:
     """Gives the solved steps that the search adds to a harness with fitted parts."""
     review_lock: AbstractContextManager[object] = field(default_factory=threading.Lock)
     """Held while the critic works, as proposals in other threads share `writes`."""
+    runner: TrainRunner | None = None
+    """None while the search is stopped."""
+    declined: Sequence[Declined] = ()
+    spent: float = 0.0
+    """The share of the search's limits that is used up."""
+    place: int = 0
+    """Among the proposals that are being made at once."""
+    edits_in_batch: int = 0
+    """Those made before it in its batch, which the strategy has not seen yet."""
 
     @property
     def failures(self) -> list[Failure]:
@@ -124,6 +207,8 @@ class ProposerResult:
     rejections: tuple[Rejection, ...] = ()
     must_gain: bool = False
     """See `Proposal`."""
+    is_last: bool = False
+    """See `PastEdit`."""
 
 
 class Proposer(Protocol):

@@ -1,137 +1,170 @@
-"""The meta-agent's tools. Their docstrings are what it reads."""
+"""The meta-agent's tools. Their docstrings are what it reads, in every request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from harness_search.common.data import as_text
+from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput, ToolError, one_line
-from harness_search.harness.edit import Edit, FailureClass, Operation, apply_operations
+from harness_search.harness.difference import operations_between
+from harness_search.harness.edit import Edit, FailureClass
+from harness_search.harness.schema import Harness
+from harness_search.models.usage import Usage
 from harness_search.search.critic.review import Rejected, review_authored
-from harness_search.search.proposers import views
+from harness_search.search.proposers import overview, views
 from harness_search.search.proposers.brief import Brief, Rejection
-from harness_search.search.proposers.tries import Step, Tries
+from harness_search.search.proposers.patches import changed, read_changes
+from harness_search.search.proposers.tries import PlannedCall, Tries
 
-MODEL_TRIES = 6
-SECTION_CHARS = 8_000
+WARN_AT = 0.5
+"""Of the dollars that were left. The rest is needed to reserve a long request."""
+UNSUBMITTED = "The meta-model's last draft"
 
 
 class MetaAgentTools:
     def __init__(self, brief: Brief) -> None:
-        self._brief, self._teacher = brief, brief.teacher
-        self._sections = views.sections(brief)
-        self._draft: list[Operation] = []
-        self._last_try = ""
-        self._model_tries = 0
+        self._brief, self._draft, self._last_text = brief, brief.harness, ""
+        self._usd_left = brief.runner.usd_left if brief.runner else None
+        self._results = overview.train_results(brief)
+        self.task_sections = overview.task_sections(brief)
+        self.edit_sections = overview.edit_sections(brief, self._results)
+        if self._usd_left is not None:
+            budget = overview.Section(f"The search has about ${self._usd_left:.2f} left.")
+            self.edit_sections = {"Budget": budget} | self.edit_sections
+        self.usage = Usage()
         self.edit: Edit | None = None
+        self.is_last = False
         self.rejections: list[Rejection] = []
-
-    def overview(self) -> str:
-        return "\n\n".join(f"## {title}\n{self.read_section(title)}" for title in self._sections)
 
     def tools(self) -> list[Callable[..., Any]]:
         """The same for every edit of a run, so that the provider can cache them."""
-        tools: list[Callable[..., Any]] = [self.read_trajectory, self.read_train_cases]
-        tools += [self.read_section, self.read_tool, self.read_earlier_edit, self.draft_edit]
-        tools += [self.try_calls, self.try_script, self.try_with_model, self.read_last_try]
-        return [*tools, self.submit_edit] + [self.read_teacher_trace] * bool(self._teacher)
+        tools: list[Callable[..., Any]] = [self.read, self.read_trajectory, self.draft_edit]
+        tools += [self.try_with_model, self.try_calls, self.try_script]
+        return [*tools, self.submit_edit]
 
-    def read_trajectory(self, case: str, page: int = 1) -> str:
-        """Read every step of one of the listed rollouts, and its grade."""
-        rollout = _pick({rollout.case: rollout for rollout in self._brief.shown}, case)
-        return views.page(views.trajectory(rollout, self._brief.train[case]), page, data=True)
+    def read(self, name: str, page: int = 1) -> str:
+        """Read a section by its title, `answers` (what each train case expects), `tool NAME`,
+        `teacher CASE`, `edit-1`, `draft` or one of its files, `bank_examples`, or `last` (the last
+        try or trajectory)."""
+        brief = self._brief
+        sections = self.task_sections | self.edit_sections
+        texts: dict[str, Callable[[], str]] = {
+            "answers": lambda: views.answers(brief),
+            "draft": lambda: views.harness_files(self._draft),
+            "bank_examples": lambda: "\n".join(map(views.example, self._draft.bank_examples)),
+            "last": lambda: self._last_text,
+        }
+        known = {title: section.text for title, section in sections.items()} | self._draft.files()
+        known |= {key: one.in_full() for key, one in views.memory(brief, self._results).items()}
+        known |= {f"tool {key}": as_text(one) for key, one in views.tools(brief).items()}
+        kind, _, case = name.partition(" ")
+        if kind == "teacher" and case in brief.teacher:
+            known[name] = views.example(brief.teacher[case])
+        if name not in texts and name not in known:
+            raise ToolError(f"{name!r} is not among: {one_line(', '.join([*texts, *known]), 1000)}")
+        return self._page(texts[name]() if name in texts else known[name], page)
 
-    def read_teacher_trace(self, case: str, page: int = 1) -> str:
-        """Read how an agent that does the workflow well solved a case."""
-        return views.page(views.example(_pick(self._teacher, case)), page, data=True)
+    def read_trajectory(self, case: str, requests: bool = False) -> str:
+        """Read train rollouts under the harness to edit. `case` is always an id, ids with commas,
+        `failed` or `all`. `requests` adds exactly what the small model got."""
+        return self._try(self._brief.harness, lambda t: t.trajectories(case, requests=requests))
 
-    def read_train_cases(self, page: int = 1) -> str:
-        """List the train cases and what each expects, to see their range or to make examples."""
-        return views.page(views.train_cases(self._brief), page, data=True)
+    def draft_edit(self, operations: list[Json] | str, restart: bool = False) -> str:
+        """Apply operations (a list, or its JSON text) to your draft. `restart` drops the draft
+        first."""
+        self._draft = self._changed(self._brief.harness if restart else self._draft, operations)
+        try:
+            self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
+        except Rejected as reason:
+            return f"Drafted, but it would be rejected: {reason}"
+        return "Drafted."
 
-    def read_section(self, title: str, page: int = 1) -> str:
-        """Read a further page of a section of the first message."""
-        return views.page(_pick(self._sections, title), page, size=SECTION_CHARS)
+    def try_with_model(
+        self, case: str = "all", inputs: list[str] | None = None, requests: bool = False
+    ) -> str:
+        """Run the draft: see one case in full, or what several fix and break. `inputs` are requests
+        of your own, run ungraded in the setting of `case`."""
+        if inputs:
+            return self._try(self._draft, lambda t: t.own_requests(case, inputs, requests=requests))
+        return self._try(self._draft, lambda tries: tries.with_model(case, requests=requests))
 
-    def read_tool(self, name: str, page: int = 1) -> str:
-        """Read the description and parameters of one of the task's tools."""
-        return views.page(as_text(_pick(views.tools(self._brief.task), name)), page, data=True)
-
-    def read_earlier_edit(self, name: str, page: int = 1) -> str:
-        """Read all of an earlier edit, such as edit-1 or rejected-1, or of your `draft`."""
-        if name == "draft":
-            return views.page(views.operations(self._draft), page)
-        return views.page(views.in_full(_pick(views.memory(self._brief), name)), page)
-
-    def draft_edit(self, operations: list[Operation]) -> str:
-        """Set the operations that the tries apply to the harness, in place of the last draft."""
-        self._draft = operations
-        return self._try(lambda _: "Drafted.")
-
-    def try_calls(self, case: str, calls: list[Step]) -> str:
-        """Call tools, generated ones too, in the model's place under the draft, and see the grade.
-
-        Args:
-            case: The id of a train case, several with commas between them, or `all`.
-            calls: Hooks apply to them, but no filter. The last result is the answer.
-        """
-        return self._try(lambda tries: tries.calls(case, calls))
+    def try_calls(self, case: str, calls: list[PlannedCall]) -> str:
+        """Make calls in the model's place under the draft, and see the grade. Free."""
+        return self._try(self._draft, lambda tries: tries.calls(case, calls))
 
     def try_script(self, case: str, source: str) -> str:
-        """Run Python on a train case as generated code is run, and see what it prints."""
-        return self._try(lambda tries: tries.script(case, source))
-
-    def try_with_model(self, case: str) -> str:
-        """Run one train case with the small model under the draft."""
-        _pick(self._brief.train, case)
-        self._model_tries += 1
-        if self._model_tries > MODEL_TRIES:
-            raise ToolError(f"An edit gets {MODEL_TRIES} tries with the model.")
-        return self._try(lambda tries: tries.with_model(case))
-
-    def read_last_try(self, page: int) -> str:
-        """Read a further page of the last try."""
-        return views.page(self._last_try, page, data=True)
+        """Run Python as generated code, and see what it prints. Free."""
+        return self._try(self._draft, lambda tries: tries.script(case, source))
 
     def submit_edit(
         self,
         summary: str,
         failure_class: FailureClass,
         prediction: str,
-        operations: list[Operation] | None = None,
+        operations: list[Json] | str = "[]",
+        last: bool = False,
     ) -> str:
-        """Submit the edit.
+        """Submit the draft, after any further `operations`. Set `last` if you would have no more
+        edits once it is kept."""
+        harness = self._changed(self._draft, operations)
+        try:
+            self.edit = self._reviewed(harness, summary, failure_class, prediction, remember=True)
+        except Rejected as reason:
+            raise ToolError(f"Rejected: {reason}") from reason
+        self.is_last = last
+        return "Accepted."
 
-        Args:
-            summary: The change, in a few words.
-            failure_class: The class of the cause that the failures share.
-            prediction: Which failures should go away, and why.
-            operations: They are applied to the harness in this order. By default, the draft.
-        """
+    def submit_draft(self) -> bool:
+        """For a conversation that was cut short. Whether it left an edit that the critic passes."""
+        with suppress(Rejected):
+            self.edit = self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
+        return self.edit is not None
+
+    def _changed(self, harness: Harness, operations: object) -> Harness:
+        with _as_tool_error():
+            return changed(harness, read_changes(operations), self._brief.task.instructions)
+
+    def _reviewed(
+        self,
+        harness: Harness,
+        summary: str,
+        failure_class: FailureClass,
+        prediction: str,
+        *,
+        remember: bool = False,
+    ) -> Edit:
+        if not (operations := operations_between(self._brief.harness, harness)):
+            raise Rejected("the edit changes nothing in this harness")
         edit = Edit(
             summary=summary,
             failure_class=failure_class,
             prediction=prediction,
-            operations=tuple(operations or self._draft),
+            operations=operations,
         )
         try:
             with self._brief.review_lock:
-                self.edit = review_authored(edit, self._brief)
+                return review_authored(edit, self._brief)
         except Rejected as reason:
-            if (rejection := Rejection(edit, str(reason))) not in self.rejections:
+            if remember and (rejection := Rejection(edit, str(reason))) not in self.rejections:
                 self.rejections.append(rejection)
-            raise ToolError(f"Rejected: {reason}") from reason
-        return "Accepted."
+            raise
 
-    def _try(self, attempt: Callable[[Tries], str]) -> str:
-        try:
-            harness = apply_operations(self._brief.harness, self._draft)
-            self._last_try = attempt(Tries(self._brief, harness))
-        except BadInput as error:  # the draft's fault, which must not end the search
-            raise ToolError(str(error)) from error
-        return self.read_last_try(1)
+    def _try(self, harness: Harness, attempt: Callable[[Tries], str]) -> str:
+        with _as_tool_error():
+            self._last_text = attempt(Tries(self._brief, harness, self._results, capped=True))
+        return self._page(self._last_text, 1)
+
+    def _page(self, text: str, number: int) -> str:
+        shown, spent = views.page(text, number, data=True), self.usage.cost_usd or 0.0
+        if self._usd_left is not None and spent > WARN_AT * self._usd_left:
+            return f"{shown}\nYou have spent ${spent:.2f} of ${self._usd_left:.2f}: finish soon."
+        return shown
 
 
-def _pick[T](choices: Mapping[str, T], name: str) -> T:
-    if name not in choices:
-        raise ToolError(f"{name!r} is not among: {one_line(', '.join(choices), 2000)}")
-    return choices[name]
+@contextmanager
+def _as_tool_error() -> Iterator[None]:
+    """The draft's fault must not end the search."""
+    try:
+        yield
+    except BadInput as error:
+        raise ToolError(str(error)) from error

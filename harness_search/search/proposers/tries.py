@@ -1,13 +1,14 @@
 """Tries a harness on train cases, and says in text what happened."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import NoReturn
 
 from harness_search.agents.builtin import run_tool
-from harness_search.agents.rollout import run_agent
+from harness_search.agents.rollout import Rollout, run_agent
 from harness_search.common.data import Data, Json
 from harness_search.common.errors import BadInput, BudgetExhausted, one_line
 from harness_search.common.secrets import redact, secrets_in_environment
@@ -20,15 +21,18 @@ from harness_search.harness.step.generated import Generated, check_code
 from harness_search.harness.step.hooks import trim
 from harness_search.harness.step.transcript import Transcript, count_calls
 from harness_search.harness.step.turn import Turn
+from harness_search.harness.trajectory import Trajectory
+from harness_search.search.banks import with_bank
 from harness_search.search.conversations import without_prompt
-from harness_search.search.proposers import views
-from harness_search.search.proposers.brief import Brief
+from harness_search.search.proposers import case_lines, details, views
+from harness_search.search.proposers.brief import Brief, Effect, Replay, TrainResults, TrainRunner
 from harness_search.search.proposers.scripted_step import calling
 from harness_search.task.case import Case
 from harness_search.task.score import Score
 from harness_search.task.session import JudgeNeeded, Session, Ungraded
 
-ALL = "all"
+ALL, FAILED = "all", "failed"
+NO_ROOM = "The budget has no room for another try with the model."
 CHARS_PER_CASE = 4_000
 """Of what a try shows, when it is of several cases."""
 
@@ -36,25 +40,29 @@ type _Play = Callable[[Session, list[str]], str]
 """Acts on a case, adds to the transcript, and gives the answer."""
 
 
-class Step(Data):
+class PlannedCall(Data):
     tool: str
     arguments: Json = {}
 
 
 class Tries:
-    """`cases` is an id, several with commas between them, or `all`. Raises BadInput."""
+    """`cases` is an id, several with commas between them, `failed` or `all`. Raises BadInput."""
 
-    def __init__(self, brief: Brief, harness: Harness) -> None:
+    def __init__(
+        self, brief: Brief, harness: Harness, results: TrainResults, *, capped: bool = False
+    ) -> None:
+        """With `capped`, tries with the model get only a share of the search's limits."""
+        self._results, self._capped = results, capped
         harness.check_tools(brief.task.specs)
         check_code(harness.code)
         self._brief, self._harness = brief, harness
 
-    def calls(self, cases: str, steps: Sequence[Step]) -> str:
+    def calls(self, cases: str, steps: Sequence[PlannedCall]) -> str:
         """Make the calls in the model's place. Hooks apply, but no filter, stage or router."""
         tools = self._harness.tools.model_copy(update={"allow": None, "stages": ()})
         harness = self._harness.model_copy(update={"tools": tools, "router": None})
-        if harness.needs_bank and self._brief.bank:
-            harness = harness.model_copy(update={"bank": self._brief.bank()})
+        if self._brief.bank:
+            harness = with_bank(harness, self._brief.bank)
 
         def take_step(session: Session, transcript: list[str]) -> str:
             ask = calling([{"name": step.tool, "arguments": step.arguments} for step in steps])
@@ -99,18 +107,92 @@ class Tries:
 
         return self._without_model(cases, play)
 
-    def with_model(self, cases: str) -> str:
-        return _cleaned("\n\n".join(self._rollouts(self._pick(cases))))
+    def with_model(self, cases: str, *, requests: bool = False) -> str:
+        """One case in full. Of several, how they compare with the harness to edit."""
+        chosen = self._pick(cases)
+        if len(chosen) == 1 or requests:
+            return self._in_full(self._measure(chosen), chosen, requests)
+        measured = self._measure(chosen)
+        graded = {case: rollout for case, rollout in measured.items() if rollout}
+        notes = [NO_ROOM] * (len(measured) < len(chosen))
+        if len(graded) < len(measured):
+            notes.append(f"{len(measured) - len(graded)} cases could not be graded.")
+        if not graded:
+            return "\n".join(notes)
+        before = self._results.rollouts
+        effect = Effect.between(_scores(before), _scores(graded))
+        if effect.compared:
+            notes.append(f"It {case_lines.effect_text(effect)}.")
+        failed = [rollout for rollout in graded.values() if not rollout.passed]
+        new = [one for one in failed if not _fails_alike(one, before.get(one.case))]
+        if same := len(failed) - len(new):
+            notes.append(f"{same} fail just as before, and are not listed.")
+        lines = case_lines.case_lines(new, self._brief.train)
+        return _cleaned("\n".join([case_lines.summary(graded.values()), *notes, lines]).strip())
 
-    def _rollouts(self, cases: Sequence[Case]) -> Iterator[str]:
-        for case in cases:
+    def trajectories(self, cases: str, *, requests: bool = False) -> str:
+        """Under the harness to edit. A case that has not run is run now."""
+        chosen = self._pick(cases)
+        known = {one.case: one for one in self._brief.shown} | dict(self._results.rollouts)
+        missing = [case for case in chosen if case.id not in known]
+        return self._in_full(known | (self._measure(missing) if missing else {}), chosen, requests)
+
+    def own_requests(self, case: str, inputs: Sequence[str], *, requests: bool = False) -> str:
+        """Each takes the place of the case's request. Nothing can grade them."""
+        setting, texts = self._pick(case)[0], []
+        for text in inputs:
+            own = _with_request(setting, text)
             try:
-                rollout = self._brief.try_case(self._harness, case.id)
+                done = self._runner.answer(self._harness, own, capped=self._capped)
             except BudgetExhausted:
-                yield "The budget has no room for another try with the model."
-                return
-            text = views.trajectory(rollout, case) if rollout else "It could not be graded."
-            yield f"Case {case.id}\n{text}"
+                done = None
+            except Ungraded as error:
+                raise BadInput(str(error)) from error
+            if done is None:
+                texts.append(NO_ROOM)
+                break
+            lines = [f"Request: {text}", *views.course(done.trajectory)]
+            lines += self._details(done.trajectory, own, requests, done)
+            texts.append(_shortened("\n".join(lines), len(inputs) > 1 and not requests))
+        return _cleaned("\n\n".join(texts))
+
+    @property
+    def _runner(self) -> TrainRunner:
+        if self._brief.runner is None:
+            raise BadInput("a try with the model needs the search to be running")
+        return self._brief.runner
+
+    def _measure(self, cases: Sequence[Case]) -> dict[str, Rollout | None]:
+        return self._runner.measure(self._harness, [c.id for c in cases], capped=self._capped)
+
+    def _in_full(
+        self, rollouts: Mapping[str, Rollout | None], cases: Sequence[Case], requests: bool
+    ) -> str:
+        texts = []
+        for case in cases:
+            if rollout := rollouts.get(case.id):
+                text = views.trajectory(rollout, case)
+                text = "\n".join([text, *self._details(rollout.trajectory, case, requests)])
+            else:
+                text = "It could not be graded." if case.id in rollouts else NO_ROOM
+            texts.append(f"Case {case.id}\n{_shortened(text, len(cases) > 1 and not requests)}")
+        return _cleaned("\n\n".join(texts))
+
+    def _details(
+        self, done: Trajectory, case: Case, requests: bool, replay: Replay | None = None
+    ) -> list[str]:
+        harness = self._harness
+        with self._runner.embedding():
+            lines = list(details.tagger_readings(done, harness, case, self._brief))
+        if replay is None and (requests or (harness.code.files and not case.step_kind)):
+            try:
+                replay = self._runner.replay(harness, case)
+            except (BudgetExhausted, Ungraded) as error:
+                return [*lines, f"It could not be replayed: {error}"]
+        if replay:
+            lines += details.calls_by_code(replay)
+            lines += details.requests(replay.requests) if requests else ()
+        return lines
 
     def _without_model(self, cases: str, play: _Play) -> str:
         if self._brief.task.has_program:
@@ -135,11 +217,37 @@ class Tries:
 
     def _pick(self, cases: str) -> list[Case]:
         train = self._brief.train
-        ids = [cases] if cases in train else list(train) if cases == ALL else cases.split(",")
+        failed = [case for case, one in self._results.rollouts.items() if not one.passed]
+        named = {ALL: list(train), FAILED: failed}.get(cases, map(str.strip, cases.split(",")))
+        if not (ids := [cases] if cases in train else list(dict.fromkeys(named))):
+            raise BadInput("no train case is known to fail; name a case")
         if unknown := [key for key in ids if key not in train]:
             known = one_line(", ".join(train), 300)
             raise BadInput(f"{unknown[0]!r} is not a train case; write {ALL} or some of: {known}")
         return [train[key] for key in ids]
+
+
+def _scores(rollouts: Mapping[str, Rollout]) -> dict[str, float]:
+    return {case: rollout.score.value for case, rollout in rollouts.items()}
+
+
+def _fails_alike(now: Rollout, before: Rollout | None) -> bool:
+    def outcome(rollout: Rollout) -> object:
+        calls = [(call.name, call.arguments) for call in rollout.trajectory.calls]
+        return rollout.score.value, rollout.mode, rollout.trajectory.answer, calls
+
+    return before is not None and outcome(now) == outcome(before)
+
+
+def _with_request(case: Case, text: str) -> Case:
+    """It has no split, so it runs with the whole bank, as in deployment."""
+    asked = [at for at, message in enumerate(case.messages) if message["role"] == "user"]
+    messages = [*case.messages[: asked[-1]], {"role": "user", "content": text}] if asked else ()
+    return replace(case, input=text, messages=messages, split=None)
+
+
+def _shortened(text: str, is_one_of_many: bool) -> str:
+    return trim(text, CHARS_PER_CASE) if is_one_of_many else text
 
 
 def _context(session: Session, printed: list[str]) -> TurnContext:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.resources import files
 
 from harness_search.agents.conversation import USER
@@ -11,28 +12,30 @@ from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.harness import folder as harness_folder
 from harness_search.harness.edit import Operation
-from harness_search.harness.schema import Example
-from harness_search.harness.trajectory import Event, Route
-from harness_search.search.conversations import are_steps, lines, logged_move, without_prompt
-from harness_search.search.critic.hidden_tools import unlisted_tools
-from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
-from harness_search.search.varying import what_varies
+from harness_search.harness.schema import Example, Harness
+from harness_search.harness.trajectory import Event, Route, Trajectory
+from harness_search.search.conversations import (
+    are_steps,
+    lines,
+    logged_calls,
+    logged_move,
+    without_prompt,
+)
+from harness_search.search.proposers.brief import Brief, Effect, PastEdit, Rejection, TrainResults
+from harness_search.search.proposers.case_lines import call_text, effect_text
 from harness_search.task.case import Case
-from harness_search.task.labels import by_field
 from harness_search.task.score import Score
-from harness_search.task.task import Task
 
 PAGE_CHARS = 12_000
-MOST_LABELS = 200
+IDS_IN_SHORT = 4
 LISTED_LINES, LISTED_CHARS = 3, 400
-OLDER = "These ran under an earlier harness. Try train cases to see if this one still fails."
 
 
 def guide() -> str:
-    return _text("guide.md")
+    return text_file("guide.md")
 
 
-def _text(file: str) -> str:
+def text_file(file: str) -> str:
     return files(__package__).joinpath(file).read_text(encoding="utf-8")
 
 
@@ -51,49 +54,39 @@ def fenced(text: str) -> str:
     return f"{fence}data\n{text}\n{fence}"
 
 
-def sections(brief: Brief) -> dict[str, str]:
-    """What a proposer reads first, by title. The newest edit comes first."""
-    specs = brief.task.specs.values()
-    remembered = [f"- {name}: {_in_short(one)}" for name, one in memory(brief).items()]
-    has_steps = are_steps(brief.train.values())
-    every = {
-        "The cases are logged steps": has_steps and _text("steps.md"),
-        "The task's instructions": brief.task.instructions,
-        "The system prompt varies": what_varies(brief.train.values(), brief.task.instructions),
-        "The task's tools": "\n".join(f"- {s.name}: {one_line(s.description, 80)}" for s in specs),
-        "Other tools that the program's model has called": ", ".join(unlisted_tools(brief)),
-        "Tools that may write": ", ".join(s.name for s in specs if not s.is_harmless),
-        "Labels that must stay possible": "\n".join(
-            f"- {'.'.join(field) or 'the answer'}: {one_line(as_text(values), 6000)}"
-            for field, values in by_field(brief.labels).items()
-            if len(values) <= MOST_LABELS
-        ),
-        "The harness to edit": harness_files(brief),
-        "The bank that the search adds to it": brief.bank
-        and brief.harness.needs_bank
-        and str(brief.bank()),
-        "Locked parts": ", ".join(brief.task.locked),
-        "Allowed size": f"This edit may add {brief.max_edit_chars:,} characters, examples and "
-        "indentation aside. The allowance shrinks as the budget runs down.",
-        "Rollouts to read": "\n".join(
-            [*map(headline, brief.shown), *[OLDER] * brief.shown_are_older]
-        ),
-        "The failure to aim at": brief.target and one_line(brief.target),
-        "Cases with a teacher's trace": ", ".join(brief.teacher),
-        "Earlier edits": "\n".join(reversed(remembered)),
+@dataclass(frozen=True)
+class Remembered:
+    """An earlier edit, and what came of it."""
+
+    past: PastEdit | Rejection
+    effect: Effect | None = None
+
+    def in_short(self) -> str:
+        edit = self.past.edit
+        return (
+            f"{one_line(edit.summary, 150)} [{', '.join(sorted(edit.parts))}]. "
+            f"Predicted: {one_line(edit.prediction, 100)} Outcome: {self._outcome(IDS_IN_SHORT)}"
+        )
+
+    def in_full(self) -> str:
+        edit = self.past.edit
+        head = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
+        return "\n".join([*head, f"Outcome: {self._outcome(None)}", operations(edit.operations)])
+
+    def _outcome(self, most_ids: int | None) -> str:
+        if isinstance(self.past, Rejection):
+            return f"never run, as {self.past.reason}"
+        if self.effect and self.effect.compared:
+            return f"{self.past.verdict}; {effect_text(self.effect, most_ids)}"
+        return self.past.verdict
+
+
+def memory(brief: Brief, results: TrainResults) -> dict[str, Remembered]:
+    rejected = {f"rejected-{n}": Remembered(one) for n, one in enumerate(brief.rejections, 1)}
+    return rejected | {
+        f"edit-{at + 1}": Remembered(one, results.effects.get(at))
+        for at, one in enumerate(brief.attempts)
     }
-    return {title: text for title, text in every.items() if text}
-
-
-def memory(brief: Brief) -> dict[str, PastEdit | Rejection]:
-    rejected = {f"rejected-{n}": one for n, one in enumerate(brief.rejections, 1)}
-    return {**rejected, **{f"edit-{n}": one for n, one in enumerate(brief.attempts, 1)}}
-
-
-def in_full(remembered: PastEdit | Rejection) -> str:
-    edit = remembered.edit
-    head = [edit.summary, f"Class: {edit.failure_class}", f"Predicted: {edit.prediction}"]
-    return "\n".join([*head, f"Outcome: {_outcome(remembered)}", operations(edit.operations)])
 
 
 def operations(listed: Iterable[Operation]) -> str:
@@ -105,20 +98,22 @@ def operations(listed: Iterable[Operation]) -> str:
     return "\n".join(written)
 
 
-def harness_files(brief: Brief) -> str:
-    rendered = harness_folder.render(brief.harness.content())
+def harness_files(harness: Harness) -> str:
+    """Without the examples for the bank, which may be many."""
+    rendered = harness_folder.render(harness.model_copy(update={"bank_examples": ()}).content())
     return "\n".join(f"--- {name}\n{text}" for name, text in rendered.items())
 
 
-def tools(task: Task) -> dict[str, Json]:
+def tools(brief: Brief) -> dict[str, Json]:
     """Each tool's schema, and what code that calls it has to know."""
     described: dict[str, Json] = {}
-    for toolset in task.toolsets:
+    has_steps = are_steps(brief.train.values())
+    for toolset in brief.task.toolsets:
         for spec in toolset.specs():
             entry = spec.as_function()
             if toolset.returns_text:
                 entry["returns"] = "a str; if it holds JSON, parse it"
-            if spec.side_effects:
+            if spec.side_effects and not has_steps:
                 entry["note"] = (
                     "During a search its calls are recorded for the grader, and not made."
                 )
@@ -130,9 +125,20 @@ def train_cases(brief: Brief) -> str:
     return "\n".join(as_text(_listed(case)) for case in brief.train.values())
 
 
+def answers(brief: Brief) -> str:
+    """What `train_cases` holds, in fewer bytes."""
+    rows = []
+    for case in brief.train.values():
+        listed = _listed(case)
+        calls = ", ".join(call_text(one["name"], one["arguments"]) for one in logged_calls(case))
+        asked = " / ".join(listed.get("last_messages", ())) or case.input
+        rows.append(f"{case.id} | {asked} | {calls or as_text(listed['expected'])}")
+    return "\n".join(rows)
+
+
 def _listed(case: Case) -> Json:
     listed: Json = {"case": case.id, "input": case.input}
-    if case.messages:
+    if len(without_prompt(case)) > 1:
         last = [*lines(without_prompt(case)[-LISTED_LINES:])]
         listed["last_messages"] = [one_line(line, LISTED_CHARS) for line in last]
     return listed | {"expected": logged_move(case) if case.step_kind else case.expected}
@@ -161,8 +167,12 @@ def trajectory(rollout: Rollout, case: Case) -> str:
     done = rollout.trajectory
     used = f"Tokens: {done.usage.input_tokens:,} read, {done.usage.output_tokens:,} written"
     head = [f"Ending: {done.ending}", used, *grade(rollout.score, case), *_opening(case)]
+    return "\n".join([*head, *course(done)])
+
+
+def course(done: Trajectory) -> list[str]:
     steps = [f"[{number}] {event(one)}" for number, one in enumerate(done.events, 1)]
-    return "\n".join([*head, *steps, *map(_route, done.routes), f"Answer: {done.answer}"])
+    return [*steps, *map(_route, done.routes), f"Answer: {done.answer}"]
 
 
 def _route(route: Route) -> str:
@@ -189,20 +199,3 @@ def event(one: Event) -> str:
     if one.name == USER:
         return one.text
     return f"{agent}{'model' if one.kind == 'say' else 'runtime'}: {one.text}"
-
-
-def _in_short(remembered: PastEdit | Rejection) -> str:
-    edit = remembered.edit
-    return (
-        f"{one_line(edit.summary)} [{', '.join(sorted(edit.parts))}]. "
-        f"Predicted: {one_line(edit.prediction)} Outcome: {_outcome(remembered)}"
-    )
-
-
-def _outcome(remembered: PastEdit | Rejection) -> str:
-    if isinstance(remembered, Rejection):
-        return f"never run, as {remembered.reason}"
-    if remembered.score is None:
-        return remembered.verdict
-    seen = f"mean score {remembered.score:.2f} in the {remembered.rollouts} rollouts that tried it"
-    return f"{remembered.verdict}; {seen}"

@@ -14,7 +14,8 @@ from harness_search.search.critic.review import Rejected, review_authored, size
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.external.json_files import read_json, write_json
 from harness_search.search.proposers.external.workspace import EditWorkspace
-from harness_search.search.proposers.tries import Step, Tries
+from harness_search.search.proposers.overview import train_results
+from harness_search.search.proposers.tries import PlannedCall, Tries
 
 POLL_S = 0.1
 
@@ -22,8 +23,11 @@ POLL_S = 0.1
 class TryRequest(Data):
     action: Literal["call", "script", "model", "check", "submit"]
     cases: str = ""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[PlannedCall, ...] = ()
     source: str = ""
+    inputs: tuple[str, ...] = ()
+    """Requests of the author's own, in place of the case's."""
+    shows_requests: bool = False
 
 
 def answer_request(request: TryRequest, brief: Brief, workspace: EditWorkspace) -> str:
@@ -39,12 +43,14 @@ def answer_request(request: TryRequest, brief: Brief, workspace: EditWorkspace) 
         operations = ", ".join(operation.op for operation in edit.operations)
         used = f"{size(edit, brief):,} of {brief.max_edit_chars:,} characters"
         return f"The edit passes: {operations}; {used}."
-    tries = Tries(brief, workspace.harness(brief.harness))
+    tries = Tries(brief, workspace.harness(brief.harness), train_results(brief))
     if request.action == "call":
         return tries.calls(request.cases, request.steps)
     if request.action == "script":
         return tries.script(request.cases, request.source)
-    return tries.with_model(request.cases)
+    if request.inputs:
+        return tries.own_requests(request.cases, request.inputs, requests=request.shows_requests)
+    return tries.with_model(request.cases, requests=request.shows_requests)
 
 
 class Mailbox:

@@ -22,7 +22,7 @@ from harness_search.harness import folder as harness_folder
 from harness_search.harness.difference import operations_between
 from harness_search.harness.edit import Edit, FailureClass, Operation, apply_operations
 from harness_search.harness.schema import Harness
-from harness_search.search.proposers import views
+from harness_search.search.proposers import overview, views
 from harness_search.search.proposers.brief import Brief
 from harness_search.search.proposers.external.json_files import read_link, write_link
 
@@ -164,22 +164,24 @@ class EditWorkspace:
 
 def _documents(brief: Brief) -> Iterator[tuple[str, str]]:
     brief = replace(brief, teacher=dict(islice(brief.teacher.items(), TEACHER_TRACES)))
-    sections = (f"## {title}\n{text}" for title, text in views.sections(brief).items())
+    results = overview.train_results(brief)
+    sections = overview.task_sections(brief) | overview.edit_sections(brief, results)
     yield "README.md", files(__package__).joinpath("instructions.md").read_text(encoding="utf-8")
     yield "guide.md", views.guide()
-    yield "brief.md", "\n\n".join([f"# Edit {len(brief.attempts) + 1}", *sections])
-    yield "tools.json", _json(list(views.tools(brief.task).values()))
+    yield "brief.md", f"# Edit {len(brief.attempts) + 1}\n\n{overview.in_full(sections)}"
+    yield "tools.json", _json(list(views.tools(brief).values()))
     yield "train_cases.jsonl", views.train_cases(brief)
     yield "edit.schema.json", _json(Form.model_json_schema())
     yield "harness.schema.json", _json(Harness.model_json_schema())
-    for rollout in brief.shown:
+    failed = (rollout for rollout in results.rollouts.values() if not rollout.passed)
+    for rollout in (*brief.shown, *failed):
         name = _file_name(rollout.case) + (f".{rollout.trial}" if rollout.trial else "")
         text = views.trajectory(rollout, brief.train[rollout.case])
         yield f"failures/{name}.md", views.fenced(text)
     for case, trace in brief.teacher.items():
         yield f"teacher/{_file_name(case)}.md", views.fenced(views.example(trace))
-    for name, remembered in views.memory(brief).items():
-        yield f"memory/{name}.md", views.in_full(remembered)
+    for name, remembered in views.memory(brief, results).items():
+        yield f"memory/{name}.md", remembered.in_full()
 
 
 def _file_name(case: str) -> str:

@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from harness_search.common.data import Data, digest
-from harness_search.harness.bank import Bank, Move
+from harness_search.harness.bank import NO_FOLD, Bank, Move
 from harness_search.harness.fitted.arguments import FittedArguments
 from harness_search.harness.fitted.features import Featurizer, Situation
 from harness_search.harness.fitted.router import FittedRouter
@@ -187,7 +187,7 @@ def _constant_accuracy(situations: Sequence[Situation], moves: Sequence[Move]) -
 
 def _folds(bank: Bank) -> Iterator[tuple[Bank, list[int]]]:
     """The bank without each fold, and the places of that fold's steps."""
-    for fold in sorted(set(bank.folds)):
+    for fold in sorted(set(bank.folds) - {NO_FOLD}):
         if (rest := bank.without_fold(fold)).steps:
             yield rest, [at for at, own in enumerate(bank.folds) if own == fold]
 

@@ -1,0 +1,104 @@
+"""Many rollouts in few words: a line for each, and a table of how they fail."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from statistics import fmean
+
+from harness_search.agents.rollout import WRONG_ANSWER, Rollout
+from harness_search.common.data import Json, as_text
+from harness_search.common.errors import one_line
+from harness_search.common.tool_names import FINISH
+from harness_search.harness.trajectory import Trajectory
+from harness_search.search.conversations import logged_calls
+from harness_search.search.free_labels import FreeLabels
+from harness_search.search.proposers.brief import Brief, Effect
+from harness_search.task.case import Case
+
+REQUEST_CHARS, ANSWER_CHARS = 160, 200
+MOST_IDS, MOST_ROWS = 12, 12
+
+
+def summary(rollouts: Collection[Rollout]) -> str:
+    passed = sum(rollout.passed for rollout in rollouts)
+    mean = fmean(rollout.score.value for rollout in rollouts)
+    tokens = fmean(
+        one.trajectory.usage.input_tokens + one.trajectory.usage.output_tokens for one in rollouts
+    )
+    return f"{passed} of {len(rollouts)} pass; mean score {mean:.3f}; {tokens:,.0f} tokens a case."
+
+
+def confusions(rollouts: Collection[Rollout], brief: Brief) -> str:
+    """Each way to fail, with its count. The commonest comes first."""
+    labels = FreeLabels(brief.task, brief.labels, brief.teacher)
+    modes = Counter(labels.of(one, brief.train[one.case]) for one in rollouts if not one.passed)
+    rows = [f"{count} {one_line(mode, 150)}" for mode, count in modes.most_common(MOST_ROWS)]
+    rest = sum(count for _, count in modes.most_common()[MOST_ROWS:])
+    return "\n".join(rows + [f"{rest} in {len(modes) - MOST_ROWS} other ways"] * bool(rest))
+
+
+def case_lines(rollouts: Collection[Rollout], cases: Mapping[str, Case]) -> str:
+    """Failures come first."""
+    ordered = sorted(rollouts, key=lambda rollout: rollout.passed)
+    return "\n".join(_line(rollout, cases[rollout.case]) for rollout in ordered)
+
+
+def effect_text(effect: Effect, most_ids: int | None = MOST_IDS) -> str:
+    def listed(ids: tuple[str, ...]) -> str:
+        shown = ", ".join(ids[:most_ids]) + ", ..." * (ids[:most_ids] != ids)
+        return f"{len(ids)} ({shown})" if ids else "0"
+
+    changes = f"fixed {listed(effect.fixed)} and broke {listed(effect.broken)}"
+    return f"{changes} of {effect.compared} train cases"
+
+
+def call_text(name: str, arguments: Json | str) -> str:
+    if isinstance(arguments, dict):
+        arguments = ", ".join(f"{key}={_value(value)}" for key, value in arguments.items())
+    return f"{name}({arguments})"
+
+
+def _line(rollout: Rollout, case: Case) -> str:
+    done, score = rollout.trajectory, rollout.score
+    parts = [f"{case.id} {score.value:.2g}", one_line(case.input, REQUEST_CHARS)]
+    if rollout.passed:
+        return " | ".join(parts)
+    parts += _logged(done, case) if case.step_kind else _graded(rollout, case)
+    if done.routes and done.routes[0].options:
+        route = done.routes[0]
+        parts.append(f"router {max(route.options.values()):.0%}" + ", model" * route.asked_model)
+    return " | ".join(parts)
+
+
+def _logged(done: Trajectory, case: Case) -> list[str]:
+    """Where the tool is right, only the arguments that differ."""
+    wanted = [(call["name"], call["arguments"]) for call in logged_calls(case)]
+    made = [(call.name, call.arguments) for call in done.calls]
+    match wanted, made:
+        case [(name, dict(right))], [(other, dict(given))] if name == other and right != given:
+            wanted = [(name, {k: v for k, v in right.items() if given.get(k) != v})]
+            made = [("", {k: v for k, v in given.items() if right.get(k) != v})]
+    want, got = (", ".join(call_text(*call) for call in calls) for calls in (wanted, made))
+    got = got or done.answer or done.ending
+    return [
+        f"want {one_line(want or 'a text', ANSWER_CHARS)}",
+        f"got {one_line(got, ANSWER_CHARS)}",
+    ]
+
+
+def _graded(rollout: Rollout, case: Case) -> list[str]:
+    done, parts = rollout.trajectory, []
+    if case.expected is not None:
+        parts.append(f"want {as_text(case.expected)}")
+    if done.answer:
+        parts.append(f"got {done.answer}")
+    if names := Counter(call.name for call in done.calls if call.name != FINISH):
+        parts.append("called " + ", ".join(f"{name} x{n}" for name, n in names.items()))
+    if rollout.mode != WRONG_ANSWER:
+        parts.append(str(rollout.mode))
+    if rollout.score.feedback and case.expected is None:
+        parts.append(rollout.score.feedback)
+    return [one_line(part, ANSWER_CHARS) for part in parts]
+
+
+def _value(value: object) -> str:
+    return repr(value) if isinstance(value, str) else as_text(value)

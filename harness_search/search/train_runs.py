@@ -1,0 +1,176 @@
+"""Runs train cases for one proposal, within a share of the search's limits.
+
+What a resume would find changed is noted in the journal before it is used: how much of the limits
+was left, and which rollouts there were. So a proposer that is asked again reads the same.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from harness_search.agents.rollout import Rollout, make_ask, open_session, run_agent
+from harness_search.common.errors import BudgetExhausted
+from harness_search.harness.bank import Bank
+from harness_search.harness.schema import Harness
+from harness_search.models.embeddings.calls import embedding_by
+from harness_search.models.exchange import Reply, Request
+from harness_search.models.usage import Usage
+from harness_search.runs.journal import RolloutKey
+from harness_search.runs.records import from_json, to_json
+from harness_search.runs.roles import MODEL
+from harness_search.runs.run import Job, Run, Subject
+from harness_search.search.banks import with_bank
+from harness_search.search.proposers.brief import Effect, Replay, TrainResults
+from harness_search.search.train_log import TrainLog
+from harness_search.task.case import Case
+from harness_search.task.labels import covering
+
+MOST_CASES = 200
+"""A larger train split is sampled, with a case of each label."""
+RESULTS_SHARE, TRIES_SHARE = 0.1, 0.2
+"""Of the dollars and the rollouts that are left."""
+FREE_TOKENS = 2_000_000
+"""Stands for the dollars where the model costs none, as it still takes time."""
+FEWEST_TRIES, MOST_TRIES = 6, 2_000
+FIRST_GROUP, LARGEST_GROUP = 2, 32
+
+
+@dataclass(frozen=True)
+class _Start:
+    """How things stood when the proposal was first asked for."""
+
+    usd: float | None
+    rollouts: float | None
+    measured: tuple[str, ...]
+
+
+@dataclass
+class _Allowance:
+    usd: float
+    tokens: float
+    rollouts: float
+    used: float = 0.0
+    """As a share."""
+    paid_for: set[RolloutKey] = field(default_factory=set)
+
+    def charge(self, usage: Usage, usd: float) -> float:
+        """Gives the share that this rollout took."""
+        by_cost = usd / max(self.usd, 1e-9) if usd else 0.0
+        by_tokens = 0.0 if usd else (usage.input_tokens + usage.output_tokens) / self.tokens
+        share = max(by_cost, by_tokens, 1 / max(self.rollouts, 1))
+        self.used += share
+        return share
+
+    def room(self, each: float = 0.0) -> int:
+        """For so many more rollouts that take this share."""
+        if self.rollouts < 1:
+            return 0
+        return int(round((1 - self.used) / max(each, 1 / self.rollouts), 6))
+
+
+class TrainRuns:
+    def __init__(
+        self,
+        run: Run,
+        train: TrainLog,
+        bank: Callable[[], Bank],
+        current: Subject,
+        edits: Mapping[int, tuple[Subject, Subject]],
+        note: str,
+    ) -> None:
+        """`edits` holds a harness without and with each earlier edit. `note` names the proposal."""
+        self._run, self._train, self._bank = run, train, bank
+        self._current, self._edits, self._note = current, edits, note
+        self._sample = covering(train.cases.values(), MOST_CASES)
+        self._start = self._noted("start", _Start, self._read_start)
+        self._tries = self._allowance(TRIES_SHARE, FEWEST_TRIES)
+        self._tries.paid_for |= {job.key for job in self._jobs(current, self._start.measured)}
+
+    @property
+    def usd_left(self) -> float | None:
+        return self._start.usd
+
+    def results(self) -> TrainResults:
+        allowance = self._allowance(RESULTS_SHARE, 0)
+        allowance.paid_for |= self._tries.paid_for
+        jobs = self._jobs(self._current, [case.id for case in self._sample])
+        done = self._measure(jobs, allowance)
+        self._tries.paid_for |= allowance.paid_for
+        rollouts = {rollout.case: rollout for rollout in self._train.rollouts(done)}
+        return TrainResults(rollouts, self._noted("effects", dict[int, Effect], self._effects))
+
+    def measure(
+        self, harness: Harness, cases: Sequence[str], *, capped: bool
+    ) -> dict[str, Rollout | None]:
+        jobs = self._jobs(Subject(with_bank(harness, self._bank)), cases)
+        allowance = self._tries if capped else _Allowance(math.inf, math.inf, len(jobs) + 1)
+        return {job.case.id: self._run.rollout(job) for job in self._measure(jobs, allowance)}
+
+    def embedding(self) -> AbstractContextManager[None]:
+        return embedding_by(self._run.client.embed)
+
+    def replay(self, harness: Harness, case: Case) -> Replay:
+        run, harness, requests = self._run, with_bank(harness, self._bank), list[Request]()
+        ask = make_ask(run.client, run.models[MODEL], MODEL, harness, case, 0)
+
+        def noting(request: Request) -> Reply:
+            if not request.embedding:
+                requests.append(request)
+            return ask(request)
+
+        with open_session(run.task, case, 0, run.client) as session:
+            return Replay(run_agent(harness, session, noting), requests, tuple(session.calls))
+
+    def answer(self, harness: Harness, case: Case, *, capped: bool) -> Replay | None:
+        if capped and self._tries.room() < 1:
+            return None
+        done = self.replay(harness, case)
+        self._tries.charge(done.trajectory.usage, done.trajectory.usage.cost_usd or 0.0)
+        return done
+
+    def _measure(self, jobs: Sequence[Job], allowance: _Allowance) -> list[Job]:
+        """Those that there was room for. The first few show what the others will cost."""
+        waiting = iter([job for job in jobs if job.key not in allowance.paid_for])
+        size, each = FIRST_GROUP, 0.0
+        with suppress(BudgetExhausted):
+            while group := list(islice(waiting, max(0, min(size, allowance.room(each))))):
+                self._run.report(activity="running train cases for the proposer")
+                graded = self._run.measure(group)
+                each = sum(allowance.charge(g.usage, g.total_usd) for g in graded) / len(group)
+                allowance.paid_for |= {job.key for job in group}
+                size = min(2 * size, LARGEST_GROUP)
+        return [job for job in jobs if job.key in allowance.paid_for]
+
+    def _jobs(self, subject: Subject, cases: Sequence[str]) -> list[Job]:
+        return [Job(subject, self._train.cases[case]) for case in cases]
+
+    def _allowance(self, share: float, fewest: int) -> _Allowance:
+        usd, rollouts = self._start.usd, self._start.rollouts
+        count = MOST_TRIES if rollouts is None else min(int(share * rollouts), MOST_TRIES)
+        return _Allowance(
+            math.inf if usd is None else share * usd, share * FREE_TOKENS, max(count, fewest)
+        )
+
+    def _read_start(self) -> _Start:
+        run, ledger = self._run, self._run.ledger
+        usd = max(0.0, ledger.budget_usd - ledger.held_back_usd - ledger.priced_usd)
+        return _Start(
+            None if run.budget_usd is None or math.isinf(usd) else usd,
+            run.rollouts_left if run.limits.max_rollouts else None,
+            tuple(self._scores(self._current)),
+        )
+
+    def _scores(self, subject: Subject) -> dict[str, float]:
+        found = (self._run.journal.graded(Job(subject, case).key) for case in self._sample)
+        return {one.case: one.score for one in found if one and one.score is not None}
+
+    def _effects(self) -> dict[int, Effect]:
+        return {n: Effect.between(*map(self._scores, pair)) for n, pair in self._edits.items()}
+
+    def _noted[T](self, name: str, kind: type[T], make: Callable[[], T]) -> T:
+        journal, note = self._run.journal, f"{name} of {self._note}"
+        if (stored := journal.note(note)) is None:
+            journal.set_note(note, stored := to_json(make()))
+        return from_json(kind, stored)
