@@ -93,6 +93,7 @@ def measure(args, strategy, seed):
         run = hs.optimize(
             task_with(faults, args.labels),
             model=server.model("small", small_model(model_s, args.labels)),
+            proposer="meta",
             meta_model=server.model("meta", meta_model(proposal_s)),
             diagnosis_model=args.diagnosis_model,
             strategy=strategy,

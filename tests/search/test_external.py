@@ -193,7 +193,7 @@ def test_a_waiting_search_serves_tries_within_its_limits_and_takes_the_edit(cli,
     model = server.model("small", small)
     run = hs.optimize(task, model=model, proposer=hs.External(wait=True), **settings)
     worker.join()
-    assert "Score: 1" in told[0] and "Score: 1" in told[1] and "no room" in told[1]
+    assert "Score: 1" in told[0] and "2 of 2 pass" in told[1] and "no room" in told[1]
     assert told[2].startswith("Accepted") and run.rollouts <= 26
 
 

@@ -1,6 +1,7 @@
 """A JSON schema as a signature, in a fraction of its bytes."""
 
 import json
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -27,7 +28,7 @@ def fields(schema: Json) -> str:
     return ", ".join(written)
 
 
-def union_text(union: object) -> str:
+def union_text(union: Any) -> str:
     """A line for each member of a tagged union, then one for each model that they name."""
     lines: dict[str, str] = {}
     others = []

@@ -1,0 +1,162 @@
+"""What the meta-agent sees of train cases, and how it patches and tries a draft."""
+
+import pytest
+import shop
+from scripted import call, finish, in_turn, say, text_of
+
+import harness_search as hs
+from harness_search.harness.difference import operations_between
+from harness_search.harness.edit import apply_operations
+from harness_search.search.proposers.patches import changed, read_changes
+
+pytestmark = pytest.mark.usefixtures("in_tmp")
+HOOK = 'def before_finish(answer, calls):\n    call_tool("get_weather", city="Oslo")'
+ORDERS = hs.Task(
+    "Say what has become of the order.",
+    [
+        case | {"id": f"c{n}", "split": ["train", "val", "test"][n // 6]}
+        for n, case in enumerate(shop.CASES[:18])
+    ],
+    shop.task.tools,
+)
+
+
+class Keeps:
+    def __init__(self, rounds=1):
+        self.rounds = rounds
+
+    def steps(self, state):
+        for _ in range(self.rounds):
+            shown = hs.Try(state.best, state.train[0])
+            yield [shown]
+            [proposal] = yield [hs.Propose(state.best, (shown,))]
+            if proposal.edit is not None:
+                state.best = (*state.best, proposal.edit)
+        yield [hs.Try(state.best, state.train[0])]
+
+
+def converse(server, *moves, task=ORDERS, small=shop.small_model, rounds=1, **settings):
+    """The run, and the results of the last conversation's calls."""
+    meta = server.model("meta", in_turn(*moves))
+    settings |= {"proposer": "meta", "strategy": Keeps(rounds), "embedding_model": "none"}
+    run = hs.optimize(task, model=server.model("small", small), meta_model=meta, **settings)
+    messages = server.sent_to("meta")[-1]["messages"]
+    return run, [message["content"] for message in messages if message["role"] == "tool"]
+
+
+def draft(*operations):
+    return call("draft_edit", operations=list(operations))
+
+
+def test_it_sees_each_train_case_and_what_an_earlier_edit_changed(server):
+    rule = {"op": "change_rules", "add": ["Use find_order."]}
+    converse(server, shop.submit(rule), finish("None."), rounds=2)
+    first, second = map(text_of, server.sent_to("meta"))
+    assert "2 of 6 pass" in first and "2 expected packed, got lost" in first
+    assert "c0 0 | Where is order A100? | want packed | got lost" in first
+    assert "c1 1 | Where is order A101?" in first and "A106" not in first
+    assert "6 of 6 pass" in second
+    assert "fixed 4 (" in second and "and broke 0 of 6 train cases" in second
+
+
+def test_it_tries_a_draft_on_many_cases_and_on_its_own_requests(server):
+    example = {"input": "Where is order B1?", "answer": "lost"}
+    run, told = converse(
+        server,
+        draft(
+            {"op": "set_examples", "examples": [example]},
+            {"op": "set_hook_code", "name": "h", "source": HOOK},
+        ),
+        call("try_with_model", case="failed"),
+        call("try_with_model", case="c0", requests=True),
+        call("try_with_model", inputs=["Has A300 come?"]),
+        *(call("try_with_model", case=f"c{number}") for number in range(6)),
+        shop.submit(),
+    )
+    assert "4 of 4 pass" in told[1] and "fixed 4 (" in told[1]
+    assert "--- Request 1 to the model" in told[2] and "user: Where is order B1?" in told[2]
+    assert "made 1 calls:\nget_weather(city='Oslo') -> Sunny." in told[2]
+    assert "Request: Has A300 come?" in told[3] and "Answer: shipped" in told[3]
+    assert all("Score: 1" in text for text in told[4:]) and len(told) == 10
+    assert [one.written for one in hs.Harness.load(run.best_dir).examples] == [True]
+
+
+def test_its_examples_teach_the_router_and_are_marked_in_the_saved_bank(server):
+    def rows(split, *texts):
+        return [{"input": text, "expected": label, "split": split} for text, label in texts]
+
+    common = [
+        (f"{text} {n}", label)
+        for n in range(6)
+        for text, label in (("my parcel is late", "post"), ("reset my password", "login"))
+    ]
+    cases = rows("train", *common) + rows("val", ("parcel lost", "post"))
+    cases += rows("test", ("my authenticator is late", "login"))
+    written = [
+        {"input": f"{word} authenticator is late", "answer": "login"}
+        for word in ("the", "our", "an")
+    ]
+    faulty = [{"input": "my parcel is late 1", "answer": "post"}, {"input": "x", "answer": "other"}]
+    router = {"op": "set_router", "router": {"decide_above": 0}}
+    own = call("try_with_model", inputs=["my authenticator is late"])
+    run, told = converse(
+        server,
+        draft(router),
+        own,
+        draft({"op": "change_bank", "add": written + faulty}),
+        draft({"op": "change_bank", "remove": [one["input"] for one in faulty]}),
+        own,
+        shop.submit(),
+        task=hs.Task("Sort it.", cases),
+        small=lambda _: say("post"),
+    )
+    assert "Answer: post" in told[1] and "Answer: login" in told[4]
+    assert "is a train case" in told[2] and "not a label" in told[2] and told[3] == "Drafted."
+    saved = hs.Harness.load(run.best_dir)
+    assert [step.request for step in saved.bank.steps if step.written] == [
+        one["input"] for one in written
+    ]
+    assert saved == run.best and not saved.bank_examples and run.after == 1
+
+
+HARNESS = hs.Harness(
+    rules=["Say lost if it is lost."],
+    examples=[{"input": "a", "answer": "lost"}, {"input": "b", "answer": "packed"}],
+    code={"hooks": {"h": HOOK}},
+)
+
+
+def patched(*changes):
+    return changed(HARNESS, read_changes(list(changes)), "Be kind.")
+
+
+def test_patches_change_only_what_they_name():
+    edited = patched(
+        {"op": "patch", "old": "lost", "new": "gone", "all": True},
+        {"op": "patch", "file": "hooks/h.py", "old": "Oslo", "new": "Rome"},
+        {"op": "patch", "file": "prompt.md", "old": "kind", "new": "brief"},
+        {"op": "remove_examples", "inputs": ["b"]},
+    )
+    assert edited == hs.Harness(
+        prompt="Be brief.",
+        rules=["Say gone if it is gone."],
+        examples=[{"input": "a", "answer": "gone"}],
+        code={"hooks": {"h": HOOK.replace("Oslo", "Rome")}},
+    )
+    assert apply_operations(HARNESS, operations_between(HARNESS, edited)) == edited
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"op": "patch", "old": "lost", "new": ""}, "occurs 3 times"),
+        ({"op": "patch", "old": "Paris", "new": "", "all": True}, "occurs 0 times"),
+        ({"op": "patch", "file": "../x", "old": "a", "new": ""}, "no file"),
+        ({"op": "patch", "old": "rules:", "new": "laws:"}, "harness draft: laws"),
+        ({"op": "patch", "old": "calls):", "new": ""}, "hooks/h.py"),
+        ({"op": "remove_examples", "inputs": ["c"]}, "no worked example"),
+    ],
+)
+def test_a_faulty_patch_names_its_cause(change, cause):
+    with pytest.raises(hs.BadInput, match=cause):
+        patched(change)
