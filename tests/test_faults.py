@@ -252,7 +252,7 @@ def test_long_traces_reach_the_proposer_in_pages_and_are_stored_once(server, in_
         steps = len(request["messages"]) // 2
         if len(json.dumps(request)) > 200_000:
             return error(413, "request too large")
-        if steps > 15:
+        if steps > 12:
             return add_rule("Read less.")
         return (
             call("read", name="last", page=steps)

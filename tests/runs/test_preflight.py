@@ -78,12 +78,11 @@ def test_the_estimate_is_near_what_a_budget_really_buys(server):
 
     settings = {
         "model": server.model("small", shop.small_model),
-        "proposer": "meta",
         "meta_model": server.model("meta", idle),
         "budget_usd": 0.3,
         "limit": 4,
     }
-    hs.optimize(shop.task, **settings, strategy="pareto")
+    hs.optimize(shop.task, **settings, strategy="pareto", proposer="meta")
     bought = len(server.sent_to("meta"))
     assert bought / 2 <= check_model(shop.task, **settings).proposals <= bought * 2
 

@@ -96,6 +96,11 @@ def test_validation_shares_the_diagnosed_modes_and_lends_them_no_text(server):
     assert found == (["knowledge: cause 1"] * 4, "knowledge: cause 1")
 
 
+@pytest.fixture(autouse=True)
+def all_rollouts_are_the_strategys(monkeypatch):
+    monkeypatch.setattr("harness_search.search.train_runs.RESULTS_SHARE", 0)
+
+
 def search(server, answer="text {}", doctor=doctor, small=None, **options):
     """Every case fails, and no edit helps."""
 

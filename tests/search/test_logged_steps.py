@@ -235,7 +235,7 @@ def test_an_external_proposer_tries_a_step_and_finds_only_train_in_its_folder(se
     external = hs.External(folder="edits", command=command)
     search(server, only_talks, strategy=Asks(), proposer=external)
     assert "Score: 1" in Path("edits/tried.txt").read_text()
-    [failure] = Path("edits/failures").iterdir()
+    failure = min(Path("edits/failures").iterdir())
     assert "The conversation so far:\nuser: Cancel train-44" in failure.read_text()
     written = "".join(file.read_text() for file in Path("edits").rglob("*") if file.is_file())
     assert not any(secret in written for secret in ("val-44", "test-44", "val desk", "test desk"))

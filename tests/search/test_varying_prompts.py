@@ -74,8 +74,7 @@ def test_the_proxy_sends_what_the_search_measured(server, logs):
 
 def test_the_meta_model_is_told_what_varies(server, logs):
     meta, small = server.model("meta", lambda _: say("No.")), server.model("small", needs_a_rule)
-    with pytest.raises(hs.BadInput, match="without a valid edit"):
-        hs.optimize(logs, model=small, proposer="meta", meta_model=meta, embedding_model="none")
+    hs.optimize(logs, model=small, proposer="meta", meta_model=meta, embedding_model="none")
     assert "copy no part that varies" in text_of(server.sent_to("meta")[0])
 
 

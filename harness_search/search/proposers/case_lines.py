@@ -8,13 +8,15 @@ from harness_search.agents.rollout import WRONG_ANSWER, Rollout
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.common.tool_names import FINISH
-from harness_search.harness.trajectory import Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Trajectory
 from harness_search.search.conversations import logged_calls
 from harness_search.search.free_labels import FreeLabels
 from harness_search.search.proposers.brief import Brief, Effect
 from harness_search.task.case import Case
 
 REQUEST_CHARS, ANSWER_CHARS = 160, 200
+ALL_REQUESTS_CHARS = 5_000
+"""Few requests are shown at greater length."""
 MOST_IDS, MOST_ROWS = 12, 12
 
 
@@ -39,7 +41,8 @@ def confusions(rollouts: Collection[Rollout], brief: Brief) -> str:
 def case_lines(rollouts: Collection[Rollout], cases: Mapping[str, Case]) -> str:
     """Failures come first."""
     ordered = sorted(rollouts, key=lambda rollout: rollout.passed)
-    return "\n".join(_line(rollout, cases[rollout.case]) for rollout in ordered)
+    chars = max(REQUEST_CHARS, min(4 * REQUEST_CHARS, ALL_REQUESTS_CHARS // max(len(ordered), 1)))
+    return "\n".join(_line(rollout, cases[rollout.case], chars) for rollout in ordered)
 
 
 def effect_text(effect: Effect, most_ids: int | None = MOST_IDS) -> str:
@@ -57,9 +60,9 @@ def call_text(name: str, arguments: Json | str) -> str:
     return f"{name}({arguments})"
 
 
-def _line(rollout: Rollout, case: Case) -> str:
+def _line(rollout: Rollout, case: Case, request_chars: int) -> str:
     done, score = rollout.trajectory, rollout.score
-    parts = [f"{case.id} {score.value:.2g}", one_line(case.input, REQUEST_CHARS)]
+    parts = [f"{case.id} {score.value:.2g}", one_line(case.input, request_chars)]
     if rollout.passed:
         return " | ".join(parts)
     parts += _logged(done, case) if case.step_kind else _graded(rollout, case)
@@ -93,7 +96,9 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
         parts.append(f"got {done.answer}")
     if names := Counter(call.name for call in done.calls if call.name != FINISH):
         parts.append("called " + ", ".join(f"{name} x{n}" for name, n in names.items()))
-    if rollout.mode != WRONG_ANSWER:
+    if done.ending == HANDED_OVER:
+        parts.append(str(done.failure))
+    elif rollout.mode != WRONG_ANSWER:
         parts.append(str(rollout.mode))
     if rollout.score.feedback and case.expected is None:
         parts.append(rollout.score.feedback)

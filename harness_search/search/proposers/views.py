@@ -32,7 +32,7 @@ LISTED_LINES, LISTED_CHARS = 3, 400
 
 
 def guide() -> str:
-    return text_file("guide.md")
+    return f"{text_file('guide.md')}\n{text_file('recipes.md')}"
 
 
 def text_file(file: str) -> str:
