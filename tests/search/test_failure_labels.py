@@ -96,11 +96,6 @@ def test_validation_shares_the_diagnosed_modes_and_lends_them_no_text(server):
     assert found == (["knowledge: cause 1"] * 4, "knowledge: cause 1")
 
 
-@pytest.fixture(autouse=True)
-def all_rollouts_are_the_strategys(monkeypatch):
-    monkeypatch.setattr("harness_search.search.train_runs.RESULTS_SHARE", 0)
-
-
 def search(server, answer="text {}", doctor=doctor, small=None, **options):
     """Every case fails, and no edit helps."""
 
@@ -108,7 +103,8 @@ def search(server, answer="text {}", doctor=doctor, small=None, **options):
         if not request.get("tools"):
             return doctor(request)
         rule = f"Be {'so ' * text_of(request).count('Predicted:')}careful."
-        return shop.submit({"op": "change_rules", "add": [rule]})
+        usage = {"prompt_tokens": 10_500, "completion_tokens": 20}  # whatever the request's size
+        return shop.submit({"op": "change_rules", "add": [rule]}) | {"usage": usage}
 
     splits = ["train"] * 8 + ["val"] * 8 + ["test"]
     cases = [

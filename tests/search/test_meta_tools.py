@@ -59,6 +59,30 @@ def test_it_sees_each_train_case_and_what_an_earlier_edit_changed(server):
     assert "fixed 4 (" in second and "and broke 0 of 6 train cases" in second
 
 
+def test_a_beginning_that_all_requests_share_is_shown_once(server):
+    start = "You are writing to the help desk of a shop that sells garden tools."
+    cases = [case | {"input": f"{start} {case['input']}"} for case in ORDERS.cases]
+    converse(server, finish("None."), task=hs.Task("Help.", cases), small=lambda _: say("lost"))
+    seen = text_of(server.sent_to("meta")[0])
+    assert seen.count(start) == 1 and "c0 0 | A100? | want packed" in seen
+
+
+def test_code_that_acts_on_the_answer_or_hands_over_can_be_tried(server):
+    source = """def after_answer(answer, calls):
+    if answer == "lost":
+        hand_over("not my work")
+    return call_tool("find_order", order_id=REQUEST.split()[-1][:-1])["status"]"""
+    _, told = converse(
+        server,
+        draft({"op": "set_hook_code", "name": "h", "source": source}),
+        call("try_calls", case="all", calls=[{"tool": "finish", "arguments": {"message": "go"}}]),
+        call("try_with_model"),
+        finish("No."),
+    )
+    assert "Mean score: 1.000 on 6" in told[1]
+    assert "broke 2" in told[2] and "handed the case over: not my work" in told[2]
+
+
 def test_it_tries_a_draft_on_many_cases_and_on_its_own_requests(server):
     example = {"input": "Where is order B1?", "answer": "lost"}
     run, told = converse(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from os.path import commonprefix
 from statistics import fmean
 
 from harness_search.agents.rollout import WRONG_ANSWER, Rollout
@@ -17,6 +18,7 @@ from harness_search.task.case import Case
 REQUEST_CHARS, ANSWER_CHARS = 160, 200
 ALL_REQUESTS_CHARS = 5_000
 """Few requests are shown at greater length."""
+LEAST_SHARED_CHARS = 60
 MOST_IDS, MOST_ROWS = 12, 12
 
 
@@ -42,7 +44,13 @@ def case_lines(rollouts: Collection[Rollout], cases: Mapping[str, Case]) -> str:
     """Failures come first."""
     ordered = sorted(rollouts, key=lambda rollout: rollout.passed)
     chars = max(REQUEST_CHARS, min(4 * REQUEST_CHARS, ALL_REQUESTS_CHARS // max(len(ordered), 1)))
-    return "\n".join(_line(rollout, cases[rollout.case], chars) for rollout in ordered)
+    requests = [cases[rollout.case].input for rollout in ordered]
+    start = commonprefix(requests).rpartition(" ")[0]  # noqa: RUF071
+    start *= len(start) >= LEAST_SHARED_CHARS and len(set(requests)) > 1
+    lines = [f"Each request begins: {one_line(start, 4 * REQUEST_CHARS)}"] * bool(start)
+    for rollout, request in zip(ordered, requests, strict=True):
+        lines.append(_line(rollout, cases[rollout.case], one_line(request[len(start) :], chars)))
+    return "\n".join(lines)
 
 
 def effect_text(effect: Effect, most_ids: int | None = MOST_IDS) -> str:
@@ -60,9 +68,9 @@ def call_text(name: str, arguments: Json | str) -> str:
     return f"{name}({arguments})"
 
 
-def _line(rollout: Rollout, case: Case, request_chars: int) -> str:
+def _line(rollout: Rollout, case: Case, request: str) -> str:
     done, score = rollout.trajectory, rollout.score
-    parts = [f"{case.id} {score.value:.2g}", one_line(case.input, request_chars)]
+    parts = [f"{case.id} {score.value:.2g}", request]
     if rollout.passed:
         return " | ".join(parts)
     parts += _logged(done, case) if case.step_kind else _graded(rollout, case)
