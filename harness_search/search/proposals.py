@@ -168,7 +168,8 @@ class Proposals:
                 )
         bank = candidates.first_brief.bank
         assert bank is not None
-        return TrainRuns(self._run, self._train, bank, candidates.subject(parent), pairs, note)
+        current, usd = candidates.subject(parent), self._spending.usd
+        return TrainRuns(self._run, self._train, bank, current, pairs, note, usd)
 
     def _judged(self, verdicts: dict[int, str]) -> list[PastEdit]:
         by_edit: defaultdict[int, list[Result]] = defaultdict(list)

@@ -79,12 +79,16 @@ class TrainRuns:
         current: Subject,
         edits: Mapping[int, tuple[Subject, Subject]],
         note: str,
+        spent_usd: float,
     ) -> None:
-        """`edits` holds a harness without and with each earlier edit. `note` names the proposal."""
+        """`edits` holds a harness without and with each earlier edit. `note` names the proposal.
+
+        `spent_usd` is not the ledger's, which also counts the calls that a kill has lost.
+        """
         self._run, self._train, self._bank = run, train, bank
         self._current, self._edits, self._note = current, edits, note
         self._sample = covering(train.cases.values(), MOST_CASES)
-        self._start = self._noted("start", _Start, self._read_start)
+        self._start = self._noted("start", _Start, lambda: self._read_start(spent_usd))
         self._tries = self._allowance(TRIES_SHARE, FEWEST_TRIES)
         self._tries.paid_for |= {job.key for job in self._jobs(current, self._start.measured)}
 
@@ -153,9 +157,9 @@ class TrainRuns:
             math.inf if usd is None else share * usd, share * FREE_TOKENS, max(count, fewest)
         )
 
-    def _read_start(self) -> _Start:
-        run, ledger = self._run, self._run.ledger
-        usd = max(0.0, ledger.budget_usd - ledger.held_back_usd - ledger.priced_usd)
+    def _read_start(self, spent_usd: float) -> _Start:
+        run = self._run
+        usd = max(0.0, run.ledger.budget_usd - spent_usd)
         return _Start(
             None if run.budget_usd is None or math.isinf(usd) else usd,
             run.rollouts_left if run.limits.max_rollouts else None,

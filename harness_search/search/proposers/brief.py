@@ -110,7 +110,7 @@ class TrainRunner(Protocol):
 
     @property
     def usd_left(self) -> float | None:
-        """Of the search's budget, when the proposal began."""
+        """The budget, less the strategy's rollouts and the proposals before this one."""
 
     def results(self) -> TrainResults:
         """Runs what is missing, within a share of the limits."""
