@@ -102,9 +102,7 @@ class Bank(Data):
     def __str__(self) -> str:
         labels = f", {len(self.labels):,} labels" if self.labels else ""
         model = f", embedded by {self.embedding_model}" if self.embedding_model else ""
-        count = sum(step.written for step in self.steps)
-        written = f", {count:,} of them written by a proposer" if count else ""
-        return f"{len(self.steps):,} solved steps{written}{labels}{model} ({self.hash[:8]})"
+        return f"{len(self.steps):,} solved steps{labels}{model} ({self.hash[:8]})"
 
     def __repr__(self) -> str:
         return f"<Bank of {self}>"
