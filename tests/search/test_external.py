@@ -110,7 +110,10 @@ def test_an_author_works_from_the_workspace_while_the_search_is_stopped(cli, ser
     assert "waiting for edit 1" in search()["error"] and len(server.requests) == paid
 
     assert re.search(r"Tokens: [1-9].*\nScore: 1", attempt("model", "c181"))
-    assert len(server.requests) == paid + 1
+    own = attempt("requests", "c181", "Where is A3?")
+    assert "Answer: shipped" in own and "user: Where is A3?" in own
+    assert "find_order(order_id='A3') ->" in own
+    assert len(server.requests) == paid + 2
     assert search()["spent_usd"] == pytest.approx(server.billed_usd)
 
     memorised = TOOL + "\nKNOWN = {'A181': 'packed'}\n"

@@ -79,6 +79,13 @@ def test_a_draft_is_submitted_unless_the_model_withdraws_it(server, end, rules):
     assert len(run.best.rules) == rules
 
 
+def test_a_draft_is_submitted_when_the_budget_runs_out(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 600_000}
+    dear = call("draft_edit", operations=[GOOD_RULE]) | {"usage": usage}
+    run = search(server, in_turn(dear), Asks(1), budget_usd=2)
+    assert run.best.rules == ("Use find_order.",) and len(server.sent_to("meta")) == 1
+
+
 def wordy_task():
     def tool(number):
         def look_up(order_id: str, région: str = "", verbose: bool = False) -> str:
