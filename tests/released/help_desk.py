@@ -15,9 +15,7 @@ def small(request, knows=""):
     """Looks the order up. It says `refund`, at length, where it has not been told the rule."""
     if request["messages"][-1]["role"] != "tool":
         order = re.search(r"[A-Za-z]\d+", last(request))
-        if order or "finish" not in tool_names(request):  # a stage may leave it no choice
-            return call("find_order", order_id=order[0] if order else "none")
-        return finish("wait")
+        return call("find_order", order_id=order[0]) if order else finish("wait")
     told, result = knows + text_of(request), last(request)
     days = re.search(r'"days_ago": (\d+)', result)
     if "processing" in result:

@@ -118,7 +118,7 @@ def test_an_author_works_from_the_workspace_while_the_search_is_stopped(cli, ser
 
     memorised = TOOL + "\nKNOWN = {'A181': 'packed'}\n"
     author(folder, memorised)
-    assert "copies 'a181'" in search()["error"] and len(server.requests) == paid + 1
+    assert "copies 'a181'" in search()["error"] and len(server.requests) == paid + 2
     assert "a181" in (folder / "REJECTED.md").read_text()
     assert (folder / "harness/tools/look_up.py").read_text() == memorised
 

@@ -37,10 +37,17 @@ def idea(
 
 class Imitation:
     def __init__(
-        self, solutions: Sequence[Example], brief: Brief, writes: Writes, seed: int
+        self,
+        solutions: Sequence[Example],
+        brief: Brief,
+        writes: Writes,
+        seed: int,
+        *,
+        may_stage: bool = True,
     ) -> None:
         """`solutions` give the form of the answer, whether or not their calls can be trusted."""
         self._solutions, self._brief, self._writes, self._seed = solutions, brief, writes, seed
+        self._may_stage = may_stage
 
     def edits(self, demos: Sequence[Example]) -> Iterator[Edit]:
         brief = self._brief
@@ -79,13 +86,14 @@ class Imitation:
         """Each safe way to hold the model to the demonstrations, by its summary."""
         shown = within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
         answers = self._solutions if not first else demos
+        is_staged = self._may_stage and not spare
         every: dict[str, list[Operation]] = {
             f"show {len(shown)} worked examples": [ops.SetExamples(examples=shown)]
             if shown
             else [],
             "offer only the tools that the cases need": _tool_filter(demos, spare),
             # Stages would force a case that needs a spare tool down another case's route.
-            "offer tools in the order that solved cases use": [] if spare else _stages(demos),
+            "offer tools in the order that solved cases use": _stages(demos) if is_staged else [],
             "constrain the answer's form": answer_form(answers, self._brief),
         }
         parts: dict[str, list[Operation]] = {}
@@ -132,6 +140,16 @@ class Imitation:
                 "Cases that resemble a train case are decided as it was.",
                 [ops.SetExamples(examples=tuple(pool), nearest=nearest)],
             )
+
+
+def has_left_routes(solutions: Sequence[Example], brief: Brief) -> bool:
+    """Whether some rollout has failed with calls that no solution makes in that order."""
+    routes = set(map(_route, solutions))
+    failed = (one.trajectory for one in brief.earlier() if not one.passed)
+    return any(
+        tuple(call.name for call in done.calls if call.name != FINISH) not in routes
+        for done in failed
+    )
 
 
 def _route(demo: Example) -> tuple[str, ...]:
