@@ -30,7 +30,6 @@ import gepa
 import yaml
 
 import harness_search as hs
-from harness_search.api import search
 from harness_search.api.options import RunOptions
 from harness_search.common.data import digest
 from harness_search.harness.edit import Edit, apply_all
@@ -38,8 +37,6 @@ from harness_search.models.endpoint import Endpoint
 from harness_search.models.exchange import Reply
 from harness_search.runs.records import from_json, to_json
 from harness_search.runs.run import Job, Subject
-from harness_search.search.critic.review import review
-from harness_search.search.proposers.brief import ProposerResult
 
 POOL = Path(__file__).with_name("bench_gepa_pool.yaml")
 IDLE_ITERATIONS = 100
@@ -73,6 +70,11 @@ class Pool:
 
     def order(self, seed):
         return random.Random(seed).sample(list(self.edits), len(self.edits))
+
+    def name_of(self, edit):
+        """A search gives a function's edits summaries of its own."""
+        result = edit.apply(self.start)
+        return next((name for name in self.edits if self.harness([name]) == result), edit.summary)
 
     def harness(self, names):
         return apply_all(self.start, (self.edits[name] for name in names))
@@ -170,20 +172,6 @@ def run_gepa(options, pool, seed):
     }
 
 
-class PoolProposer:
-    """Stands in for a function proposer, whose edit of the examples would hold its parent's too,
-    and so mean something else on another parent.
-    """
-
-    def __init__(self, edits):
-        self.edits = edits
-
-    def propose(self, brief):
-        if brief.number > len(self.edits):
-            return ProposerResult(None, exhausted=True)
-        return ProposerResult(review(self.edits[brief.number - 1], brief))
-
-
 def run_ours(options, pool, seed, name, limit=None):
     searched = 0
 
@@ -192,19 +180,19 @@ def run_ours(options, pool, seed, name, limit=None):
         if not progress.activity.startswith("measuring"):
             searched = progress.rollouts
 
-    proposer = PoolProposer([pool.edits[edit] for edit in pool.order(seed)])
+    def propose(brief):
+        return edits[brief.number - 1].apply(brief.harness) if brief.number <= len(edits) else None
+
+    edits = [pool.edits[edit] for edit in pool.order(seed)]
     held_for_test = 2 * len(options.select("test"))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.object(search, "FunctionProposer", lambda _: proposer),
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         result = hs.optimize(
             options.task,
             model=options.model,
             base_url=options.base_url,
             workers=options.workers,
             harness=pool.start,
-            proposer=proposer.propose,
+            proposer=propose,
             embedding_model="none",
             seed=seed,
             max_rollouts=None if limit is None else limit + held_for_test,
@@ -214,7 +202,7 @@ def run_ours(options, pool, seed, name, limit=None):
     return {
         name: result.after,
         f"{name}_rollouts": searched,
-        f"{name}_edits": [edit.summary for edit in result.edits],
+        f"{name}_edits": [pool.name_of(edit) for edit in result.edits],
     }
 
 

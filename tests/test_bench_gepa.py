@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from scripted import last, say
 
+from harness_search.harness.difference import operations_between
+
 LABELS = ["card", "loan", "rate"]
 SPLITS = ["train"] * 2 + ["val"] * 2 + ["test"]
 
@@ -79,3 +81,10 @@ def test_each_edit_of_the_pool_adds_to_all_the_others(script):
     without = {pool.harness(n for n in pool.edits if n != left_out).hash for left_out in pool.edits}
     assert len(without) == len(pool.edits) >= 12
     assert len({tuple(pool.order(seed)) for seed in range(5)}) == 5
+
+
+def test_each_edit_of_the_pool_means_the_same_when_a_function_makes_it(script):
+    pool = script.Pool.load(script.POOL)
+    for name, edit in pool.edits.items():
+        parent = pool.harness(other for other in pool.edits if other != name)
+        assert operations_between(parent, edit.apply(parent)) == edit.operations

@@ -30,9 +30,21 @@ def _texts(old: Harness, new: Harness) -> Iterator[Operation]:
     if old.plan != new.plan:
         yield edit.SetPlan(steps=new.plan)
     if (old.examples, old.nearest_examples) != (new.examples, new.nearest_examples):
-        yield edit.SetExamples(examples=new.examples, nearest=new.nearest_examples)
+        yield _examples(old, new)
     for name, skill in _changed(old.skills, new.skills):
         yield edit.SetSkill(name=name, skill=skill)
+
+
+def _examples(old: Harness, new: Harness) -> Operation:
+    """An edit that only appends holds none of the earlier examples."""
+    nearest = None if new.nearest_examples == old.nearest_examples else new.nearest_examples
+    append = edit.SetExamples(
+        examples=new.examples[len(old.examples) :], keep=True, nearest=nearest
+    )
+    result = append.apply(old)
+    if (result.examples, result.nearest_examples) == (new.examples, new.nearest_examples):
+        return append
+    return edit.SetExamples(examples=new.examples, nearest=new.nearest_examples)
 
 
 def _tools(old: Harness, new: Harness) -> Iterator[Operation]:

@@ -192,6 +192,7 @@ def test_leaving_out_the_edit_that_made_a_tool_leaves_a_sound_harness():
 OPERATIONS = [
     *(place(text) for place in PLACES for text in "ab"),
     {"op": "set_examples", "examples": [{"input": "x"}], "nearest": 1},
+    {"op": "set_examples", "examples": [{"input": "y"}], "keep": True},
     {"op": "set_decoding", "decoding": {"temperature": 0.5, "require_tool_call": True}},
     {"op": "set_decoding", "decoding": {"max_tokens": 9}},
     {"op": "set_condenser", "condenser": {"kind": "window", "max_steps": 2, "keep_steps": 1}},
@@ -206,6 +207,13 @@ HARNESSES = st.lists(st.sampled_from(OPERATIONS), min_size=1, max_size=8).map(
 def test_the_operations_between_two_harnesses_turn_one_into_the_other(old, new):
     assert apply_operations(old, operations_between(old, new)) == new
     assert operations_between(old, old) == ()
+
+
+def test_an_edit_that_appends_examples_holds_none_of_its_parents():
+    a, b, c = ({"input": text} for text in "abc")
+    parent = hs.Harness(examples=[a, b], nearest_examples=1)
+    append = operations_between(parent, hs.Harness(examples=[a, b, c], nearest_examples=1))
+    assert apply_operations(hs.Harness(examples=[a]), append) == hs.Harness(examples=[a, c])
 
 
 @pytest.mark.parametrize("name", ["anomaly", "attendance", "budget", "stock_alert", "support"])
