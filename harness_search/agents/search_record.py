@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.messages import SYSTEM_ROLES, text_of
-from harness_search.harness.train_words import TrainWords
+from harness_search.harness.train_words import TrainWords, opening_request
 from harness_search.task.case import Case
 from harness_search.task.inputs.logged_tools import logged_tools
 from harness_search.task.splits import tied_cases
@@ -35,7 +35,8 @@ def train_words(task: Task, cases: Sequence[Case]) -> TrainWords | None:
 
 
 def _opening_request(case: Case) -> str:
-    return next((text_of(one) for one in case.messages if one["role"] == "user"), case.input)
+    said = [text_of(one) for one in case.messages if one["role"] == "user"]
+    return opening_request(said or [case.input])
 
 
 def _system_prompt(case: Case) -> str:

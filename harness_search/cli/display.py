@@ -161,7 +161,7 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
     yield line(f"Saved the best harness to {result.best_dir}")
     if result.best.train_words:
         yield line(
-            f"Its {result.best.train_words.file_name} has the stems of words that your requests "
+            f"Its {result.best.train_words.file_name} has hashes of words that your requests "
             "share, to flag unfamiliar ones."
         )
     yield line(f"Stopped: {result.stop_reason}.")

@@ -256,3 +256,42 @@ def test_a_search_may_give_a_write_to_code_that_acts_on_the_answer(server, is_gr
     edited = hs.Harness.model_validate(DECIDE.content() | {"examples": [example]})
     small = server.model("small", script)
     assert hs.optimize(task, model=small, proposer=lambda _: edited, max_rollouts=40).after == 1
+
+
+ON_RESULT = hs.Harness(
+    code={"hooks": {"h": "def after_call(name, arguments, result, calls):\n    hand_over('odd')"}}
+)
+
+
+def test_the_fallback_is_told_which_calls_of_a_reply_were_not_made(server):
+    both = together(call("find", order="A1"), call("refund", order="A1"))
+    large = server.model("large", lambda _: finish("Done."))
+    solve(ON_RESULT, server.model("small", lambda _: both), large)
+    results = [m["content"] for m in server.sent_to("large")[0]["messages"] if m["role"] == "tool"]
+    assert (results, REFUNDS) == (["lost", "This call was not made."], [])
+
+
+def test_a_client_gets_one_call_at_a_time_if_a_result_may_hand_the_case_over(server):
+    ON_RESULT.save("h")
+    server.model("small", lambda _: together(call("find", order="A1"), call("refund", order="A1")))
+    flags = "--harness", "h", "--model", "openai/small", "--base-url", server.url
+    with serving(*flags, verb="proxy") as client:
+        message = ask(client, "Order A1", tools=TOOLS).json()["choices"][0]["message"]
+    assert [made["function"]["name"] for made in message["tool_calls"]] == ["find"]
+
+
+def test_after_a_lost_turn_code_does_not_repeat_the_fallbacks_write(server):
+    DECIDE.save("h")
+    server.model("small", lambda _: decision("refund"))
+    function = {"name": "refund", "arguments": '{"order": "A1"}'}
+    messages = [
+        {"role": "user", "content": "Order A1"},
+        {
+            "role": "assistant",
+            "tool_calls": [{"id": "c", "type": "function", "function": function}],
+        },
+        {"role": "tool", "tool_call_id": "c", "content": "Paid."},
+    ]
+    flags = "--harness", "h", "--model", "openai/small", "--base-url", server.url
+    with serving(*flags, verb="proxy") as client:
+        assert answer(ask(client, "", messages=messages, tools=TOOLS)) == "Paid."

@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("in_tmp")
 REQUESTS = [case["input"] for case in shop.CASES]
 NARROW = hs.Harness(tools={"allow": ["find_order"]}).with_train_words(TrainWords.fit(REQUESTS))
 EMPTY = hs.Harness().with_train_words(NARROW.train_words)
-FAMILIAR, ODD = "Where is order B7?", "Will it rain in Zürich?"
+FAMILIAR, ODD = "Where is order B7?", "Zürich: will it rain?"
 
 
 def test_at_most_one_in_twenty_requests_of_the_same_kind_is_flagged():
@@ -33,7 +34,7 @@ def test_at_most_one_in_twenty_requests_of_the_same_kind_is_flagged():
     requests = [" ".join(draw.choices(words, weights, k=8)) for _ in range(1300)]
     record = TrainWords.fit(requests[:300])
     assert 0 < sum(bool(record.unfamiliar(one)) for one in requests[300:]) <= 50
-    assert "weather" in record.unfamiliar("weather tomorrow")
+    assert "weather" in record.unfamiliar("weather for tomorrow")
 
 
 def test_it_reads_scripts_without_spaces_and_passes_a_request_without_words():
@@ -46,9 +47,66 @@ def test_the_record_has_no_number_and_no_word_of_one_case_alone():
     secret = "I am Quillfeather, card 4111 or x9z"
     texts = [*REQUESTS, secret, secret]
     cases = [Case(str(at), text) for at, text in enumerate(texts)]
-    assert set(train_words(shop.task, cases).stems) == {"where", "is", "order"}
+    assert train_words(shop.task, cases).stems == TrainWords.fit(REQUESTS).stems
     assert train_words(shop.task, cases[:19]) is None
     assert train_words(replace(shop.task, agent=["agent"]), cases) is None
+
+
+def test_the_record_has_no_readable_word_and_no_name_id_or_address_that_recurs():
+    details = "Quillfeather at quill@inkwell.org, https://inkwell.org/me, 0a1b-beef-cafe"
+    record = TrainWords.fit(f"{request[:-1]} for {details}" for request in REQUESTS)
+    assert record == TrainWords.fit(f"{request[:-1]} for at" for request in REQUESTS)
+    assert "order" not in record.model_dump_json()
+
+
+def test_requests_that_each_have_a_word_of_their_own_are_familiar():
+    *names, new = ("".join(letters) for letters in permutations("wxyz"))
+    record = TrainWords.fit(f"refund the order of {name}" for name in names)
+    assert not record.unfamiliar(f"refund the order of {new}")
+    assert record.unfamiliar("refund the order of wrong boots").endswith("(wrong, boots)")
+
+
+def test_a_conversation_is_judged_by_its_first_message_that_is_no_greeting(server):
+    small, large = (server.model(name, lambda _, name=name: say(name)) for name in ("small", "big"))
+
+    def answer_to(*said):
+        turns = [[("user", text), ("assistant", "Yes?")] for text in said]
+        messages = [{"role": role, "content": text} for turn in turns for role, text in turn][:-1]
+        case = Case("c", said[-1], messages=messages)
+        return Solver(shop.task, model=small, fallback=large).solve(EMPTY, case).answer
+
+    assert answer_to("hi") == answer_to("Good morning!", FAMILIAR, "it is in blue") == "small"
+    assert answer_to("hi", ODD) == "big"
+
+
+def test_an_unfamiliar_request_opens_no_write_that_the_harness_hides(server):
+    def tool(name, side_effects):
+        def run() -> str:
+            """Run it."""
+            return name
+
+        run.__name__ = name
+        return hs.tool(side_effects=side_effects)(run)
+
+    effects = {"shown": True, "of_code": True, "read": False, "write": True, "undeclared": None}
+    task = replace(shop.task, tools=[tool(*one) for one in effects.items()])
+    work = 'def work():\n    """Work."""\n    call_tool("of_code")'
+    harness = hs.Harness(tools={"allow": ["shown", "work"]}, code={"tools": {"work": work}})
+    large = server.model("large", in_turn(call("write"), finish("I cannot.")))
+    solver = Solver(task, model=server.model("small", say), fallback=large)
+    done = solver.solve(harness.with_train_words(EMPTY.train_words), Case("c", ODD))
+    assert tool_names(server.requests[0]) == ["shown", "of_code", "read", "finish"]
+    assert done.calls[0].status == "unknown_tool"
+
+
+def test_an_export_and_an_edited_copy_keep_the_record():
+    EMPTY.save("h")
+    hs.Harness.load("h/harness.yaml").model_copy(update={"rules": ("Be brief.",)}).save("edited")
+    assert (
+        main(["export", "support", "--harness", "edited", "--model", "openai/m", "--out", "out"])
+        == 0
+    )
+    assert hs.Harness.load("out/harness").train_words == EMPTY.train_words
 
 
 def test_a_search_saves_the_record_outside_the_hash_and_counts_flags(server):
@@ -72,7 +130,7 @@ def test_a_registry_keeps_the_record():
     store.close()
 
 
-def test_the_fallback_gets_an_unfamiliar_request_at_once_with_every_tool(server):
+def test_the_fallback_gets_an_unfamiliar_request_at_once_with_every_look_up(server):
     small = server.model("small", lambda _: finish("lost"))
     large = server.model("large", in_turn(call("get_weather", city="Zürich"), finish("Sunny.")))
     solver = Solver(shop.task, model=small, fallback=large)

@@ -13,7 +13,9 @@ import shop
 from scripted import Raw, Server, say
 
 import harness_search as hs
+from harness_search.runs.journal import Journal
 from harness_search.runs.ray.task_bundle import TaskBundle
+from harness_search.runs.sent_requests import read_requests
 from harness_search.search.driver import COST_PROBES
 from harness_search.task.inputs.cases import load_cases
 
@@ -102,7 +104,10 @@ def search(task, server, model, executor):
         **limits,
     )
     scores = {name: one.scores for name, one in run.measurements.items()}
-    return (run.best, run.rollouts, run.stop_reason, scores), run
+    with Journal.reading(run.run_dir) as journal:
+        sent = {key: read_requests(journal, key) for key in journal.all_graded()}
+    assert all(sent.values())
+    return (run.best, run.rollouts, run.stop_reason, scores, sent), run
 
 
 @pytest.mark.ray

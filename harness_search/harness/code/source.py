@@ -91,6 +91,11 @@ def called_tools(source: str) -> list[str]:
     return names
 
 
+def may_call(source: str, tool: str) -> bool:
+    """Code may pass a tool's name to a helper that calls it."""
+    return CALL_TOOL in source and any(f"{quote}{tool}{quote}" in source for quote in "'\"")
+
+
 def asks_model(source: str) -> bool:
     """Whether the code uses the `ask_model` that it is given, and not a function of its own."""
     if ASK_MODEL not in source or ASK_MODEL in _functions(source):

@@ -111,9 +111,10 @@ class Dispatcher:
         if len(calls) < 2 or (client and client.settings.get("parallel_tool_calls") is False):
             return
         # For our agents, calls that a hook makes come between the model's.
-        if generated.hooks_with("before_call") or (
-            generated.hooks_with("after_call") and not client
-        ):
+        # For any agent, a hook that hands over keeps the later calls from being made.
+        sources = [self._harness.code.hooks[name] for name in generated.hooks_with("after_call")]
+        may_hand_over = any("hand_over" in source for source in sources)
+        if generated.hooks_with("before_call") or may_hand_over or (sources and not client):
             return
         together, offered = list[tuple[str, Json]](), self.offered()
         for name, arguments in calls:

@@ -1,23 +1,27 @@
 """What is left of a harness for a case that it was not made for, and what is said of the case."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness_search.common.data import Json, as_text
+from harness_search.harness.code.source import may_call
 from harness_search.harness.hooks import StopAfter, StopCheck
 from harness_search.harness.schema import Code, Decoding, Harness, Tools
 from harness_search.harness.step.agent_tools import Made
 from harness_search.harness.step.hooks import trim
+from harness_search.tools.toolset import ToolSpec
 
 MOST_LISTED, LISTED_CHARS = 50, 400
 
 
-def for_fallback(harness: Harness, output_schema: Json | None) -> Harness:
-    """All of the task's tools and no generated one, under the hooks that watch calls."""
+def for_fallback(
+    harness: Harness, output_schema: Json | None, allow: tuple[str, ...] | None
+) -> Harness:
+    """The task's tools that `allow` leaves, under the hooks that watch calls."""
     form = harness.decoding
     decoding = Decoding(answer_choices=form.answer_choices, answer_schema=form.answer_schema)
     kept = {
-        "tools": Tools(descriptions=harness.tools.descriptions),
+        "tools": Tools(allow=allow, descriptions=harness.tools.descriptions),
         "hooks": {
             k: v for k, v in harness.hooks.items() if not isinstance(v, StopCheck | StopAfter)
         },
@@ -29,6 +33,19 @@ def for_fallback(harness: Harness, output_schema: Json | None) -> Harness:
         # Otherwise these speak of work that is now the model's own.
         kept |= {part: getattr(harness, part) for part in ("prompt", "rules", "skills")}
     return Harness().model_copy(update=kept)
+
+
+def for_unfamiliar(harness: Harness, specs: Mapping[str, ToolSpec]) -> tuple[str, ...] | None:
+    """The tools to allow. Anyone can write an odd request, so it opens no write that is hidden."""
+    if harness.tools.allow is None:
+        return None
+    of_subagents = (name for one in harness.subagents.values() for name in one.tools)
+    others = (
+        name
+        for name, spec in specs.items()
+        if spec.is_harmless or any(may_call(one, name) for one in harness.code.files.values())
+    )
+    return (*harness.tools.allow, *of_subagents, *others)
 
 
 def summary(reason: str, writes: Sequence[Made]) -> str:

@@ -21,6 +21,7 @@ from harness_search.harness.step.messages import (
 )
 from harness_search.harness.step.transcript import Transcript
 from harness_search.harness.step.turn import Turn
+from harness_search.harness.train_words import opening_request
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.usage import Usage
@@ -142,10 +143,10 @@ class HarnessedModel:
             output_schema=self.output_schema,
         )
         turn = Turn(self.harness, context, self._max_steps)
-        # By its opening, as a later message may be no more than a yes or a number.
         unfamiliar = None
-        if (words := self.harness.train_words) and requests:
-            unfamiliar = words.unfamiliar(transcript.without_keys(text_of(requests[0])))
+        if words := self.harness.train_words:
+            said = (transcript.without_keys(text_of(one)) for one in requests)
+            unfamiliar = words.unfamiliar(opening_request(said))
         turn.start(instructions, request, messages, unfamiliar)
         return turn
 

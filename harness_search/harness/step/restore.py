@@ -67,8 +67,11 @@ def restore(
             history.messages.append({"role": "system", "content": text})
             dispatcher.hooks.read_prompt(text)
         # A model that does lost work again may also make the calls that it made after that work.
-        again = [*(group.own if is_redone else ()), *group.internal]
-        agent_tools.recall(made for _, made in again)
+        # So may code, those that a fallback made of tools which the harness hides.
+        own = [
+            (c, made) for c, made in group.own if is_redone or made[0].name not in dispatcher.tools
+        ]
+        agent_tools.recall(made for _, made in [*own, *group.internal])
         internal, is_redone = group.internal, is_redone or bool(group.internal)
         left = _add_results(group.own, history, dispatcher, context)
     return left

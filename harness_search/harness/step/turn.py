@@ -14,7 +14,7 @@ from harness_search.harness.step.context import TurnContext
 from harness_search.harness.step.conversation import Client, Conversation
 from harness_search.harness.step.dispatch import Dispatcher
 from harness_search.harness.step.generated import HookCrash
-from harness_search.harness.step.handover import briefing, for_fallback, summary
+from harness_search.harness.step.handover import briefing, for_fallback, for_unfamiliar, summary
 from harness_search.harness.step.history import History
 from harness_search.harness.step.messages import calls_message, parse_arguments
 from harness_search.harness.step.prompt import example_turns, system_messages
@@ -32,6 +32,7 @@ ASK_AGAIN = 2
 """How often a reply that is cut off, empty or refused by a stop check is asked for again."""
 STUCK_REPEATS, LONGEST_CYCLE = 4, 12
 UNFAMILIAR = "unfamiliar"
+NOT_MADE = "This call was not made."
 
 
 class Turn:
@@ -69,8 +70,10 @@ class Turn:
     ) -> None:
         """Take up the agent's messages, of which `request` is the user's last."""
         self._instructions, self._input, self.unfamiliar = instructions, request, unfamiliar
-        if unfamiliar and self._set_harness_aside(UNFAMILIAR):
-            self._calls_at_handover = 0  # any calls in the messages are the fallback's own
+        if unfamiliar:
+            allow = for_unfamiliar(self._harness, self._context.agent_tools.specs)
+            if self._set_harness_aside(UNFAMILIAR, allow):
+                self._calls_at_handover = 0  # any calls in the messages are the fallback's own
         self._write_opening()
         self._restore(messages)
         client = self._dispatcher.client
@@ -262,7 +265,7 @@ class Turn:
         objections = [disallowed(arguments or {}, held.get(name, {})) for name, arguments in calls]
         for at, (call, function) in enumerate(zip(written, functions, strict=False)):
             if self.ending:
-                self._history.add_result(call["id"], "")
+                self._history.add_result(call["id"], NOT_MADE if self._model.declined else "")
                 continue
             if problem := objections[at]:
                 dispatcher.record(function["name"], calls[at][1] or {}, "refused", problem)
@@ -322,13 +325,13 @@ class Turn:
             told = self._transcript.without_keys(briefing(reason, agent_tools.writes))
             self._history.add_note(self._note(told))
 
-    def _set_harness_aside(self, reason: str) -> bool:
+    def _set_harness_aside(self, reason: str, allow: tuple[str, ...] | None = None) -> bool:
         """False if there is no fallback to go on without it."""
         model = self._model
         model.doubt(reason)
         if model.handover:
             model.declined, model.is_harness_set_aside = None, True
-            self._harness = for_fallback(self._harness, self._context.output_schema)
+            self._harness = for_fallback(self._harness, self._context.output_schema, allow)
             self._dispatcher.set_aside(self._harness)
         return model.is_harness_set_aside
 

@@ -127,23 +127,22 @@ def _can_call(harness: Harness, name: str) -> bool:
 def _acts_with(harness: Harness, name: str) -> bool:
     """Code that acts on the model's answer can call it."""
     hooks = harness.code.hooks.values()
-    return any("after_answer" in code.hook_functions(one) and _names(one, name) for one in hooks)
+    return any(
+        "after_answer" in code.hook_functions(one) and code.may_call(one, name) for one in hooks
+    )
 
 
 def _callers(harness: Harness, name: str) -> set[str]:
     """The tool itself, and the generated tools and sub-agents that can call it."""
-    tools = {key for key, source in harness.code.tools.items() if _names(source, name)} | {name}
+    tools = {key for key, source in harness.code.tools.items() if code.may_call(source, name)} | {
+        name
+    }
     return tools | {key for key, one in harness.subagents.items() if tools.intersection(one.tools)}
 
 
 def _code(harness: Harness, name: str) -> list[object]:
     callers = sorted(_callers(harness, name) - {name})
     return [harness.code.tools.get(key) or harness.subagents[key] for key in callers]
-
-
-def _names(source: str, name: str) -> bool:
-    """Code may pass a tool's name to a helper that calls it."""
-    return code.CALL_TOOL in source and any(f"{q}{name}{q}" in source for q in "'\"")
 
 
 def _is_always_called(harness: Harness, name: str) -> bool:
@@ -157,7 +156,7 @@ def _is_always_called(harness: Harness, name: str) -> bool:
 
     callers = _callers(harness, name) - {name}
     return bool(callers) and all(
-        k in harness.code.tools and _names(opening(k), name) for k in callers
+        k in harness.code.tools and code.may_call(opening(k), name) for k in callers
     )
 
 
