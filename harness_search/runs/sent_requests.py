@@ -6,6 +6,7 @@ has those. Of any other, only what differs is kept, and each text once in a run.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import takewhile
 
 from harness_search.common.data import Json, as_text, digest
@@ -40,6 +41,7 @@ def store_requests(
     """`sent` has each request with its model's role. A judge's and a user's are left out."""
     secrets, results = secrets_in_environment(), {call.text for call in done.calls}
 
+    @cache  # where the examples change at each step, so does the place of every later message
     def store(line: Line) -> str:
         return store_line(journal, (line[0], shortened(redact(line[1], secrets))))
 

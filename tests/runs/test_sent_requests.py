@@ -1,4 +1,5 @@
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import shop
@@ -6,9 +7,12 @@ from reports.test_no_model import knows_topics, labelled
 from scripted import say, tool_names
 
 import harness_search as hs
+from harness_search.harness.trajectory import Trajectory
+from harness_search.models.exchange import Request
+from harness_search.models.usage import Usage
 from harness_search.runs.conversations import MAX_TEXT_CHARS, line_of, read_line
 from harness_search.runs.journal import Journal
-from harness_search.runs.sent_requests import read_requests
+from harness_search.runs.sent_requests import read_requests, store_requests
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -61,3 +65,16 @@ def test_a_long_prompt_keeps_its_rules_and_no_key_or_judges_request_is_stored(se
     [(((_, prompt), _), _)], *_ = stored(task, harness, server.model("small", knows_topics))
     assert prompt.endswith("- Sign with [key]") and len(prompt) <= MAX_TEXT_CHARS
     assert server.sent_to("judge")
+
+
+def test_a_message_is_written_once_though_the_examples_before_it_change():
+    said = [{"role": "user", "content": f"Message {n}"} for n in range(20)]
+    sent = [
+        ("model", Request([{"role": "user", "content": f"Example {n}"}, *said[: n + 1]]))
+        for n in range(20)
+    ]
+    with Journal(None) as journal, patch.object(journal, "set_note") as write:
+        store_requests(
+            journal, ("model", "h", "c", 0), sent, Trajectory((), "", "answered", Usage())
+        )
+    assert write.call_count == 20 + 20 + 1
