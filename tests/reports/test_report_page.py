@@ -75,6 +75,7 @@ def scripted(tmp_path_factory):
         hs.optimize(
             hs.Task(shop.task.instructions, shop.CASES, shop.task.tools, name="shop"),
             model=server.model("small", shop.small_model),
+            proposer="meta",
             meta_model=server.model("meta", shop.meta_model),
             **{"limit": 6, "strategy": "pareto", "max_rollouts": 60, "run_dir": "shop"},
         )
