@@ -233,8 +233,7 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
     match options.proposer_name:
         case "meta":
             meta = MetaAgent(run.client, run.models[META], META)
-            miner = Miner(options.seed, goes_first=True)
-            return MinerFirst(miner, meta) if run.journal.note(MINER_FIRST) else meta
+            return MinerFirst(Miner(options.seed), meta) if run.journal.note(MINER_FIRST) else meta
         case "miner":
             return Miner(options.seed)
         case "settings":

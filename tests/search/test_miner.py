@@ -18,14 +18,16 @@ from harness_search.task.inputs.cases import load_cases
 from harness_search.task.labels import labels_of
 
 
-def all_edits(task, failures=(), teacher=None, harness=None):
+def all_edits(task, failures=(), teacher=None, harness=None, earlier=()):
     """Everything that the miner offers for one parent, in its order."""
     train = {case.id: case for case in load_cases(task) if case.split == "train"}
     first, harness = next(iter(train)), harness or hs.Harness()
     shown = [Rollout(first, 0, trajectory, hs.Score(0)) for trajectory in failures]
     labels = labels_of(load_cases(task))
     miner, attempts = Miner(0), []
-    brief = Brief(task, harness, train, shown, None, attempts, 1, list, None, labels=labels)
+    brief = Brief(
+        task, harness, train, shown, None, attempts, 1, lambda: earlier, None, labels=labels
+    )
     brief = replace(brief, teacher=teacher or {})
     brief = replace(brief, writes=Writes.of(brief))
     while True:
@@ -81,7 +83,25 @@ def test_it_finds_the_one_action_that_the_grader_wants():
 def test_an_answer_that_a_tool_reveals_is_looked_up_and_not_guessed():
     harness = first_harness(shop.task)
     assert routes(harness) == {("find_order",)}
-    assert [stage.tools for stage in harness.tools.stages] == [("find_order",), ("finish",)]
+
+
+@pytest.mark.parametrize(
+    ("rollouts", "stages"),
+    [
+        ([(0, ["ok"])], []),
+        ([(0, [])], [("find_order",), ("finish",)]),
+        ([(0, []), (1, ["error"])], []),
+    ],
+    ids=["fails after the call", "skips the call", "rightly answers after an error"],
+)
+def test_stages_need_a_failure_that_calls_for_them(rollouts, stages):
+    def rollout(score, statuses):
+        events = tuple(Event("call", "", "find_order", {}, status=one) for one in statuses)
+        return Rollout("other", 0, Trajectory(events, "answered", "lost", Usage()), hs.Score(score))
+
+    task = replace(shop.task, cases=as_train([shop.CASES[0] | {"id": "other"}, *shop.CASES[1:9]]))
+    harness = first_harness(task, earlier=[rollout(*one) for one in rollouts])
+    assert [stage.tools for stage in harness.tools.stages] == stages
 
 
 def test_it_follows_an_argument_from_one_result_to_the_next_call():

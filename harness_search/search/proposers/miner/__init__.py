@@ -15,7 +15,7 @@ from harness_search.search.proposers.miner.fitted_edits import FittedEdits, is_f
 from harness_search.search.proposers.miner.from_conversations import conversation_edits
 from harness_search.search.proposers.miner.from_failures import edits_against
 from harness_search.search.proposers.miner.from_logs import LogMiner
-from harness_search.search.proposers.miner.from_successes import Imitation, has_left_routes
+from harness_search.search.proposers.miner.from_successes import Imitation
 from harness_search.search.proposers.rehearsal.play import undeclared
 from harness_search.search.solutions import doubtful_write
 
@@ -25,10 +25,7 @@ OFFERS = 2
 class Miner:
     """Offers its best guess first. An edit that failed is offered once more, on another parent."""
 
-    def __init__(self, seed: int, *, goes_first: bool = False) -> None:
-        """With `goes_first` a meta-agent follows, so stages need a failure that calls for them:
-        they leave no way to answer while a tool fails."""
-        self._goes_first = goes_first
+    def __init__(self, seed: int) -> None:
         self._demonstrations = Demonstrations()
         self._from_logs = LogMiner(seed)
         self._fitted = FittedEdits(seed)
@@ -73,8 +70,7 @@ class Miner:
         solutions = self._demonstrations.gather(brief)
         writes.add_solutions(solutions)
         demos = self._trusted(solutions, brief, writes)
-        may_stage = not self._goes_first or has_left_routes(solutions, brief)
-        imitation = Imitation(solutions, brief, writes, self._seed, may_stage=may_stage)
+        imitation = Imitation(solutions, brief, writes, self._seed)
         ideas = () if is_far_ahead(brief) else imitation.edits(demos)
         others = [*ideas, *edits_against(brief, demos)]
         return self._fitted.around(others, brief, len(demos), imitation.constraints(demos))

@@ -37,17 +37,11 @@ def idea(
 
 class Imitation:
     def __init__(
-        self,
-        solutions: Sequence[Example],
-        brief: Brief,
-        writes: Writes,
-        seed: int,
-        *,
-        may_stage: bool = True,
+        self, solutions: Sequence[Example], brief: Brief, writes: Writes, seed: int
     ) -> None:
         """`solutions` give the form of the answer, whether or not their calls can be trusted."""
         self._solutions, self._brief, self._writes, self._seed = solutions, brief, writes, seed
-        self._may_stage = may_stage
+        self._may_stage = _needs_stages(solutions, brief)
 
     def edits(self, demos: Sequence[Example]) -> Iterator[Edit]:
         brief = self._brief
@@ -86,14 +80,16 @@ class Imitation:
         """Each safe way to hold the model to the demonstrations, by its summary."""
         shown = within(_interleaved(demos, self._seed), EXAMPLE_CHARS)
         answers = self._solutions if not first else demos
-        is_staged = self._may_stage and not spare
+        order = "stop after the call that ends solved cases"
+        if self._may_stage:
+            order = "offer tools in the order that solved cases use"
         every: dict[str, list[Operation]] = {
             f"show {len(shown)} worked examples": [ops.SetExamples(examples=shown)]
             if shown
             else [],
             "offer only the tools that the cases need": _tool_filter(demos, spare),
             # Stages would force a case that needs a spare tool down another case's route.
-            "offer tools in the order that solved cases use": _stages(demos) if is_staged else [],
+            order: [] if spare else _stop_hook(demos) + _stages(demos) * self._may_stage,
             "constrain the answer's form": answer_form(answers, self._brief),
         }
         parts: dict[str, list[Operation]] = {}
@@ -142,14 +138,17 @@ class Imitation:
             )
 
 
-def has_left_routes(solutions: Sequence[Example], brief: Brief) -> bool:
-    """Whether some rollout has failed with calls that no solution makes in that order."""
-    routes = set(map(_route, solutions))
-    failed = (one.trajectory for one in brief.earlier() if not one.passed)
-    return any(
-        tuple(call.name for call in done.calls if call.name != FINISH) not in routes
-        for done in failed
-    )
+def _needs_stages(solutions: Sequence[Example], brief: Brief) -> bool:
+    """Stages leave no way to answer while a tool fails. So some rollout must have failed with calls
+    that no solution makes in that order, and none may have passed by answering after an error."""
+    routes, has_left_routes = set(map(_route, solutions)), False
+    for rollout in brief.earlier():
+        calls = [call for call in rollout.trajectory.calls if call.name != FINISH]
+        if not rollout.passed:
+            has_left_routes |= tuple(call.name for call in calls) not in routes
+        elif calls and calls[-1].status == "error":
+            return False
+    return has_left_routes
 
 
 def _route(demo: Example) -> tuple[str, ...]:
@@ -216,14 +215,21 @@ def _stages(demos: Sequence[Example]) -> list[Operation]:
     for step in range(min(shared, MAX_STAGES)):
         names = tuple(sorted({route[step] for route in routes}))
         stages.append(Stage(tools=names, until=names))
-    last = {route[-1] for route in routes if route} - {n for route in routes for n in route[:-1]}
-    needs_answer = {_route(demo)[-1] for demo in demos if demo.calls and demo.answer is not None}
-    operations: list[Operation] = []
-    if final := tuple(sorted(last - needs_answer)):
-        operations.append(ops.SetHook(name="done", hook=StopAfter(tools=final)))
-    if needs_answer and shared == max(map(len, routes)) <= MAX_STAGES:
+    if _before_answers(demos) and shared == max(map(len, routes)) <= MAX_STAGES:
         stages.append(Stage(tools=(FINISH,)))
-    return operations + [ops.StageTools(stages=tuple(stages))] * bool(stages)
+    return [ops.StageTools(stages=tuple(stages))] if stages else []
+
+
+def _stop_hook(demos: Sequence[Example]) -> list[Operation]:
+    routes = [_route(demo) for demo in demos]
+    last = {route[-1] for route in routes if route} - {n for route in routes for n in route[:-1]}
+    final = tuple(sorted(last - _before_answers(demos)))
+    return [ops.SetHook(name="done", hook=StopAfter(tools=final))] if final else []
+
+
+def _before_answers(demos: Sequence[Example]) -> set[str]:
+    """The tools whose result some solution answers from."""
+    return {_route(demo)[-1] for demo in demos if demo.calls and demo.answer is not None}
 
 
 def _plan(demos: Sequence[Example], writes: Sequence[str]) -> list[Operation]:
