@@ -50,8 +50,8 @@ def meta_model(request):
     """Reads a trajectory, then adds a rule. Only its second rule is of any use."""
     overview = request["messages"][1]["content"]
     if request["messages"][-1]["role"] == "user":
-        case = re.search(r"## Rollouts to read\n- (\S+):", overview)[1]
-        return call("read_trajectory", case=case)
+        shown = re.search(r"## Rollouts to read\n- (\S+):", overview)
+        return call("read_trajectory", case=shown[1] if shown else "failed")
     earlier = overview.count("Predicted:")
     rule = "Use find_order." if earlier == 1 else f"Be careful, {'very ' * earlier}careful."
     return submit({"op": "change_rules", "add": [rule]}, summary=rule)

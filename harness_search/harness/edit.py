@@ -334,8 +334,9 @@ class Edit(Data):
 
     @property
     def example_cases(self) -> set[str]:
-        """The train cases that it shows to the model."""
-        shown = (op.examples for op in self.operations if isinstance(op, SetExamples))
+        """The train cases that its examples come from."""
+        shown = [op.examples for op in self.operations if isinstance(op, SetExamples)]
+        shown += [op.add for op in self.operations if isinstance(op, ChangeBank)]
         return {example.case for examples in shown for example in examples if example.case}
 
     def without(self, parts: Collection[str]) -> "Edit | None":

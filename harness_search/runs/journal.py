@@ -169,6 +169,11 @@ class Journal:
         total = "CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END"
         return dict(self._sql(f"SELECT role, {total} FROM calls GROUP BY role"))
 
+    def answered_usd(self) -> float:
+        """Without the calls that a kill has lost, so a resumed run has the same sum."""
+        paid = "SELECT max(cost_usd) AS usd FROM calls WHERE reply IS NOT NULL GROUP BY key, role"
+        return float(self._sql(f"SELECT total(usd) FROM ({paid})")[0][0])
+
     def add_harness(self, harness: Harness) -> None:
         insert = "INSERT OR IGNORE INTO harnesses VALUES (?, ?)"
         self._sql(insert, harness.hash, self._harnesses.dump(harness))

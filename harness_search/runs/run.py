@@ -141,6 +141,8 @@ class Run:
         self.client = _Client(self.ledger, task.folder)
         self.rollouts = journal.count_rollouts()
         self.held_back_rollouts = 0
+        self.test_usd = 0.0
+        """The final test's share of what the ledger holds back. A resume finds the same."""
         self._repairs_seen: set[str] = set()
         self.ungraded: dict[RolloutKey, Graded] = {}  # not stored, so that a resume tries again
         self.taught_cases: set[str] = set()  # their `expected` is the teacher's

@@ -57,7 +57,9 @@ class FinalTestBudget:
             )
 
     def hold_usd(self, in_play: Iterable[Candidate]) -> None:
-        self._run.ledger.held_back_usd = max(map(self._test_usd, set(in_play)))
+        run = self._run
+        run.test_usd = len(self.test) * max(map(self._case_usd, set(in_play))) * SAFETY
+        run.ledger.held_back_usd = run.test_usd + self._last_call_usd() * SAFETY
 
     def release(self) -> None:
         self._run.held_back_rollouts, self._run.ledger.held_back_usd = 0, 0.0
@@ -129,7 +131,3 @@ class FinalTestBudget:
     def _last_call_usd(self) -> float:
         reservations = self._run.ledger.largest_reservation_usd.items()
         return max((usd for role, usd in reservations if role not in (META, DIAGNOSIS)), default=0)
-
-    def _test_usd(self, best: Candidate) -> float:
-        """What to keep for the final test, if this were the best harness."""
-        return (len(self.test) * self._case_usd(best) + self._last_call_usd()) * SAFETY

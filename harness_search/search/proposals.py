@@ -64,6 +64,7 @@ class Proposals:
         self._rejections: list[Rejection] = []
         self._ended_by_critic: list[str] = []
         self._declined: list[Declined] = []
+        self._parents: list[Candidate] = []
         self._usd_for_edits = 0.0
         self._edits_before_batch = 0
 
@@ -78,6 +79,7 @@ class Proposals:
             run.journal.record(entries.Verdicts(ask.verdicts))
             tried = self._candidates.subject(ask.parent)
             note = f"proposal/{number}/{digest(tried.hash, [job.key for job in shown])}"
+            self._parents.append(ask.parent)
             begun.asks.append(ask)
             begun.notes.append(note)
             if not run.journal.note(note):
@@ -159,17 +161,15 @@ class Proposals:
 
     def _runner(self, parent: Candidate, note: str) -> TrainRuns:
         candidates = self._candidates
-        tried = dict.fromkeys([*(ask.candidate for ask in self._spending.results), parent])
-        pairs: dict[int, tuple[Subject, Subject]] = {}
+        tried = dict.fromkeys([*(ask.candidate for ask in self._spending.results), *self._parents])
+        pairs: defaultdict[int, list[tuple[Subject, Subject]]] = defaultdict(list)
         for child in tried:
-            if child and (without := child[:-1]) in tried:
-                pairs.setdefault(
-                    child[-1], (candidates.subject(without), candidates.subject(child))
-                )
+            for at, number in enumerate(child):
+                if (without := child[:at] + child[at + 1 :]) in tried:
+                    pairs[number].append((candidates.subject(without), candidates.subject(child)))
         bank = candidates.first_brief.bank
         assert bank is not None
-        current, usd = candidates.subject(parent), self._spending.usd
-        return TrainRuns(self._run, self._train, bank, current, pairs, note, usd)
+        return TrainRuns(self._run, self._train, bank, candidates.subject(parent), pairs, note)
 
     def _judged(self, verdicts: dict[int, str]) -> list[PastEdit]:
         by_edit: defaultdict[int, list[Result]] = defaultdict(list)

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from harness_search.agents.rollout import Rollout, make_ask, open_session, run_agent
+from harness_search.common.data import digest
 from harness_search.common.errors import BudgetExhausted
 from harness_search.harness.bank import Bank
 from harness_search.harness.schema import Harness
@@ -53,6 +54,7 @@ class _Allowance:
     rollouts: float
     used: float = 0.0
     """As a share."""
+    spent_usd: float = 0.0
     paid_for: set[RolloutKey] = field(default_factory=set)
 
     def charge(self, usage: Usage, usd: float) -> float:
@@ -61,6 +63,7 @@ class _Allowance:
         by_tokens = 0.0 if usd else (usage.input_tokens + usage.output_tokens) / self.tokens
         share = max(by_cost, by_tokens, 1 / max(self.rollouts, 1))
         self.used += share
+        self.spent_usd += usd
         return share
 
     def room(self, each: float = 0.0) -> int:
@@ -77,33 +80,33 @@ class TrainRuns:
         train: TrainLog,
         bank: Callable[[], Bank],
         current: Subject,
-        edits: Mapping[int, tuple[Subject, Subject]],
+        edits: Mapping[int, Sequence[tuple[Subject, Subject]]],
         note: str,
-        spent_usd: float,
     ) -> None:
-        """`edits` holds a harness without and with each earlier edit. `note` names the proposal.
-
-        `spent_usd` is not the ledger's, which also counts the calls that a kill has lost.
-        """
+        """`edits` holds harnesses without and with each earlier edit. `note` names the proposal."""
         self._run, self._train, self._bank = run, train, bank
-        self._current, self._edits, self._note = current, edits, note
+        self._current, self._edits = current, edits
+        self._note = f"{note} within {digest(run.budget_usd, run.limits.max_rollouts)}"
+        self._results: TrainResults | None = None
         self._sample = covering(train.cases.values(), MOST_CASES)
-        self._start = self._noted("start", _Start, lambda: self._read_start(spent_usd))
+        self._start = self._noted("start", _Start, self._read_start)
+        self._for_results = self._allowance(RESULTS_SHARE, 0)
         self._tries = self._allowance(TRIES_SHARE, FEWEST_TRIES)
         self._tries.paid_for |= {job.key for job in self._jobs(current, self._start.measured)}
 
     @property
     def usd_left(self) -> float | None:
-        return self._start.usd
+        usd, spent = self._start.usd, self._for_results.spent_usd + self._tries.spent_usd
+        return None if usd is None else max(0.0, usd - spent)
 
     def results(self) -> TrainResults:
-        allowance = self._allowance(RESULTS_SHARE, 0)
-        allowance.paid_for |= self._tries.paid_for
-        jobs = self._jobs(self._current, [case.id for case in self._sample])
-        done = self._measure(jobs, allowance)
-        self._tries.paid_for |= allowance.paid_for
-        rollouts = {rollout.case: rollout for rollout in self._train.rollouts(done)}
-        return TrainResults(rollouts, self._noted("effects", dict[int, Effect], self._effects))
+        if self._results is None:
+            self._for_results.paid_for = self._tries.paid_for
+            jobs = self._jobs(self._current, [case.id for case in self._sample])
+            done = self._train.rollouts(self._measure(jobs, self._for_results))
+            effects = self._noted("effects", dict[int, Effect], self._effects)
+            self._results = TrainResults({rollout.case: rollout for rollout in done}, effects)
+        return self._results
 
     def measure(
         self, harness: Harness, cases: Sequence[str], *, capped: bool
@@ -157,9 +160,9 @@ class TrainRuns:
             math.inf if usd is None else share * usd, share * FREE_TOKENS, max(count, fewest)
         )
 
-    def _read_start(self, spent_usd: float) -> _Start:
+    def _read_start(self) -> _Start:
         run = self._run
-        usd = max(0.0, run.ledger.budget_usd - spent_usd)
+        usd = round(max(0.0, run.ledger.budget_usd - run.test_usd - run.journal.answered_usd()), 6)
         return _Start(
             None if run.budget_usd is None or math.isinf(usd) else usd,
             run.rollouts_left if run.limits.max_rollouts else None,
@@ -171,7 +174,16 @@ class TrainRuns:
         return {one.case: one.score for one in found if one and one.score is not None}
 
     def _effects(self) -> dict[int, Effect]:
-        return {n: Effect.between(*map(self._scores, pair)) for n, pair in self._edits.items()}
+        """Of each edit, from the two harnesses that have the most train cases in common."""
+        subjects = {one.hash: one for pairs in self._edits.values() for p in pairs for one in p}
+        scores = {name: self._scores(subject) for name, subject in subjects.items()}
+        return {
+            number: max(
+                (Effect.between(scores[without.hash], scores[own.hash]) for without, own in pairs),
+                key=lambda effect: effect.compared,
+            )
+            for number, pairs in self._edits.items()
+        }
 
     def _noted[T](self, name: str, kind: type[T], make: Callable[[], T]) -> T:
         journal, note = self._run.journal, f"{name} of {self._note}"

@@ -12,6 +12,8 @@ from scripted import call, tool_names
 import harness_search as hs
 from harness_search.cli import main
 from harness_search.search.proposers.external import WaitingForEdit
+from harness_search.search.proposers.external.try_requests import TryRequest, answer_request
+from harness_search.search.proposers.external.workspace import EditWorkspace
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -281,3 +283,30 @@ def test_a_try_runs_on_the_agent_that_the_search_was_given(cli):
     assert "waiting for edit 1" in cli("search", "--agent", "built-in")["error"]
     author(Path("run/external"))
     assert "Score: 1" in cli("try", "run/external", "model", "c181")["text"]
+
+
+def test_the_author_is_told_the_budget_and_can_try_every_failed_case(cli):
+    cli("search", "--budget-usd", "2")
+    assert "The search has about $1.9" in Path("run/external/brief.md").read_text()
+    tried = cli("try", "run/external", "call", "failed", "find_order", '{"order_id": "A3"}')
+    assert "on 6 cases" in tried["text"]
+
+
+def test_a_free_try_runs_no_more_train_cases(server):
+    splits = ["val", "test"] + ["train"] * 58
+    cases = [case | {"split": split} for case, split in zip(shop.CASES, splits, strict=True)]
+    task = hs.Task("Help.", cases, shop.task.tools)
+    counts = []
+
+    def try_twice(brief):
+        for _ in range(2):
+            answer_request(TryRequest(action="script", cases="all", source="1"), brief, workspace)
+            counts.append(len(server.requests))
+
+    workspace, model = EditWorkspace(Path("run/external")), server.model("small", small)
+    settings = {"model": model, "run_dir": "run", "max_rollouts": 50, "strategy": "pareto"}
+    for proposer in (hs.External(wait=False), hs.External(instead=try_twice)):
+        with pytest.raises(WaitingForEdit):
+            hs.optimize(task, proposer=proposer, **settings)
+        counts.append(len(server.requests))
+    assert len(counts) == 4 and len(set(counts)) == 1

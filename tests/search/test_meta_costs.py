@@ -1,6 +1,7 @@
 """What the meta-model is sent, and when it is not asked."""
 
 import json
+import re
 
 import pytest
 import shop
@@ -134,6 +135,36 @@ def test_train_cases_take_a_tenth_of_the_rollouts_and_tries_a_fifth(server):
     assert " of 6 pass" in request["messages"][1]["content"]
     tried = request["messages"][-1]["content"]
     assert " of 10 pass" in tried and "no room" in tried
+
+
+def dollars_left(request):
+    return float(re.search(r"has about \$([\d.]+) left", text_of(request))[1])
+
+
+def at_a_dime(request):
+    return finish("lost") | {"usage": {"prompt_tokens": 100, "completion_tokens": 50_000}}
+
+
+def test_the_dollars_left_are_without_tries_and_the_final_test(server):
+    billed = []
+
+    def meta(request):
+        if request["messages"][-1]["role"] == "tool":
+            return shop.submit({"op": "change_rules", "add": [f"Rule {len(billed)}."]})
+        billed.append(server.billed_usd)
+        return call("try_with_model", inputs=[f"Ask {len(billed)}.{n}" for n in range(5)])
+
+    search(server, meta, Asks(2), FIFTY_LEFT["task"], at_a_dime, limit=None, budget_usd=10)
+    told = [dollars_left(one) for one in server.sent_to("meta")[::2]]
+    for_test = 2 * 0.1 * 1.25
+    assert told == pytest.approx([10 - usd - for_test for usd in billed], abs=0.01)
+
+
+def test_a_resume_with_a_larger_budget_tells_the_new_one(server):
+    with pytest.raises(hs.Outage):
+        search(server, lambda _: error(401), Asks(1), budget_usd=1, run_dir="run")
+    search(server, lambda _: finish("None."), Asks(1), budget_usd=5, run_dir="run")
+    assert dollars_left(server.sent_to("meta")[-1]) > 4.9
 
 
 def test_a_conversation_that_was_cut_short_is_replayed_from_the_cache(server):

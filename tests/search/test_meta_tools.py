@@ -1,5 +1,7 @@
 """What the meta-agent sees of train cases, and how it patches and tries a draft."""
 
+import re
+
 import pytest
 import shop
 from scripted import call, finish, in_turn, say, text_of
@@ -38,7 +40,7 @@ class Keeps:
 def converse(server, *moves, task=ORDERS, small=shop.small_model, rounds=1, **settings):
     """The run, and the results of the last conversation's calls."""
     meta = server.model("meta", in_turn(*moves))
-    settings |= {"proposer": "meta", "strategy": Keeps(rounds), "embedding_model": "none"}
+    settings = {"proposer": "meta", "strategy": Keeps(rounds), "embedding_model": "none"} | settings
     run = hs.optimize(task, model=server.model("small", small), meta_model=meta, **settings)
     messages = server.sent_to("meta")[-1]["messages"]
     return run, [message["content"] for message in messages if message["role"] == "tool"]
@@ -141,6 +143,73 @@ def test_its_examples_teach_the_router_and_are_marked_in_the_saved_bank(server):
         one["input"] for one in written
     ]
     assert saved == run.best and not saved.bank_examples and run.after == 1
+
+
+class Subsets:
+    """Asks for each edit on top of the earlier ones, runs these subsets, and asks once more."""
+
+    def __init__(self, edits, subsets):
+        self.edits, self.subsets, self.proposals, self.results = edits, subsets, [], []
+
+    def steps(self, state):
+        for count in range(self.edits):
+            self.proposals += yield [hs.Propose(tuple(range(count)), ())]
+        self.results = yield [hs.Try(one, case) for one in self.subsets for case in state.train]
+        yield [hs.Propose(self.subsets[-1], ())]
+
+
+def test_an_edit_is_judged_by_any_two_harnesses_that_differ_in_it(server):
+    rules = [{"op": "change_rules", "add": [text]} for text in ("Hi.", "Use find_order.", "Bye.")]
+    strategy = Subsets(3, [(2,), (1, 2)])
+    converse(server, *map(shop.submit, rules), finish("None."), strategy=strategy)
+    seen = text_of(server.sent_to("meta")[-1])
+    assert re.search(r"edit-2: .* fixed 4 .* broke 0 of 6", seen)
+    assert re.search(r"edit-1: .* fixed 0 and broke 0 of 6", seen)
+
+
+def test_patches_and_bank_changes_run_without_the_edits_before_them(server):
+    tool = 'def look() -> str:\n    """Looks."""\n    return "old"'
+    own = [{"input": f"Is parcel {name} here?", "answer": "lost"} for name in ("one", "two")]
+    first = [
+        {"op": "set_tool_code", "name": "look", "source": tool},
+        {"op": "set_examples", "examples": [{"input": "old", "calls": [{"name": "look"}]}]},
+        {"op": "set_similar", "similar": {}},
+        {"op": "change_bank", "add": own},
+    ]
+    second = [
+        {"op": "patch", "old": "parcel one", "new": "parcel 1"},
+        {"op": "patch", "old": "input: old", "new": "input: new"},
+    ]
+    third = [
+        {"op": "patch", "file": "tools/look.py", "old": "old", "new": "new"},
+        {"op": "change_bank", "remove": ["Is parcel two here?"]},
+    ]
+    strategy = Subsets(3, [(1,), (2,), (1, 2), (0, 2), (0, 1, 2)])
+    moves = (shop.submit(*operations) for operations in (first, second, third))
+    converse(server, *moves, finish("None."), strategy=strategy)
+    assert [one.edit for one in strategy.proposals] == [0, 1, 2]
+    assert len(strategy.results) == 30 and {one.score for one in strategy.results} == {0, 1}
+
+
+def test_a_case_that_an_example_for_the_bank_copies_does_not_judge_the_edit(server):
+    copy = {"input": "Tell me, where is order A100?", "answer": "packed"}
+    operations = [{"op": "set_similar", "similar": {}}, {"op": "change_bank", "add": [copy]}]
+    strategy = Subsets(1, [(0,)])
+    converse(server, shop.submit(*operations), finish("None."), strategy=strategy)
+    assert strategy.proposals[0].examples == {"c0"}
+
+
+def test_failures_of_an_earlier_harness_are_not_shown(server):
+    class ShowsOlder:
+        def steps(self, state):
+            yield [older := hs.Try((), "c0")]
+            yield [hs.Propose((), (older,))]
+            yield [hs.Propose((0,), (older,))]
+
+    rule = {"op": "change_rules", "add": ["Use find_order."]}
+    converse(server, shop.submit(rule), finish("None."), strategy=ShowsOlder())
+    first, second = map(text_of, server.sent_to("meta"))
+    assert "- c0: score 0" in first and "- c0: score 0" not in second and "c0 1 |" in second
 
 
 HARNESS = hs.Harness(

@@ -8,7 +8,7 @@ from functools import cache, partial
 from harness_search.common.data import Json, as_text, plain
 from harness_search.common.errors import BadInput
 from harness_search.harness import folder as harness_folder
-from harness_search.harness.edit import Edit, Operation, SetExamples
+from harness_search.harness.edit import ChangeBank, Edit, Operation, SetExamples
 from harness_search.harness.schema import FITTED_PARTS, Example, Harness
 from harness_search.harness.step.generated import check_code
 from harness_search.harness.step.messages import text_of
@@ -153,7 +153,7 @@ def _without(harness: Harness, *parts: str) -> Json:
 
 def _traced(operation: Operation, brief: Brief, mark_written: bool) -> Operation:
     """A case that is an example says nothing of the edit, so the strategy must know of it."""
-    if not isinstance(operation, SetExamples):
+    if not isinstance(operation, SetExamples | ChangeBank):
         return operation
     by_input: defaultdict[str, list[Case]] = defaultdict(list)
     for case in reversed(list(brief.train.values())):
@@ -173,11 +173,12 @@ def _traced(operation: Operation, brief: Brief, mark_written: bool) -> Operation
         is_written = mark_written and not same and example not in brief.harness.examples
         return example.model_copy(update={"case": case, "written": example.written or is_written})
 
+    field = "add" if isinstance(operation, ChangeBank) else "examples"
     examples = (
         with_context(one, brief.train.get(one.case or ""), brief.task.instructions)
-        for one in map(traced, operation.examples)
+        for one in map(traced, getattr(operation, field))
     )
-    return operation.model_copy(update={"examples": tuple(examples)})
+    return operation.model_copy(update={field: tuple(examples)})
 
 
 def _requests(case: Case) -> set[str]:

@@ -110,7 +110,7 @@ class TrainRunner(Protocol):
 
     @property
     def usd_left(self) -> float | None:
-        """The budget, less the strategy's rollouts and the proposals before this one."""
+        """Without the final test's share. The proposer must take off its own model's calls."""
 
     def results(self) -> TrainResults:
         """Runs what is missing, within a share of the limits."""

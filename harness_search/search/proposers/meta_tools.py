@@ -1,5 +1,6 @@
 """The meta-agent's tools. Their docstrings are what it reads, in every request."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -24,13 +25,10 @@ UNSUBMITTED = "The meta-model's last draft"
 class MetaAgentTools:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._draft, self._last_text = brief, brief.harness, ""
-        self._usd_left = brief.runner.usd_left if brief.runner else None
         self._results = overview.train_results(brief)
+        self._usd_at_first = self._usd_left(0.0)
         self.task_sections = overview.task_sections(brief)
         self.edit_sections = overview.edit_sections(brief, self._results)
-        if self._usd_left is not None:
-            budget = overview.Section(f"The search has about ${self._usd_left:.2f} left.")
-            self.edit_sections = {"Budget": budget} | self.edit_sections
         self.usage = Usage()
         self.edit: Edit | None = None
         self.is_last = False
@@ -65,8 +63,8 @@ class MetaAgentTools:
         return self._page(texts[name]() if name in texts else known[name], page)
 
     def read_trajectory(self, case: str, requests: bool = False) -> str:
-        """Read train rollouts under the harness to edit. `case` is always an id, ids with commas,
-        `failed` or `all`. `requests` adds exactly what the small model got."""
+        """Read train rollouts under the harness to edit. In every tool, `case` is an id, ids with
+        commas, `failed` or `all`. `requests` adds exactly what the small model got."""
         return self._try(self._brief.harness, lambda t: t.trajectories(case, requests=requests))
 
     def draft_edit(self, operations: list[Json] | str, restart: bool = False) -> str:
@@ -155,10 +153,14 @@ class MetaAgentTools:
         return self._page(self._last_text, 1)
 
     def _page(self, text: str, number: int) -> str:
-        shown, spent = views.page(text, number, data=True), self.usage.cost_usd or 0.0
-        if self._usd_left is not None and spent > WARN_AT * self._usd_left:
-            return f"{shown}\nYou have spent ${spent:.2f} of ${self._usd_left:.2f}: finish soon."
+        shown, left = views.page(text, number, data=True), self._usd_left(self.usage.cost_usd or 0)
+        if left < WARN_AT * self._usd_at_first:
+            return f"{shown}\nThe search has only ${max(left, 0):.2f} left: submit or finish soon."
         return shown
+
+    def _usd_left(self, own_usd: float) -> float:
+        left = self._brief.runner.usd_left if self._brief.runner else None
+        return math.inf if left is None else left - own_usd
 
 
 @contextmanager

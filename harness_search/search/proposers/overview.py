@@ -1,9 +1,10 @@
 """What a proposer reads first: sections by title, and their share of a small first request."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from harness_search.agents.rollout import Rollout
 from harness_search.common.data import as_text
 from harness_search.common.errors import one_line
 from harness_search.search.conversations import are_steps
@@ -16,7 +17,6 @@ from harness_search.search.varying import what_varies
 from harness_search.task.labels import by_field
 
 MOST_LABELS = 200
-OLDER = "These ran under an earlier harness."
 CUT = "\n[cut: `read` it]"
 
 
@@ -52,8 +52,13 @@ def wire_size(text: str) -> int:
 def train_results(brief: Brief) -> TrainResults:
     """With the rollouts that the strategy shows, which may be of other cases or trials."""
     results = brief.runner.results() if brief.runner else TrainResults({})
-    shown = {} if brief.shown_are_older else {rollout.case: rollout for rollout in brief.shown}
+    shown = {rollout.case: rollout for rollout in shown_rollouts(brief)}
     return TrainResults({**results.rollouts, **shown}, results.effects)
+
+
+def shown_rollouts(brief: Brief) -> Sequence[Rollout]:
+    """None of an earlier harness, whose faults may be gone."""
+    return () if brief.shown_are_older else brief.shown
 
 
 def task_sections(brief: Brief) -> dict[str, Section]:
@@ -91,21 +96,22 @@ def edit_sections(brief: Brief, results: TrainResults) -> dict[str, Section]:
     bank = str(brief.bank()) if brief.bank and harness.needs_bank else ""
     if count := len(harness.bank_examples):
         bank += f", and the harness's {count} `bank_examples`"
+    usd = brief.runner.usd_left if brief.runner else None
+    budget = "" if usd is None else f"The search has about ${usd:.2f} left, for all its edits."
     totals = ""
     if rollouts:
         totals = f"{case_lines.summary(rollouts)} The split has {len(brief.train)} cases.\n"
         totals += case_lines.confusions(rollouts, brief)
     return _filled(
         {
+            "Budget": budget,
             "Other tools that the program's model has called": ", ".join(unlisted_tools(brief)),
             "The harness to edit": views.harness_files(harness),
             "The bank that the search adds to it": bank,
-            "Allowed size": f"It may add {brief.max_edit_chars:,} characters, examples aside.",
+            "Allowed size": f"You may add {brief.max_edit_chars:,} characters, examples aside.",
             "Earlier edits": "\n".join(reversed(remembered)),
             "Train results": totals.strip(),
-            "Rollouts to read": "\n".join(
-                [*map(views.headline, brief.shown), *[OLDER] * brief.shown_are_older]
-            ),
+            "Rollouts to read": "\n".join(map(views.headline, shown_rollouts(brief))),
             "The failure to aim at": brief.target and one_line(brief.target),
             "Train cases": Section(case_lines.case_lines(rollouts, brief.train), is_data=True),
         }

@@ -133,7 +133,7 @@ class Tries:
     def trajectories(self, cases: str, *, requests: bool = False) -> str:
         """Under the harness to edit. A case that has not run is run now."""
         chosen = self._pick(cases)
-        known = {one.case: one for one in self._brief.shown} | dict(self._results.rollouts)
+        known = dict(self._results.rollouts)
         missing = [case for case in chosen if case.id not in known]
         return self._in_full(known | (self._measure(missing) if missing else {}), chosen, requests)
 

@@ -73,9 +73,9 @@ class ExternalProposer:
         if settings.instead:
             settings.instead(brief)
             raise WaitingForEdit("the search goes on once there is an edit")
-        self._asked, self._problem = EditRequest.of(brief, settings.invocation), ""
         if before and before.no_more_edits and before.number < brief.number:
             return ProposerResult(None, exhausted=True)
+        self._asked, self._problem = EditRequest.of(brief, settings.invocation), ""
         same = before and (before.number, before.harness) == (brief.number, brief.harness)
         if before and same and (self._workspace.folder / "brief.md").exists():
             self._workspace.restore(brief.harness)

@@ -11,6 +11,7 @@ from harness_search.common.errors import BadInput
 from harness_search.harness.schema import Harness
 from harness_search.search.proposers.brief import Brief, PastEdit, Rejection
 from harness_search.search.proposers.external.json_files import read_json, write_json
+from harness_search.search.proposers.overview import train_results
 from harness_search.search.solved_steps import solved_bank
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.logs import load_teacher_traces
@@ -33,6 +34,7 @@ class EditRequest(Data):
     start: Harness | None = None
     train: tuple[str, ...]
     shown: tuple[Rollout, ...]
+    """The failures of the harness, without their events."""
     attempts: tuple[PastEdit, ...]
     locked: tuple[str, ...]
     max_edit_chars: int
@@ -43,7 +45,8 @@ class EditRequest(Data):
 
     @classmethod
     def of(cls, brief: Brief, invocation: Invocation | None) -> Self:
-        graded = (replace(r, trajectory=replace(r.trajectory, events=())) for r in brief.shown)
+        failed = (one for one in train_results(brief).rollouts.values() if not one.passed)
+        graded = (replace(r, trajectory=replace(r.trajectory, events=())) for r in failed)
         return cls(
             number=brief.number,
             harness=brief.harness,

@@ -174,7 +174,7 @@ def _documents(brief: Brief) -> Iterator[tuple[str, str]]:
     yield "edit.schema.json", _json(Form.model_json_schema())
     yield "harness.schema.json", _json(Harness.model_json_schema())
     failed = (rollout for rollout in results.rollouts.values() if not rollout.passed)
-    for rollout in (*brief.shown, *failed):
+    for rollout in (*overview.shown_rollouts(brief), *failed):
         name = _file_name(rollout.case) + (f".{rollout.trial}" if rollout.trial else "")
         text = views.trajectory(rollout, brief.train[rollout.case])
         yield f"failures/{name}.md", views.fenced(text)
