@@ -176,7 +176,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             run,
             train + val,
             banks,
-            searcher(train=_ids(train), val=_ids(val)),
+            searcher(train=_ids(train), val=_ids(val), width=width),
             _proposer(options, run, banks.start),
             test=[] if shared_test else test,
             trials=trials,

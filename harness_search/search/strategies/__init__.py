@@ -18,10 +18,12 @@ def make_strategy(
     seed: int,
     keep_ties: bool = False,
     greedy: bool = False,
+    width: int = 1,
 ) -> Searcher:
     """`keep_ties` is for `pareto`: `racing` decides for itself which ties to build on.
 
-    `greedy` says that a repeated rollout is expected to give the same result.
+    `greedy` says that a repeated rollout is expected to give the same result. `width` is how
+    many requests can be answered at once.
     """
     if isinstance(strategy, str) and strategy not in STRATEGIES:
         raise BadInput(f"there is no strategy {strategy!r}: choose from {', '.join(STRATEGIES)}")
@@ -36,4 +38,4 @@ def make_strategy(
         return Pareto(train, val, seed, keep_ties=keep_ties)
     from harness_search.search.strategies.racing.strategy import Racing  # numpy is slow to import
 
-    return Racing(train, val, seed, greedy=greedy)
+    return Racing(train, val, seed, greedy=greedy, width=width)

@@ -1,209 +1,257 @@
-"""Racing: spend each rollout, and each proposal, where it is expected to gain the most.
+"""Racing: the edits that are in doubt are tested together, each rollout under its own subset.
 
-docs/strategies.md explains it. A *rate* is accuracy gained per rollout spent.
+docs/strategies.md explains it.
 """
 
 import math
-import random
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
+import numpy as np
+
 from harness_search.harness.edit import Candidate
 from harness_search.search.strategies.one_thread import on_one_thread
-from harness_search.search.strategies.protocol import Proposal, Propose, Steps
-from harness_search.search.strategies.racing.belief import Belief
-from harness_search.search.strategies.racing.edits import Edits
-from harness_search.search.strategies.racing.evidence import Evidence
-from harness_search.search.strategies.racing.scheduler import Scheduler
-from harness_search.search.strategies.racing.tree import Node
+from harness_search.search.strategies.protocol import Proposal, Propose, Steps, Try
+from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
+from harness_search.search.strategies.racing.failures import label_shares, readable
+from harness_search.search.strategies.racing.needless import Ablation
+from harness_search.search.strategies.racing.race import Race
 
-MAX_CASES = 200
-"""Of each split. A larger one is sampled: no search can afford to run it all."""
-TIE = 0.01
-"""A difference in accuracy that is too small to matter."""
-PROPOSAL_YIELD = 0.3
-"""The share of its target's loss that a proposal is expected to win back."""
-RACE_ROLLOUTS = 4
-LOWEST_RATE, HIGHEST_RATE = 0.0001, 0.01
-"""However cheap proposals are, good ones are few, so none is dropped in haste."""
-FINAL_RATE = 0.002
-"""The rate once there are no more proposals to compare with."""
+BATCH, FIRST_BATCH = 2, 10
+SHOWN, SHOWN_OF_A_LABEL = 5, 1
+"""Without a label, the proposer reads more failures, to find their commonest cause itself."""
+PROPOSAL_WORTH, HALVED_AFTER = 0.83, 100
+"""What a proposal is worth at first, and the rollouts after which it is worth half as much."""
+FREE_PRICE = 7
+"""What a free proposal counts as, in rollouts: such a proposer has few edits."""
+FINAL_WORTH = 0.01
+"""What a rollout must be worth, once there are no more proposals to compare it with."""
+ABLATION_CASES = 16
 PATIENCE, PATIENCE_WITH_NOISE = 25, 75
 """Proposals without a rise in accuracy. Noise makes each rise smaller and slower to show."""
 
 
 class Racing:
-    """Builds on one harness, the *head*, which is `best` unless it was taken on a tie."""
-
-    _head: Node
-    _best_node: Node
-
     def __init__(
-        self, train: Sequence[str], val: Sequence[str], seed: int, *, greedy: bool = False
+        self,
+        train: Sequence[str],
+        val: Sequence[str],
+        seed: int,
+        *,
+        greedy: bool = False,
+        width: int = 1,
     ) -> None:
         self.best: Candidate = ()
-        self.best_score: float | None = None
-        rng = random.Random(seed)
-        train, val = (rng.sample(split, min(len(split), MAX_CASES)) for split in (train, val))
-        self._evidence = Evidence(train, val, greedy=greedy)
-        self._scheduler = Scheduler(self._evidence, rng)
-        self._proposal_rollouts = 0.0  # of the last proposal, in rollouts
-        self._misses: Counter[str | None] = Counter()
-        self._raced_at: dict[tuple[Candidate, int], float] = {}
-        self._exhausted: set[Candidate] = set()
-        self._combined: set[int] = set()
-        self._must_gain: set[int] = set()
-        self._to_beat: Node | None = None
-        self._peak_accuracy, self._stalled = 0.0, 0.0
+        self._best_edits: Edits = frozenset()
+        self._evidence = Evidence(train, val, seed, greedy)
+        self._rng = np.random.default_rng(abs(seed))
+        self._race = Race(self._evidence, self._rng, width)
+        self._width, self._batch = width, max(BATCH, width)
+        self._price = 0.0  # of the last proposal, in rollouts
+        self._exhausted: set[Edits] = set()
+        self._stalled, self._peak, self._fixed = 0, 0.0, set[int]()
+
+    @property
+    def best_score(self) -> float | None:
+        """Its own scores, with the regression's estimate for the other cases as four more."""
+        if not (scores := self._evidence.scores(self._best_edits)):
+            return None
+        weight = min(4, int(self._evidence.can_run(self._best_edits).sum()))
+        expected = float(self._race.effects.scores.chances(self._best_edits).mean())
+        return (sum(scores.values()) + weight * expected) / (len(scores) + weight)
 
     def steps(self) -> Steps[str]:
         return on_one_thread(self._search())
 
     def _search(self) -> Steps[str]:
-        yield from self._scheduler.find_failures()
-        if not self._evidence.results:
-            return "no rollout could be graded"
-        if not self._evidence.train_failures:
-            self.best_score = fmean(result.score for result in self._evidence.results.values())
-            if self.best_score == 1 and self._evidence.gradable(()).all():
+        evidence, race = self._evidence, self._race
+        first = self._tries(race.head, 1.0 * evidence.is_train, max(FIRST_BATCH, self._width))
+        yield from self._run(first)
+        self._note_progress()
+        while self._stalled < (PATIENCE if evidence.is_deterministic else PATIENCE_WITH_NOISE):
+            if race.head in self._exhausted:
+                yield from self._test(FINAL_WORTH)
+                if race.head in self._exhausted:
+                    return (yield from self._finish("the proposer has no more edits"))
+            parent, shares = yield from self._find_failures()
+            failures = readable(evidence, parent)
+            if not failures and (yield from self._is_perfect(parent)):
+                yield from self._drop_needless(parent, np.flatnonzero(~evidence.is_train).tolist())
                 return "validation is perfect"
-            return "no train case fails, so the proposer has nothing to read"
-        yield from self._scheduler.repeat(())
-        self._belief = Belief(self._evidence)
-        self._edits = Edits(self._belief)
-        self._set_head(self._belief.root)
-        reason = yield from self._climb()
-        self._to_beat, self._head = None, self._best_node
-        yield from self._economize()
-        return reason
+            if not evidence.observations:
+                return "no rollout could be graded"
+            if not (failures := failures or self._failed_examples(parent)):
+                reason = "no train case fails, so the proposer has nothing to read"
+                return (yield from self._finish(reason))
+            yield from self._propose(parent, failures, shares)
+            worth = PROPOSAL_WORTH / (1 + len(evidence.observations) / HALVED_AFTER) ** 1.5
+            yield from self._test(worth / (self._price + 1.5 if self._price else FREE_PRICE))
+            self._note_progress()
+        return (yield from self._finish("accuracy has stopped rising"))
 
-    def _climb(self) -> Steps[str]:
-        measured = -1.0
-        while self._stalled < (PATIENCE if self._evidence.deterministic else PATIENCE_WITH_NOISE):
-            exhausted = self._head.candidate in self._exhausted
-            if exhausted and abs(self._belief.accuracy(self._head) - measured) > 5 * TIE:
-                yield from self._scheduler.run_validation(self._head)
-                self._belief.refresh(self._head)
-                measured = self._belief.accuracy(self._head)
-            perfect = yield from self._scheduler.prove_perfect(self._belief, self._head)
-            self._belief.refresh(self._head)
-            if perfect:
-                self._to_beat = None
-            self._set_head(self._head)
-            if perfect:
-                return "validation is perfect"
-            losses = self._belief.losses(self._head)
-            target = self._choose_target(losses)
-            rate = FINAL_RATE if exhausted else self._min_rate(losses[target])
-            if (yield from self._retest_edits(losses, rate)):
-                self._stalled += 0.5  # so that no cycle of reviews goes on for ever
-            elif not exhausted:
-                yield from self._propose(target, losses[target])
-            elif losses[None] < 0.25 or not (yield from self._combine()):
-                return "the proposer has no more edits"
-        return "accuracy has stopped rising"
+    def _test(self, least_worth: float) -> Steps[None]:
+        evidence, race = self._evidence, self._race
+        if evidence.is_deterministic:
+            least_worth = max(least_worth, FINAL_WORTH)
+        while tries := race.experiments(self._batch, least_worth):
+            if evidence.wants_repeat:
+                tries += self._repeats(tries)
+            yield from self._run(tries)
 
-    def _choose_target(self, losses: dict[str | None, float]) -> str | None:
-        """The costliest recurring mode, or None if such modes explain little of the loss."""
+    def _repeats(self, beside: Sequence[Try]) -> list[Try]:
+        """Rollouts again, of those that are the likeliest to end otherwise."""
+        evidence, edits = self._evidence, self._best_edits
+        chances = self._race.effects.scores.chances(edits)
+        ran = sorted(evidence.by_harness[edits], key=lambda one: -abs(one.score - chances[one.case]))
+        cases = list(dict.fromkeys(one.case for one in ran))[: 1 + self._width // 6]
+        return [ask for case in cases if (ask := evidence.request(edits, case)) not in beside]
+
+    def _find_failures(self) -> Steps[tuple[Edits, dict[str, float]]]:
+        """Run train cases until the head itself fails some, if possible in its commonest way.
+
+        Returns that head, and the share of each label.
+        """
+        evidence, race = self._evidence, self._race
+        for attempt in range(3 * len(evidence.cases)):
+            if attempt < 3:  # later, a wavering edit must not start the hunt afresh
+                head = race.head
+                shares = label_shares(evidence, race.effects, head)
+            failures = readable(evidence, head)
+            label = max(shares, key=shares.__getitem__) if shares and attempt < 3 else None
+            wanted = (1 if shares else 3) + self._width // 4
+            found = [one for one in failures if label in (None, one.mode)]
+            if len(found) >= wanted or (found and attempt >= (3 if self._width <= BATCH else 1)):
+                break
+            risks = 1 - race.effects.scores.chances(head)
+            if label is not None:
+                risks = race.effects.cures(label).strikes(head)
+            risks *= evidence.is_train
+            risks *= np.where(evidence.can_run(head), 1, 0.3)
+            risks[[one.case for one in failures]] *= 0.3
+            count = max(self._width, min(attempt + 1, 8))
+            has_failed = any(one.score < 1 for one in evidence.by_harness[head])
+            times = 3 if has_failed and not evidence.is_deterministic else 1
+            if not (tries := self._tries(head, risks, count, times)):
+                break
+            yield from self._run(tries)
+        return head, shares
+
+    def _failed_examples(self, edits: Edits) -> list[Observation]:
+        """A harness cannot be run on its own examples, so their earlier failures must do."""
         evidence = self._evidence
-        seen = dict.fromkeys(result.mode for result in evidence.train_failures.values())
-        modes = [mode for mode in seen if mode and evidence.cases_with(mode) >= 2]
-        if sum(losses[mode] for mode in modes) <= losses[None] / 5:
-            return None
-        return max(modes, key=lambda mode: losses[mode] * 0.97 ** self._misses[mode])
+        is_example = ~evidence.can_run(edits, math.inf) & evidence.is_train
+        failed = (one for one in evidence.observations if one.score < 1 and is_example[one.case])
+        return list({one.case: one for one in failed}.values())[-SHOWN:]
 
-    def _min_rate(self, loss: float) -> float:
-        """What a new proposal yields for its cost. Any other use of a rollout must beat this."""
-        floor = FINAL_RATE if self._evidence.deterministic else LOWEST_RATE
-        return min(
-            max(floor, PROPOSAL_YIELD * loss / (self._proposal_rollouts + RACE_ROLLOUTS)),
-            HIGHEST_RATE,
+    def _is_perfect(self, edits: Edits) -> Steps[bool]:
+        """Run the riskiest validation cases, until one fails or none is left."""
+        evidence = self._evidence
+        while True:
+            scores = [s for case, s in evidence.scores(edits).items() if not evidence.is_train[case]]
+            if min(scores, default=1) < 1:
+                return False
+            risks = (1 - self._race.effects.scores.chances(edits)) * ~evidence.is_train
+            count = max(self._batch, min(len(scores), 32))
+            if not (tries := self._tries(edits, risks, count)):
+                return len(scores) == (~evidence.is_train).sum()  # one with no grade may fail
+            yield from self._run(tries)
+
+    def _propose(
+        self, parent: Edits, failures: list[Observation], shares: dict[str, float]
+    ) -> Steps[None]:
+        """Ask for an edit or, with many workers, for several: each for failures of its own."""
+        evidence, race = self._evidence, self._race
+        read = Counter(case for cases in race.shown for case in cases)
+        left = sorted(failures, key=lambda one: (one.edits != parent, read[one.case]))
+        count = min(max(1, self._width // 4), -(-len(left) // 3))
+        groups: list[tuple[str | None, list[Observation]]] = []
+        for label in sorted(shares, key=lambda label: -shares[label]):
+            if alike := [one for one in left if one.mode == label]:
+                groups.append((label, alike[:SHOWN_OF_A_LABEL]))
+        groups = groups[: max(1, self._width // 4)] or [
+            (None, left[first::count][:SHOWN]) for first in range(count)
+        ]
+        candidate, verdicts = evidence.candidate(parent), self._verdicts(parent)
+        proposals: Sequence[Proposal] = yield [
+            Propose(candidate, tuple(one.request for one in shown), target, verdicts)
+            for target, shown in groups
+        ]
+        for (target, shown), proposal in zip(groups, proposals, strict=True):
+            self._stalled += 1 if proposal.edit is not None or proposal.exhausted else 3
+            if proposal.exhausted:
+                self._exhausted.add(parent)
+            if proposal.edit is not None:
+                self._price = evidence.in_rollouts(proposal.cost)
+                race.keeps_ties = not proposal.cost  # such a proposer offers one part at a time
+                race.add_edit(proposal, target, [one.case for one in shown])
+
+    def _verdicts(self, parent: Edits) -> tuple[tuple[int, str], ...]:
+        race = self._race
+        accuracy = float(race.effects.scores.chances(parent).mean())
+        points = 60 * np.sqrt(accuracy * (1 - accuracy)) * race.effects.scores.effects()[0]
+        return tuple(
+            (
+                number,
+                f"{'kept' if edit in parent else 'left out'}: "
+                f"an estimated {round(points[edit]):+d} points of accuracy",
+            )
+            for edit, number in enumerate(self._evidence.edit_numbers)
         )
 
-    def _propose(self, target: str | None, loss: float) -> Steps[None]:
-        evidence, parent = self._evidence, self._head
-        shown = yield from self._scheduler.failures_to_show(self._belief, parent, target)
-        proposal: Proposal
-        [proposal] = yield [Propose(parent.candidate, shown, target, self._edits.verdicts(parent))]
-        self._stalled += 1 if proposal.edit is not None or proposal.exhausted else 3
-        self._misses[target] += 1
-        if proposal.exhausted:
-            self._exhausted.add(parent.candidate)
-        if proposal.edit is None:
-            return
-        self._proposal_rollouts = evidence.in_rollouts(proposal.cost)
-        evidence.add_examples(proposal.edit, proposal.examples)
-        self._edits.add(proposal.edit, target, [evidence.index[seen.case] for seen in shown])
-        # Without noise harm soon shows, so a tie is kept for later edits to build on.
-        keep_bonus = TIE if evidence.deterministic else -TIE / 2
-        if proposal.must_gain:
-            self._must_gain.add(proposal.edit)
-            keep_bonus = -TIE
-        if (yield from self._toggle(proposal.edit, self._min_rate(loss), keep_bonus)):
-            self._misses[target] = 0
-        yield from self._scheduler.explore(self._belief, self._head, self._proposal_rollouts)
+    def _note_progress(self) -> None:
+        race = self._race
+        accuracy = fmean(race.effects.scores.chances(race.head))
+        fixed = {case for edit in race.head for case in race.fixed[edit] if not race.broken[edit]}
+        has_fixed = self._evidence.is_deterministic and not fixed <= self._fixed
+        self._fixed |= fixed
+        if accuracy > self._peak + 0.01 or has_fixed:
+            self._peak, self._stalled = max(accuracy, self._peak), 0
 
-    def _retest_edits(self, losses: dict[str | None, float], rate: float) -> Steps[bool]:
-        """Race the likeliest mistakes, in or out of the harness, until one proves to be so."""
-        for edit in self._edits.doubtful(self._head, losses, above=rate * RACE_ROLLOUTS + TIE / 2):
-            raced_at = self._raced_at.get((self._head.candidate, edit), math.inf)
-            stays = self._evidence.deterministic and edit in self._head.candidate
-            keep_bonus = TIE if stays and edit not in self._must_gain else -TIE
-            if rate < raced_at / 2 and (yield from self._toggle(edit, rate, keep_bonus)):
-                return True
-        return False
+    def _finish(self, reason: str) -> Steps[str]:
+        race = self._race
+        race.is_ending = True
+        race.weigh_costs()
+        yield from self._test(FINAL_WORTH)
+        head, effects = race.head, race.effects
+        gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
+        if not self._evidence.by_harness[head]:
+            yield from self._run(self._tries(head, 2 + gains, self._batch))
+        cases = np.argsort(-gains * self._evidence.can_run(head, math.inf), kind="stable")
+        yield from self._drop_needless(head, cases[:ABLATION_CASES].tolist())
+        return reason
 
-    def _combine(self) -> Steps[bool]:
-        """Some edits gain nothing alone. Try the harmless ones together, and build on a tie."""
-        head = self._head
-        spare = sorted(set(self._edits) - self._combined - self._must_gain - set(head.candidate))
-        harmless = [edit for edit in spare if self._edits.gain(edit) > -4 * TIE]
-        if harmless:
-            self._combined.update(harmless)
-            self._to_beat = self._best_node
-            node = self._edits.combine(harmless, head)
-            yield from self._scheduler.race(self._belief, node, FINAL_RATE, 4 * TIE, self._set_head)
-        return bool(harmless)
+    def _drop_needless(self, head: Edits, cases: Sequence[int]) -> Steps[None]:
+        """End on the head, without the edits that add nothing to it on these cases."""
+        evidence, race = self._evidence, self._race
+        self._choose(head)
+        if evidence.is_deterministic:
+            needed = head & race.clear_gains()
+            fixed = {edit: sorted(race.fixed[edit])[:2] for edit in sorted(head - needed)}
+            ablation = Ablation(evidence, self._measure, head, self._batch)
+            self._choose((yield from ablation.fewest_edits(needed, fixed, cases)))
 
-    def _economize(self) -> Steps[None]:
-        """Toggle each edit that could make the harness clearly cheaper and no worse."""
-        for edit in self._edits:
-            sign = -1 if edit in self._head.candidate else 1
-            move = self._edits.latest(edit)
-            assert move.parent
-            saving = self._evidence.saving(move.parent.candidate, move.candidate)
-            saving *= 1 if edit in move.candidate else -1
-            no_worse = move.kind_posterior @ (sign * self._edits.gains(edit) > -2 * TIE)
-            if sign * saving <= 0.1 or no_worse <= 0.1:
-                continue
-            if (yield from self._toggle(edit, FINAL_RATE / 4, keep_bonus=sign * TIE)):
-                # Later edits may rely on this one, so "no worse" is measured, not inferred.
-                yield from self._scheduler.run_validation(self._head)
-                yield from self._toggle(edit, FINAL_RATE / 4, keep_bonus=sign * TIE)
+    def _tries(self, edits: Edits, worth: Array, count: int, times: int = 1) -> list[Try]:
+        """The cases that are worth the most, of those that have run under it fewer `times`."""
+        worth = worth * self._evidence.can_run(edits, times)
+        cases = np.argsort(-worth, kind="stable")[:count].tolist()
+        return [self._evidence.request(edits, case) for case in cases if worth[case] > 0]
 
-    def _toggle(self, edit: int, rate: float, keep_bonus: float) -> Steps[bool]:
-        """Race the head with and without an edit, and say whether the head changed.
+    def _run(self, tries: list[Try]) -> Steps[None]:
+        """Measure, and take the best of the harnesses that ran lately."""
+        yield from self._measure(tries)
+        latest = [one.edits for one in self._evidence.observations[-4 * self._batch :]]
+        self._choose(max([self._best_edits, self._race.head, *latest], key=self._merit))
 
-        `keep_bonus` is what having the edit counts for beyond its gain.
-        """
-        before, node = self._head, self._edits.toggle(edit, self._head)
-        bonus = keep_bonus if edit in node.candidate else -keep_bonus
-        yield from self._scheduler.race(self._belief, node, rate, bonus, self._set_head)
-        is_added = self._head is node and edit in node.candidate
-        if node.parent and is_added and edit in self._must_gain and keep_bonus < 0:
-            has_gained = yield from self._scheduler.confirm_gain(node)
-            self._belief.update(node)
-            self._set_head(node if has_gained else node.parent)
-        self._edits.note_verdict(edit)
-        self._raced_at[before.candidate, edit] = self._raced_at[self._head.candidate, edit] = rate
-        return self._head is not before
+    def _measure(self, tries: list[Try]) -> Steps[None]:
+        if tries:
+            self._race.add_results(tries, (yield tries))
 
-    def _set_head(self, node: Node) -> None:
-        self._head, accuracy = node, self._belief.accuracy(node)
-        if self._to_beat and accuracy < (to_beat := self._belief.accuracy(self._to_beat)) + 2 * TIE:
-            node, accuracy = self._to_beat, to_beat
-        self._best_node, self.best = node, node.candidate
-        self.best_score = self._belief.reported_accuracy(node)
-        if accuracy > self._peak_accuracy + TIE:
-            self._peak_accuracy, self._stalled = accuracy, 0
+    def _merit(self, edits: Edits) -> float:
+        has_run = bool(self._evidence.by_harness[edits])
+        return float(self._race.gains[sorted(edits)].sum()) if has_run else -math.inf
+
+    def _choose(self, edits: Edits) -> None:
+        """Make it the best harness, if it has run: else nothing is known of its cost."""
+        if self._evidence.by_harness[edits]:
+            self._best_edits, self.best = edits, self._evidence.candidate(edits)

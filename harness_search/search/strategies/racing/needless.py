@@ -1,0 +1,54 @@
+"""Finds the edits that add nothing, by leaving them out. Outcomes must be deterministic."""
+
+from collections.abc import Callable, Sequence
+
+from harness_search.search.strategies.protocol import Steps, Try
+from harness_search.search.strategies.racing.evidence import Edits, Evidence
+
+
+class Ablation:
+    def __init__(
+        self, evidence: Evidence, run: Callable[[list[Try]], Steps[None]], head: Edits, batch: int
+    ) -> None:
+        self._evidence, self._run, self._head, self._batch = evidence, run, head, batch
+
+    def fewest_edits(
+        self, needed: Edits, fixed: dict[int, list[int]], cases: Sequence[int]
+    ) -> Steps[Edits]:
+        """`needed` and those of the head's other edits without which one of `cases` scores less.
+
+        `fixed` holds cases that each edit is thought to fix, which are the quickest proof.
+        """
+        head = self._head
+        needed |= yield from self._needed([(edit, one) for edit in fixed for one in fixed[edit]])
+        while needed != head and (lost := (yield from self._first_loss(needed, cases))) is not None:
+            others = sorted(head - needed)
+            found = yield from self._needed([(edit, lost) for edit in others])
+            # If several edits fix the case, it needs none of them in particular.
+            fixers = [edit for edit in others if lost in fixed.get(edit, ())]
+            needed |= found or {(fixers or others)[0]}
+        return needed
+
+    def _needed(self, checks: Sequence[tuple[int, int]]) -> Steps[Edits]:
+        """Of pairs of an edit and a case: the edits without which their case scores less."""
+        losses = yield from self._losses([(self._head - {edit}, case) for edit, case in checks])
+        return frozenset(edit for (edit, _), lost in zip(checks, losses, strict=True) if lost)
+
+    def _first_loss(self, edits: Edits, cases: Sequence[int]) -> Steps[int | None]:
+        done = 0
+        while batch := cases[done : done + max(self._batch, min(done, 32))]:
+            losses = yield from self._losses([(edits, case) for case in batch])
+            if any(losses):
+                return batch[losses.index(True)]
+            done += len(batch)
+        return None
+
+    def _losses(self, pairs: Sequence[tuple[Edits, int]]) -> Steps[list[bool]]:
+        """For each harness and case, whether it scores less than the head or gets no grade."""
+        evidence, head = self._evidence, self._head
+        both = dict.fromkeys([*pairs, *((head, case) for _, case in pairs)])
+        yield from self._run(
+            [evidence.request(edits, case) for edits, case in both if evidence.can_run(edits)[case]]
+        )
+        to_match = evidence.scores(head)
+        return [evidence.scores(edits).get(case, 0) < to_match.get(case, 0) for edits, case in pairs]

@@ -1,0 +1,150 @@
+"""Chooses the harness to build on, and the rollouts that could most change that choice."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness_search.search.strategies.protocol import Proposal, Result, Try
+from harness_search.search.strategies.racing.effects import Effects
+from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
+
+MARGIN, CROWDED = 0.032, 8
+"""An edit must gain this for each edit of the harness, up to so many: edits clash."""
+COST_WEIGHT = 0.06
+"""And this much for each e-fold of a rollout's cost."""
+TIE, RECENT = 0.25, 6
+"""With deterministic outcomes the latest edits may seem to lose this, as others may need them."""
+AT_ONCE, SUBSETS, FLIP = 4, 8, 0.27
+"""For a narrow batch: the edits under test, the harnesses drawn, and the chance of a change."""
+FEW = 8
+"""An edit is tested only if its stake is at least the highest over this."""
+REPEAT_WORTH = 0.3
+"""Of a rollout that has run before, where outcomes vary."""
+FADING = 0.35
+"""An edit's effect differs from case to case, so each test of a case makes the next worth less."""
+
+
+class Race:
+    """The *head* is the set of the edits that are expected to gain."""
+
+    def __init__(self, evidence: Evidence, rng: np.random.Generator, width: int) -> None:
+        self.effects = Effects(evidence)
+        self.head: Edits = frozenset()
+        self.gains: Array = np.zeros(0)
+        """By edit: what it is expected to gain, beyond what it must."""
+        self.keeps_ties = self.is_ending = False
+        self.shown: list[list[int]] = []
+        """By edit, the cases that its proposer read."""
+        self.fixed: defaultdict[int, set[int]] = defaultdict(set)
+        self.broken: defaultdict[int, set[int]] = defaultdict(set)
+        """By edit, the cases whose score rose or fell when it was added."""
+        self.must_gain: set[int] = set()
+        self._evidence, self._rng, self._width = evidence, rng, width
+        self._tested: list[int] = []
+        self._tests = np.zeros(len(evidence.cases))
+        self._added_costs: Array = np.zeros(0)
+
+    def add_edit(self, proposal: Proposal, target: str | None, shown: Sequence[int]) -> None:
+        assert proposal.edit is not None
+        edit = self._evidence.add_edit(proposal.edit, proposal.examples)
+        self.effects.add_edit(edit, target, shown)
+        self.shown.append(list(shown))
+        self._tested.append(edit)
+        if proposal.must_gain:
+            self.must_gain.add(edit)
+        self.weigh_costs()
+
+    def add_results(self, tries: Sequence[Try], results: Sequence[Result]) -> None:
+        for request, result in zip(tries, results, strict=True):
+            if new := self._evidence.add(request, result):
+                self.effects.scores.add(new)
+                self._compare(new)
+        self.judge()
+
+    def weigh_costs(self) -> None:
+        self._added_costs = self._evidence.added_costs()
+        self.judge()
+
+    def judge(self) -> None:
+        if not self.shown:
+            return
+        self.effects.update(self._tested)
+        margin = MARGIN * (1 if self.is_ending else min(0.6 + len(self.head), CROWDED))
+        gains = self.effects.means - margin - COST_WEIGHT * self._added_costs
+        if self._evidence.is_deterministic:
+            for edit, cases in self.fixed.items():
+                if cases and not self.broken[edit]:
+                    gains[edit] = max(gains[edit], 2 * TIE)
+        self.gains = gains.copy()
+        for edit in self.ties():
+            gains[edit] = max(gains[edit] + TIE, 0 if self.broken[edit] else MARGIN)
+        for edit in self.must_gain:
+            if len(self.fixed[edit]) <= len(self.broken[edit]):
+                gains[edit] = min(gains[edit], 0)
+                self.gains[edit] = min(self.gains[edit], 0)
+        self.head = frozenset(np.flatnonzero(gains > 0).tolist())
+
+    def ties(self) -> range:
+        """The edits that stay in the head on a tie, as later ones may need them."""
+        evidence, count = self._evidence, len(self.shown)
+        if all(one.score == evidence.observations[0].score for one in evidence.observations):
+            return range(count)
+        builds_on_ties = self.keeps_ties and not self.is_ending and evidence.is_deterministic
+        return range(max(0, count - RECENT) if builds_on_ties else count, count)
+
+    def clear_gains(self) -> Edits:
+        """The edits that surely raise the score, or that save a tenth of the cost."""
+        is_sure = self.effects.means > 2 * np.sqrt(self.effects.variances)
+        return frozenset(np.flatnonzero(is_sure | (self._added_costs < -0.1)).tolist())
+
+    def experiments(self, count: int, least_worth: float) -> list[Try]:
+        """Rollouts that each vary the doubtful edits, if they are worth so much on average.
+
+        A rollout's worth is in proportion to the gain that is expected from what it tells.
+        """
+        evidence, variances = self._evidence, self.effects.variances
+        if not self.shown:
+            return []
+        doubts = np.exp(-(self.gains**2) / variances / 2) / np.sqrt(variances)
+        stakes = doubts * (variances**2 + 9 * self.effects.cure_covariances**2)
+        order = np.argsort(-stakes, kind="stable")[: AT_ONCE + self._width // 4]
+        tested: list[int] = order[stakes[order] >= stakes.max() / FEW].tolist()
+        flips = self._rng.random((SUBSETS + self._width // 2, len(tested))) < FLIP
+        flips[0], flips[1] = False, np.arange(len(tested)) == 0
+        changes = dict.fromkeys(tuple(np.compress(row, tested).tolist()) for row in flips)
+        harnesses = [self.head.symmetric_difference(change) for change in changes]
+        worth = self.effects.information(harnesses, {edit: doubts[edit] for edit in tested})
+        worth *= [evidence.can_run(edits, math.inf) for edits in harnesses]
+        is_repeat = ~np.array([evidence.can_run(edits) for edits in harnesses])
+        worth[is_repeat] *= 0 if evidence.is_deterministic else REPEAT_WORTH
+        worth /= 1 + FADING * self._tests
+        best = worth.max(axis=0)
+        cases = np.argsort(-best, kind="stable")[:count]
+        if best[cases[:3]].mean() <= least_worth:
+            return []
+        cases = cases[best[cases] > least_worth / 2]
+        # Rollouts of one batch cannot learn from one another, so a wide one varies its harnesses.
+        chosen = (worth * self._rng.random(worth.shape) ** (len(cases) > 3)).argmax(axis=0)
+        self._tested = tested
+        self._tests[cases] += 1
+        return [evidence.request(harnesses[chosen[case]], case) for case in cases.tolist()]
+
+    def _compare(self, new: Observation) -> None:
+        """Credit or blame an edit, if the nearest harness within or around it scored otherwise."""
+        others = [
+            old
+            for old in self._evidence.by_case[new.case]
+            if old.edits < new.edits or old.edits > new.edits
+        ]
+        if not others:
+            return
+        nearest = min(reversed(others), key=lambda old: abs(len(old.edits) - len(new.edits)))
+        fewer, more = sorted((nearest, new), key=lambda one: len(one.edits))
+        added, means = sorted(more.edits - fewer.edits), self.effects.means
+        if more.score > fewer.score:
+            edit = max(added, key=lambda edit: (new.case in self.shown[edit], means[edit]))
+            self.fixed[edit].add(new.case)
+        elif more.score < fewer.score:
+            self.broken[min(added, key=means.__getitem__)].add(new.case)
