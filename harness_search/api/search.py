@@ -22,6 +22,7 @@ from harness_search.runs.results import SearchResult
 from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
 from harness_search.runs.teacher import Taught, needs_answer, teach
+from harness_search.search.balance import balanced
 from harness_search.search.banks import Banks
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
@@ -172,15 +173,18 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         labels = labels_of(taught.for_proposers(cases))
         held_out = [case for case in cases if case.split != "train"]
         banks = Banks(run, start, train, held_out, labels, teacher, options.embedding_model)
+        at_once = width > 1 and proposer in ("meta", "function") and not miner_first
+        texts = {key: case.input for key, case in balanced(train).items()}
+        searcher = partial(searcher, width=width, proposes_at_once=at_once, texts=texts)
         driver = Driver(
             run,
             train + val,
             banks,
-            searcher(train=_ids(train), val=_ids(val), width=width),
+            searcher(train=_ids(train), val=_ids(val)),
             _proposer(options, run, banks.start),
             test=[] if shared_test else test,
             trials=trials,
-            proposes_at_once=width > 1 and proposer in ("meta", "function") and not miner_first,
+            proposes_at_once=at_once,
             meta_model_diagnoses=meta_model_diagnoses,
             labels=labels,
             teacher=teacher,

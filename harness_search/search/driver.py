@@ -90,6 +90,7 @@ class Driver:
         self._cases = {case.id: case for case in cases}
         self._balanced = balanced(cases)
         self._proposes_at_once, self._bank_lock = proposes_at_once, threading.Lock()
+        self._width = run.fixed_width()
         self._spending = Spending(run)
         free = FreeLabels(run.task, labels, teacher)
         self._modes = FailureModes(
@@ -258,14 +259,20 @@ class Driver:
         self._proposals.start_batch()
         unread = {job.key for job in jobs if not self._train.has(job)}
         must_wait = any(job.key in unread for ask in asks for job in self._shown(ask))
-        if asks and self._proposes_at_once and not must_wait:
+        at_once = self._proposes_at_once or self._meta_agent_has_taken_over()
+        if asks and at_once and not must_wait:
             proposals = self._propose(asks, beside=jobs)
             results = self._results(tries, jobs)
         else:
             results = self._results(tries, jobs)
-            rounds = [asks] if asks and self._proposes_at_once else [[ask] for ask in asks]
+            rounds = [asks] if asks and at_once else [[ask] for ask in asks]
             proposals = [proposal for one in rounds for proposal in self._propose(one)]
         return [results.pop(0) if isinstance(ask, Try) else proposals.pop(0) for ask in batch]
+
+    def _meta_agent_has_taken_over(self) -> bool:
+        """From the miner, whose edits come one at a time."""
+        attempts = self._candidates.attempts
+        return self._width > 1 and any(one.by_model for one in attempts)
 
     def _results(self, tries: Sequence[Try], jobs: Sequence[Job]) -> list[Result]:
         graded = self._run.measure(jobs)

@@ -111,7 +111,7 @@ def test_harm_that_was_hidden_at_first_is_undone(seed):
         ("plan", "filter"), lambda on: ("filter" in on) * (0.9 - 0.6 * ("plan" in on)), seed
     )
     strategy, run = search("racing", ladder)
-    assert any("plan" in ladder.on(best) for _, best in run.bests)
+    assert any("plan" in ladder.on(ask.parent) for ask in proposals(run))
     assert ladder.on(strategy.best) == {"filter"}
 
 

@@ -1,6 +1,6 @@
 """Strategies decide what to run and what to keep. They do no I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness_search.common.errors import BadInput
 from harness_search.search.strategies.custom import CustomSearcher
@@ -19,11 +19,14 @@ def make_strategy(
     keep_ties: bool = False,
     greedy: bool = False,
     width: int = 1,
+    proposes_at_once: bool = False,
+    texts: Mapping[str, str] | None = None,
 ) -> Searcher:
     """`keep_ties` is for `pareto`: `racing` decides for itself which ties to build on.
 
     `greedy` says that a repeated rollout is expected to give the same result. `width` is how
-    many requests can be answered at once.
+    many requests can be answered at once. With `proposes_at_once` that includes proposals from the
+    start, and otherwise from the first that is paid for. `texts` holds the train cases' requests.
     """
     if isinstance(strategy, str) and strategy not in STRATEGIES:
         raise BadInput(f"there is no strategy {strategy!r}: choose from {', '.join(STRATEGIES)}")
@@ -38,4 +41,6 @@ def make_strategy(
         return Pareto(train, val, seed, keep_ties=keep_ties)
     from harness_search.search.strategies.racing.strategy import Racing  # numpy is slow to import
 
-    return Racing(train, val, seed, greedy=greedy, width=width)
+    return Racing(
+        train, val, seed, greedy=greedy, width=width, proposes_at_once=proposes_at_once, texts=texts
+    )

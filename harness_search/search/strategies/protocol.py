@@ -45,8 +45,8 @@ class Propose:
     shown: tuple[Try, ...] = ()
     """Finished rollouts of train cases, for the proposer to read.
 
-    The built-in strategies show at least one failure, with `target` if that is set. The rollouts
-    are of `parent` or, if it has failed no such train case, of earlier candidates.
+    The built-in strategies show at least one failure, with `target` if that is set. `racing`
+    shows one of `parent` first, unless the failed cases are all among its examples.
     """
     target: str | None = None
     verdicts: tuple[tuple[int, str], ...] = ()
@@ -95,8 +95,10 @@ class Searcher(Protocol):
     """A strategy at work. The driver may stop it between two batches, and then takes `best`."""
 
     best: Candidate
-    best_score: float | None
-    """Its estimate of `best`'s accuracy, once it has one."""
+
+    @property
+    def best_score(self) -> float | None:
+        """Its estimate of `best`'s accuracy, once it has one."""
 
     def steps(self) -> Steps[str]:
         """Search, and return the reason for stopping."""

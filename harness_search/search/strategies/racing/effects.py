@@ -33,6 +33,8 @@ class Effects:
         self.cure_covariances: Array = np.zeros(0)
         """By edit: of its effect with its being a cure. It is 0 for one that aims at no label."""
         self.targets: list[str | None] = []
+        self.boldness = 1.0
+        """A factor on the kinds' means. A bold prior decides quickly, and is wrong more often."""
         self.scores = Probit(len(evidence.cases))
         self._evidence = evidence
         self._cures: dict[str, Cures] = {}
@@ -55,12 +57,13 @@ class Effects:
         # The regression's prior is centred on 0. Each kind moves that centre to its own mean.
         centred, variances = (one[:, None] for one in self.scores.effects())
         unknown = variances / EDIT_SD**2
-        fits = MEANS * (centred - MEANS * (1 - unknown) / 2) / EDIT_SD**2
+        centres = self.boldness * MEANS
+        fits = centres * (centred - centres * (1 - unknown) / 2) / EDIT_SD**2
         fits += self._label_fits + np.log(PRIOR_EDITS * SHARES + self._kind_counts)
         kinds = np.exp(fits - fits.max(axis=1, keepdims=True))
         kinds /= kinds.sum(axis=1, keepdims=True)
         self._kind_counts = kinds.sum(axis=0)
-        means = centred + MEANS * unknown
+        means = centred + centres * unknown
         self.means = np.vecdot(kinds, means)
         deviations = means - self.means[:, None]
         self.variances = np.vecdot(kinds, variances + deviations**2)

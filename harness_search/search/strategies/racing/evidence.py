@@ -99,7 +99,7 @@ class Evidence:
         return {case: fmean(values) for case, values in scores.items()}
 
     def can_run(self, edits: Edits, times: float = 1) -> Mask:
-        """The cases that are not among a harness's examples, and have run under it fewer `times`."""
+        """The cases that are not a harness's examples, and have run under it fewer `times`."""
         fit = np.ones(len(self.cases), bool)
         for edit in edits & self._examples.keys():
             fit[self._examples[edit]] = False

@@ -1,8 +1,11 @@
 """Which failures a proposer should read, and which label it should aim at."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
+
+import numpy as np
 
 from harness_search.search.strategies.racing.effects import Effects
 from harness_search.search.strategies.racing.evidence import Edits, Evidence, Observation
@@ -44,6 +47,30 @@ def label_shares(evidence: Evidence, effects: Effects, head: Edits) -> dict[str,
             effects.cures(label).fit()
             shares[label] = float(effects.cures(label).strikes(head).mean())
     return shares
+
+
+def unlike_groups(
+    failures: Sequence[Observation], texts: Mapping[str, str], count: int
+) -> list[list[Observation]]:
+    """Up to `count` groups, led by requests that share few words: their causes may differ too."""
+    words = [
+        set(re.findall(r"[^\W\d]+", texts.get(one.request.case, "").lower())) for one in failures
+    ]
+    leaders, likeness = [0], []
+    while True:
+        last = words[leaders[-1]]
+        likeness.append([len(one & last) / (len(one | last) or 1) for one in words])
+        nearest = np.max(likeness, axis=0)
+        nearest[leaders] = np.inf
+        if len(leaders) == count or nearest.min() >= 1:
+            break
+        leaders.append(int(nearest.argmin()))
+    groups = [[failures[leader]] for leader in leaders]
+    for at, one in enumerate(failures):
+        if at not in leaders:
+            best = max(range(len(groups)), key=lambda to: (likeness[to][at], -len(groups[to])))
+            groups[best].append(one)
+    return groups
 
 
 def _labels_tell(evidence: Evidence, targets: Sequence[str | None]) -> bool:

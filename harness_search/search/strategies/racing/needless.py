@@ -51,4 +51,6 @@ class Ablation:
             [evidence.request(edits, case) for edits, case in both if evidence.can_run(edits)[case]]
         )
         to_match = evidence.scores(head)
-        return [evidence.scores(edits).get(case, 0) < to_match.get(case, 0) for edits, case in pairs]
+        return [
+            evidence.scores(edits).get(case, 0) < to_match.get(case, 0) for edits, case in pairs
+        ]

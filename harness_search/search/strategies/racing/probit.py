@@ -61,7 +61,9 @@ class Probit:
         chances: Array = self._predict([edits])[0][0]
         return chances
 
-    def information(self, harnesses: Sequence[Edits], weights: dict[int, float], shift: float) -> Array:
+    def information(
+        self, harnesses: Sequence[Edits], weights: dict[int, float], shift: float
+    ) -> Array:
         """By harness and case: the weighted precision that a rollout adds to some edits' terms,
         if the harness is better by `shift` than it is thought to be.
         """
@@ -78,7 +80,9 @@ class Probit:
     def _terms(self, edits: Edits) -> list[int]:
         return [self._first_edit + 2 * edit for edit in sorted(edits)]
 
-    def _predict(self, harnesses: Sequence[Edits], shift: float = 0) -> tuple[Array, Array, Array, Array]:
+    def _predict(
+        self, harnesses: Sequence[Edits], shift: float = 0
+    ) -> tuple[Array, Array, Array, Array]:
         """Covariances between shown terms are left out, as they are small and dear."""
         cases, shown, covariance = self._cases, self._shown_terms, self._covariance
         design = np.zeros((len(harnesses), len(self._means)))

@@ -22,6 +22,7 @@ FEW = 8
 """An edit is tested only if its stake is at least the highest over this."""
 REPEAT_WORTH = 0.3
 """Of a rollout that has run before, where outcomes vary."""
+FINAL_BOLDNESS = 0.4
 FADING = 0.35
 """An edit's effect differs from case to case, so each test of a case makes the next worth less."""
 
@@ -34,7 +35,7 @@ class Race:
         self.head: Edits = frozenset()
         self.gains: Array = np.zeros(0)
         """By edit: what it is expected to gain, beyond what it must."""
-        self.keeps_ties = self.is_ending = False
+        self.keeps_ties = self._is_ending = False
         self.shown: list[list[int]] = []
         """By edit, the cases that its proposer read."""
         self.fixed: defaultdict[int, set[int]] = defaultdict(set)
@@ -54,31 +55,36 @@ class Race:
         self._tested.append(edit)
         if proposal.must_gain:
             self.must_gain.add(edit)
-        self.weigh_costs()
+        self._weigh_costs()
 
     def add_results(self, tries: Sequence[Try], results: Sequence[Result]) -> None:
         for request, result in zip(tries, results, strict=True):
             if new := self._evidence.add(request, result):
                 self.effects.scores.add(new)
                 self._compare(new)
-        self.judge()
+        self._judge()
 
-    def weigh_costs(self) -> None:
+    def begin_ending(self) -> None:
+        """No more edits will come: none is kept for their sake, or decided in haste."""
+        self._is_ending, self.effects.boldness = True, FINAL_BOLDNESS
+        self._weigh_costs()
+
+    def _weigh_costs(self) -> None:
         self._added_costs = self._evidence.added_costs()
-        self.judge()
+        self._judge()
 
-    def judge(self) -> None:
+    def _judge(self) -> None:
         if not self.shown:
             return
         self.effects.update(self._tested)
-        margin = MARGIN * (1 if self.is_ending else min(0.6 + len(self.head), CROWDED))
+        margin = MARGIN * (1 if self._is_ending else min(0.6 + len(self.head), CROWDED))
         gains = self.effects.means - margin - COST_WEIGHT * self._added_costs
         if self._evidence.is_deterministic:
             for edit, cases in self.fixed.items():
                 if cases and not self.broken[edit]:
                     gains[edit] = max(gains[edit], 2 * TIE)
         self.gains = gains.copy()
-        for edit in self.ties():
+        for edit in self._ties():
             gains[edit] = max(gains[edit] + TIE, 0 if self.broken[edit] else MARGIN)
         for edit in self.must_gain:
             if len(self.fixed[edit]) <= len(self.broken[edit]):
@@ -86,17 +92,18 @@ class Race:
                 self.gains[edit] = min(self.gains[edit], 0)
         self.head = frozenset(np.flatnonzero(gains > 0).tolist())
 
-    def ties(self) -> range:
+    def _ties(self) -> range:
         """The edits that stay in the head on a tie, as later ones may need them."""
         evidence, count = self._evidence, len(self.shown)
         if all(one.score == evidence.observations[0].score for one in evidence.observations):
             return range(count)
-        builds_on_ties = self.keeps_ties and not self.is_ending and evidence.is_deterministic
+        builds_on_ties = self.keeps_ties and not self._is_ending and evidence.is_deterministic
         return range(max(0, count - RECENT) if builds_on_ties else count, count)
 
     def clear_gains(self) -> Edits:
         """The edits that surely raise the score, or that save a tenth of the cost."""
-        is_sure = self.effects.means > 2 * np.sqrt(self.effects.variances)
+        means, variances = self.effects.scores.effects()
+        is_sure = means > 2.5 * np.sqrt(variances)
         return frozenset(np.flatnonzero(is_sure | (self._added_costs < -0.1)).tolist())
 
     def experiments(self, count: int, least_worth: float) -> list[Try]:
@@ -145,6 +152,7 @@ class Race:
         added, means = sorted(more.edits - fewer.edits), self.effects.means
         if more.score > fewer.score:
             edit = max(added, key=lambda edit: (new.case in self.shown[edit], means[edit]))
-            self.fixed[edit].add(new.case)
+            if len(added) == 1 or edit not in self.must_gain:
+                self.fixed[edit].add(new.case)
         elif more.score < fewer.score:
             self.broken[min(added, key=means.__getitem__)].add(new.case)

@@ -5,7 +5,7 @@ docs/strategies.md explains it.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -14,18 +14,19 @@ from harness_search.harness.edit import Candidate
 from harness_search.search.strategies.one_thread import on_one_thread
 from harness_search.search.strategies.protocol import Proposal, Propose, Steps, Try
 from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
-from harness_search.search.strategies.racing.failures import label_shares, readable
+from harness_search.search.strategies.racing.failures import label_shares, readable, unlike_groups
 from harness_search.search.strategies.racing.needless import Ablation
 from harness_search.search.strategies.racing.race import Race
 
 BATCH, FIRST_BATCH = 2, 10
-SHOWN, SHOWN_OF_A_LABEL = 5, 1
-"""Without a label, the proposer reads more failures, to find their commonest cause itself."""
+SHOWN = 5
+"""Without a label to aim at, a proposer reads so many failures, to find their commonest cause."""
+WORKERS_A_PROPOSAL = 4
 PROPOSAL_WORTH, HALVED_AFTER = 0.83, 100
 """What a proposal is worth at first, and the rollouts after which it is worth half as much."""
 FREE_PRICE = 7
 """What a free proposal counts as, in rollouts: such a proposer has few edits."""
-FINAL_WORTH = 0.01
+FINAL_WORTH = 0.018
 """What a rollout must be worth, once there are no more proposals to compare it with."""
 ABLATION_CASES = 16
 PATIENCE, PATIENCE_WITH_NOISE = 25, 75
@@ -41,6 +42,8 @@ class Racing:
         *,
         greedy: bool = False,
         width: int = 1,
+        proposes_at_once: bool = False,
+        texts: Mapping[str, str] | None = None,
     ) -> None:
         self.best: Candidate = ()
         self._best_edits: Edits = frozenset()
@@ -48,6 +51,7 @@ class Racing:
         self._rng = np.random.default_rng(abs(seed))
         self._race = Race(self._evidence, self._rng, width)
         self._width, self._batch = width, max(BATCH, width)
+        self._proposes_at_once, self._texts = proposes_at_once, texts or {}
         self._price = 0.0  # of the last proposal, in rollouts
         self._exhausted: set[Edits] = set()
         self._stalled, self._peak, self._fixed = 0, 0.0, set[int]()
@@ -75,13 +79,20 @@ class Racing:
                 if race.head in self._exhausted:
                     return (yield from self._finish("the proposer has no more edits"))
             parent, shares = yield from self._find_failures()
-            failures = readable(evidence, parent)
-            if not failures and (yield from self._is_perfect(parent)):
-                yield from self._drop_needless(parent, np.flatnonzero(~evidence.is_train).tolist())
-                return "validation is perfect"
+            if not readable(evidence, parent):
+                if (yield from self._is_perfect(parent)):
+                    yield from self._drop_needless(
+                        parent, np.flatnonzero(~evidence.is_train).tolist()
+                    )
+                    return "validation is perfect"
+                parent, shares = yield from self._find_failures()  # now with more tries a case
             if not evidence.observations:
                 return "no rollout could be graded"
-            if not (failures := failures or self._failed_examples(parent)):
+            if not (failures := readable(evidence, parent) or self._failed_examples(parent)):
+                self._stalled += 1
+                yield from self._test(FINAL_WORTH / 4)
+                if race.head != parent:
+                    continue
                 reason = "no train case fails, so the proposer has nothing to read"
                 return (yield from self._finish(reason))
             yield from self._propose(parent, failures, shares)
@@ -93,7 +104,7 @@ class Racing:
     def _test(self, least_worth: float) -> Steps[None]:
         evidence, race = self._evidence, self._race
         if evidence.is_deterministic:
-            least_worth = max(least_worth, FINAL_WORTH)
+            least_worth = max(least_worth, FINAL_WORTH / 2)
         while tries := race.experiments(self._batch, least_worth):
             if evidence.wants_repeat:
                 tries += self._repeats(tries)
@@ -103,8 +114,11 @@ class Racing:
         """Rollouts again, of those that are the likeliest to end otherwise."""
         evidence, edits = self._evidence, self._best_edits
         chances = self._race.effects.scores.chances(edits)
-        ran = sorted(evidence.by_harness[edits], key=lambda one: -abs(one.score - chances[one.case]))
+        ran = sorted(
+            evidence.by_harness[edits], key=lambda one: -abs(one.score - chances[one.case])
+        )
         cases = list(dict.fromkeys(one.case for one in ran))[: 1 + self._width // 6]
+        cases = [case for case in cases if evidence.can_run(edits, math.inf)[case]]
         return [ask for case in cases if (ask := evidence.request(edits, case)) not in beside]
 
     def _find_failures(self) -> Steps[tuple[Edits, dict[str, float]]]:
@@ -148,7 +162,9 @@ class Racing:
         """Run the riskiest validation cases, until one fails or none is left."""
         evidence = self._evidence
         while True:
-            scores = [s for case, s in evidence.scores(edits).items() if not evidence.is_train[case]]
+            scores = [
+                s for case, s in evidence.scores(edits).items() if not evidence.is_train[case]
+            ]
             if min(scores, default=1) < 1:
                 return False
             risks = (1 - self._race.effects.scores.chances(edits)) * ~evidence.is_train
@@ -164,21 +180,23 @@ class Racing:
         evidence, race = self._evidence, self._race
         read = Counter(case for cases in race.shown for case in cases)
         left = sorted(failures, key=lambda one: (one.edits != parent, read[one.case]))
-        count = min(max(1, self._width // 4), -(-len(left) // 3))
+        is_parallel = self._proposes_at_once or self._price > 0
+        count = max(1, self._width // WORKERS_A_PROPOSAL) if is_parallel else 1
         groups: list[tuple[str | None, list[Observation]]] = []
         for label in sorted(shares, key=lambda label: -shares[label]):
-            if alike := [one for one in left if one.mode == label]:
-                groups.append((label, alike[:SHOWN_OF_A_LABEL]))
-        groups = groups[: max(1, self._width // 4)] or [
-            (None, left[first::count][:SHOWN]) for first in range(count)
-        ]
+            if first := next((one for one in left if one.mode == label), None):
+                groups.append((label, [first]))
+        if not (groups := groups[:count]):
+            alike = unlike_groups(left, self._texts, min(count, -(-len(left) // 2)))
+            groups = [(None, group[:SHOWN]) for group in alike]
         candidate, verdicts = evidence.candidate(parent), self._verdicts(parent)
         proposals: Sequence[Proposal] = yield [
             Propose(candidate, tuple(one.request for one in shown), target, verdicts)
             for target, shown in groups
         ]
+        edits = sum(proposal.edit is not None for proposal in proposals)
+        self._stalled += edits or (1 if any(proposal.exhausted for proposal in proposals) else 3)
         for (target, shown), proposal in zip(groups, proposals, strict=True):
-            self._stalled += 1 if proposal.edit is not None or proposal.exhausted else 3
             if proposal.exhausted:
                 self._exhausted.add(parent)
             if proposal.edit is not None:
@@ -210,8 +228,9 @@ class Racing:
 
     def _finish(self, reason: str) -> Steps[str]:
         race = self._race
-        race.is_ending = True
-        race.weigh_costs()
+        while self._evidence.wants_repeat and (repeats := self._repeats([])):
+            yield from self._run(repeats)
+        race.begin_ending()
         yield from self._test(FINAL_WORTH)
         head, effects = race.head, race.effects
         gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
