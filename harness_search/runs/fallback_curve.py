@@ -86,11 +86,11 @@ class Cascade:
         return [Job(subject, case, trial) for trial in range(self._trials) for case in cases]
 
     def _paths(self, cases: Sequence[Case]) -> list[_Paths]:
-        self._run.report(activity=f"measuring the small model on {len(cases)} cases")
         jobs = self._jobs(Subject(self._harness), cases)
+        self._run.report(activity="measuring the small model", total=len(jobs))
         graded = self._run.measure(jobs)
         handovers = [self._handovers(job) for job in jobs]
-        self._run.report(activity=f"measuring the fallback on {len(cases)} cases")
+        self._run.report(activity="measuring the fallback", total=sum(map(len, handovers)))
         results = iter(self._run.measure([job for each in handovers for job in each.values()]))
         return [
             _Paths(one, {level: next(results) for level in each} or {1.0: one})

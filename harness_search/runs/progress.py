@@ -18,6 +18,9 @@ class Progress:
     best_passed: int = 0
     best_rollouts: int = 0
     """How many rollouts of the best harness have passed, and how many the search has made."""
+    done: int = 0
+    total: int | None = None
+    """The activity's rollouts so far, and all that it needs, if that is known."""
 
 
 type Watcher = Callable[[Progress], None]

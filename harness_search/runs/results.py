@@ -275,7 +275,8 @@ def measure_all(
     measured: dict[str, Measurement] = {}
     first = None
     for name, subject in subjects.items():
-        run.report(activity=f"measuring {name} on {len(cases)} cases")
+        what = {"start": "starting harness", "best": "best harness"}.get(name, name)
+        run.report(activity=f"measuring the {what}", total=len(cases) * trials)
         graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
         scores = scores_of(graded, trials)
         model = run.models[subject.role].name

@@ -262,6 +262,8 @@ class Run:
         return self.journal.rollout(job.key)
 
     def report(self, news: str | None = None, **changes: Any) -> None:
+        if "activity" in changes:
+            changes = {"done": 0, "total": None} | changes
         with self._lock:
             spent = self.ledger.spent_usd
             self._progress = replace(
@@ -327,6 +329,7 @@ class Run:
     def _note_done(self, job: Job, rollout: Rollout | None) -> None:
         with self._lock:
             self._current.add(job.key)
+            self._progress = replace(self._progress, done=self._progress.done + 1)
             if rollout:
                 self.tool_crashes.add(rollout.trajectory)
             broken = self.tool_crashes.warnings(least_calls=3)

@@ -90,7 +90,7 @@ def teach(run: Run, harness: Harness, cases: Sequence[Case]) -> Taught:
     jobs = list({case.id: Job(subject, case) for case in cases if needs_answer(case)}.values())
     if not jobs:
         run.report("warning: the teacher is not used, as every case has an expected answer")
-    run.report(activity=f"the teacher is answering {len(jobs)} cases")
+    run.report(activity="the teacher is answering", total=len(jobs))
     with run.using(teachers_task(run.task)):
         try:
             results = run.measure(jobs)
