@@ -2,6 +2,9 @@
 
 A move's score is a weighted sum of the situation's likeness to solved steps, the landmarks. The
 scores are scaled so that their softmax fits steps that were held out.
+
+scikit-learn's kernel ridge holds a number for each pair of steps: 80 GB for 100,000. Its logistic
+regression is as accurate, but takes 11 times as long on 77 labels, for each fold and setting.
 """
 
 import math
