@@ -10,6 +10,7 @@ from released import help_desk
 from released.commands import EVERY_PART, LISTINGS, REGISTRY, RUNS, repeat, run
 
 import harness_search as hs
+from harness_search.runs.journal import Journal
 
 STORED = Path(__file__).with_name("stored")
 SEEN = json.loads((STORED / "seen.json").read_text())
@@ -71,6 +72,14 @@ def test_a_stopped_run_pays_only_for_the_steps_that_it_lacks(server):
 
 def test_a_search_that_waits_for_an_edit_takes_one(server):
     workspace = Path("runs/external/external")
+    with Journal.reading(workspace.parent) as journal:
+        before = journal.all_graded()
+    assert "waiting for edit 1" in repeat("external", status=1)["error"]
+    with Journal.reading(workspace.parent) as journal:
+        new = [one for key, one in journal.all_graded().items() if key not in before]
+    # Today's strategy may ask for other rollouts, but no stored one is paid for again.
+    assert len(new) < len(before) and len(server.requests) == sum(one.usage.calls for one in new)
+    server.requests.clear()
     assert "waiting for edit 1" in repeat("external", status=1)["error"]
     assert (
         "delivered"

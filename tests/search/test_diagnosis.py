@@ -1,5 +1,6 @@
 import re
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import shop
@@ -28,8 +29,8 @@ def search(server, doctor, **options):
     )
 
 
-def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
-    wordings = count(1)
+def test_causes_in_other_words_become_one_mode_that_a_strategy_can_aim_at(server):
+    wordings, modes = count(1), set()
 
     def doctor(request):
         if "[[ ## known ## ]]" in last(request):
@@ -38,7 +39,17 @@ def test_causes_in_other_words_become_one_mode_that_the_search_aims_at(server):
             step=1, failure_class="tool_use", cause=f"no look-up, wording {next(wordings)}"
         )
 
-    run = search(server, doctor, workers=1)  # so that the first failure gets the first wording
+    def steps(state):
+        tries = [hs.Try((), case) for case in [*state.train, *state.val]]
+        results = yield tries
+        modes.update(result.mode for result in results if result.score < 1)
+        for ask, result in zip(tries[:4], results, strict=False):
+            if result.score < 1:
+                yield [hs.Propose((), (ask,), result.mode)]
+
+    # One worker, so that the first failure gets the first wording.
+    run = search(server, doctor, workers=1, strategy=SimpleNamespace(steps=steps))
+    assert len(modes) == 1 and next(wordings) > 10
     read = "".join(map(text_of, server.sent_to("meta")))
     assert set(re.findall(r"aim at\n.*?(tool_use: [^\n]*\d)", read, re.S)) == {
         "tool_use: no look-up, wording 1"

@@ -82,8 +82,14 @@ def test_a_function_reads_train_failures_and_may_return_lists_and_dicts(search):
 @pytest.mark.parametrize(("misses", "after"), [(4, 1), (5, 0)])
 def test_five_misses_in_a_row_end_the_search(name, misses, after, search):
     replies = [None] * misses + [hs.Harness(rules=[RULE])]
-    run = search(proposer=lambda _: replies.pop(0), strategy=name)
+    run = search(proposer=lambda _: replies.pop(0), strategy=name, workers=1)
     assert run.after == after and ("no more edits" in run.stop_reason) == (not after)
+
+
+def test_a_wide_search_ends_with_the_batch_that_holds_the_fifth_miss(search):
+    asked = []
+    run = search(proposer=asked.append, workers=8)
+    assert 5 <= len(asked) <= 6 and "no more edits" in run.stop_reason
 
 
 @pytest.mark.parametrize(

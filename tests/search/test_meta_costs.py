@@ -122,7 +122,8 @@ def test_the_miner_goes_first_and_the_meta_agent_edits_its_result(server):
     run = search(server, meta, Asks(12, width=2), proposer=None, workers=2)
     *mined, own = run.edits
     assert mined and own.summary == "an edit"
-    assert len(server.sent_to("meta")) == 2
+    # It is asked once until it has made an edit, and then for one whole batch.
+    assert ["Be brief." in text_of(one) for one in server.sent_to("meta")] == [False, True, True]
     assert mined[-1].summary[:40] in text_of(server.sent_to("meta")[0])
 
 
