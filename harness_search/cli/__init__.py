@@ -44,10 +44,12 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"error: {message}; see `{self.prog} --help`\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, *, says_next: bool = True) -> int:
+    """`says_next` is off in an exported project, which has no `harness-search` command."""
     parser = _Parser(
         prog="harness-search",
         description="Search for the harness with which a small model does your workflow well.",
+        epilog="To begin, run `harness-search demo`, or `harness-search init mine`.",
     )
     verbs = parser.add_subparsers(dest="verb", metavar="VERB")
     for name, module in VERBS.items():
@@ -60,4 +62,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     from harness_search.cli.output import execute
 
-    return execute(VERBS[args.verb].run, args)
+    return execute(VERBS[args.verb].run, args, says_next=says_next)

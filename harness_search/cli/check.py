@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
+from harness_search.cli.next_command import MODEL_FLAGS, TASK_FLAGS, Next, model_named, repeated, to
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from harness_search.cli.output import Output
     from harness_search.runs.preflight import Findings
+    from harness_search.task.task import Task
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,12 +40,14 @@ def run(args: Namespace) -> "Output":
     shown = []
     if found.cases:
         splits = ", ".join(f"{count} {split}" for split, count in found.splits.items())
-        shown.append(line(f"{found.task}: {found.cases} cases ({splits}), {found.tools} tools"))
+        tools = f"{found.tools} tool{'s' * (found.tools != 1)}"
+        shown.append(line(f"{found.task}: {found.cases} cases ({splits}), {tools}"))
     if 0 < found.checked < found.cases:
         shown.append(line(f"Scored on {found.checked} cases; --limit {found.cases} takes all."))
     if found.teacher_traces:
         shown.append(line(f"{found.teacher_traces} train cases have a teacher's trace."))
-    shown += [line(f"  {s:6.1%}  {name}") for name, s in scores.items() if s is not None]
+    if rows := [line(f"  {s:6.1%}  {name}") for name, s in scores.items() if s is not None]:
+        shown += [line("The grader's scores; only a right solution should score high:"), *rows]
     if gain := found.detectable_gain:
         shown.append(line(f"The test split can detect a gain of {100 * gain:.0f} points or more."))
     warnings = [f"warning: {text}" for text in found.warnings]
@@ -51,8 +55,9 @@ def run(args: Namespace) -> "Output":
     shown += [line(text, "yellow") for text in warnings]
     shown += [line(f"error: {text}", "red") for text in found.problems]
     shown += [line("The task is ready.", "green")] * found.ok
+    then = [_next(task, args)]
     if not (args.model and found.ok):
-        return Output(found.as_json(), shown, failed=not found.ok)
+        return Output(found.as_json(), shown, failed=not found.ok, next=then)
     from harness_search.api import check_model
     from harness_search.runs.teacher import teachers_task
 
@@ -62,7 +67,17 @@ def run(args: Namespace) -> "Output":
     else:
         served = check_model(task, **keywords)
     data = {"ok": not served.problems, "spent_usd": served.spent_usd, "model": served.as_json()}
-    return Output(found.as_json() | data, [*shown, *_lines(served)], failed=bool(served.problems))
+    lines = [*shown, *_lines(served)]
+    return Output(found.as_json() | data, lines, failed=bool(served.problems), next=then)
+
+
+def _next(task: "Task", args: Namespace) -> Next:
+    words = [args.task, *repeated(args, *TASK_FLAGS, "teacher")]
+    if not args.model:
+        model = model_named("small", task.folder)
+        return to("try the small model on three cases", "check", *words, "--model", model)
+    words += repeated(args, *MODEL_FLAGS, "meta_model", "budget_usd", "max_rollouts")
+    return to("search (add --baseline MODEL to learn whether to switch)", "search", *words)
 
 
 def _lines(served: "Findings") -> "Iterator[RenderableType]":

@@ -12,7 +12,16 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from harness_search.cli.flags import keywords_of
+from harness_search.cli.next_command import (
+    MODEL_FLAGS,
+    Next,
+    repeated,
+    short,
+    to,
+    to_report,
+)
 from harness_search.cli.output import Output, console, line
+from harness_search.cli.time_left import TimeLeft
 from harness_search.common.errors import one_line
 from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs.no_model import NO_MODEL
@@ -42,25 +51,42 @@ def run_and_show(
             result = function(task, on_progress=watcher, **keywords_of(args))
     except Incomplete as incomplete:
         result, error = incomplete.result, incomplete
-    return Output(result.as_json(), list(_summary(result)), error=error)
+    return Output(
+        result.as_json(), list(_summary(result)), error=error, next=list(_next(result, task, args))
+    )
+
+
+def _next(result: Evaluation | SearchResult, task: Task, args: Namespace) -> Iterator[Next]:
+    yield to_report(short(result.run_dir))
+    if isinstance(result, Evaluation):
+        return
+    flags = [*repeated(args, *MODEL_FLAGS), "--harness", short(result.best_dir)]
+    if result.by_kind or task.has_program:
+        fallback = ["--fallback", args.baseline] if args.baseline else []
+        yield to("serve your agent with the best harness", "proxy", *flags, *fallback)
+    elif not task.uses_case_data:
+        flags += repeated(args, "instructions", "option", "agent")
+        yield to("use the best harness; its tools really run", "run", args.task, "REQUEST", *flags)
 
 
 @contextmanager
 def watching() -> Iterator[Watcher]:
     """A live line on a terminal; elsewhere, a line now and then."""
     screen, logged = console(stderr=True), time.monotonic()
+    time_left = TimeLeft(logged)
     with screen.status(line("starting")) as status:
 
         def watch(progress: Progress) -> None:
             nonlocal logged
             due = not screen.is_terminal and time.monotonic() > logged + LOG_EVERY_S
+            state = f"{_state(progress)} | {time_left.words(progress, time.monotonic())}"
             if progress.news:
                 screen.print(line(progress.news), soft_wrap=True)
             if screen.is_terminal:
-                status.update(line(_state(progress)))
+                status.update(line(state))
             elif due or progress.news:
                 logged = time.monotonic()
-                screen.print(line(f"  {_state(progress)}"), soft_wrap=True)
+                screen.print(line(f"  {state}"), soft_wrap=True)
 
         yield watch
 
@@ -68,12 +94,13 @@ def watching() -> Iterator[Watcher]:
 def _state(progress: Progress) -> str:
     rollouts = f"{progress.rollouts}{f'/{progress.max_rollouts}' if progress.max_rollouts else ''}"
     budget = "" if progress.budget_usd is None else f" of ${progress.budget_usd:g}"
-    best = "-" if progress.best_score is None else f"{progress.best_score:.0%} (estimate)"
+    best = "" if progress.best_score is None else f"{progress.best_score:.0%} (estimate)"
     if progress.best_rollouts:
         seen = f"passed {progress.best_passed} of {progress.best_rollouts}"
         best = seen if progress.best_score is None else f"{best}, {seen}"
     spent = dollars(progress.spent_usd)
-    return f"{rollouts} rollouts | spent {spent}{budget} | best {best} | {progress.activity}"
+    parts = f"{rollouts} rollouts", f"spent {spent}{budget}", best and f"best {best}"
+    return " | ".join(filter(None, (*parts, progress.activity)))
 
 
 def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
@@ -118,7 +145,7 @@ def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
 def _fallback_summary(fallback: FallbackCurve, measure: str) -> Iterator[RenderableType]:
     yield line(f"\nFalling back to {fallback.model}", "bold")
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for title in ("threshold", "sent on", measure, "at random", "cost/case"):
+    for title in ("threshold", "handed over", measure, "at random", "cost/case"):
         table.add_column(title, justify="right")
     for point in fallback.curve:
         table.add_row(
@@ -130,7 +157,7 @@ def _fallback_summary(fallback: FallbackCurve, measure: str) -> Iterator[Rendera
     yield table
     if fallback.threshold == 0:
         yield line(
-            "The validation cases show no need to send unsure cases on. If they are few, add more.",
+            "The validation cases show no need for a handover. If they are few, add more.",
             "yellow",
         )
     reached, target = fallback.val_accuracy, fallback.target_accuracy
@@ -147,9 +174,9 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
     if not diff:
         yield line("No edit held up, so the best harness is the starting one.")
     elif result.improved:
-        yield line("Improved: the paired test shows the gain.", "bold green")
+        yield line("Improved: the gain is too large to be chance.", "bold green")
     else:
-        yield line("The paired test does not show a gain on this many cases.", "bold yellow")
+        yield line("No gain is shown on this many test cases.", "bold yellow")
     for edit in result.edits:
         yield line(f"Kept: {edit.summary}")
     # The end too, since long examples come before the tools and hooks.
@@ -164,7 +191,7 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
             f"Its {result.best.train_words.file_name} has hashes of words that your requests "
             "share, to flag unfamiliar ones."
         )
-    yield line(f"Stopped: {result.stop_reason}.")
+    yield line(f"The search stopped: {result.stop_reason}.")
     if result.no_model:
         yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")
         if result.no_model.harness_dir:
@@ -196,7 +223,7 @@ def _rows(result: Evaluation | SearchResult) -> Mapping[str, Measurement]:
 def _table(result: Evaluation | SearchResult) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     paired = len(result.measurements) > 1
-    titles = [f"{_measure(result)}\n(95% CI)", *["paired gain\n(95% CI)"] * paired]
+    titles = [f"{_measure(result)}\n(95% CI)", *["gain, points\n(95% CI)"] * paired]
     for title in [*titles, "cost\n/case", "tokens\n/case", "latency"]:
         table.add_column(title, justify="right", no_wrap=True)
     for name, one in _rows(result).items():

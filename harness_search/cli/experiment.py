@@ -1,10 +1,12 @@
 """Run a grid of tasks, models and searches under one budget, and print its tables."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
+from harness_search.cli.next_command import repeated, short, to, to_report
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -31,10 +33,17 @@ def run(args: Namespace) -> "Output":
     with watching() as watcher:
         result = experiment(on_progress=watcher, **flags.keywords_of(args))
     ending = f"Spent {dollars(result.spent_usd)}. The runs are in {result.run_dir}"
-    if args.dry_run:
+    if result.run_dir:
+        then = to_report(short(result.run_dir))
+    else:
         ending = f"Estimated cost: {dollars(result.estimate_usd)}."
+        words = [args.file, *repeated(args, "budget_usd", "workers", "executor", "run_dir")]
+        if args.budget_usd is None and result.estimate_usd != 0:
+            words += ["--budget-usd", math.ceil(result.estimate_usd or 0) or "USD"]
+        then = to("run it", "experiment", *words)
     tables = [part for table in result.tables for part in _shown(table)]
-    return Output(result.as_json(), [line(result.title, "bold"), *tables, line(f"\n{ending}")])
+    shown = [line(result.title, "bold"), *tables, line(f"\n{ending}")]
+    return Output(result.as_json(), shown, next=[then])
 
 
 def _shown(table: "Table") -> Iterator["RenderableType"]:

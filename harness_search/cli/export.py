@@ -1,10 +1,12 @@
 """Write a project that runs and serves the harness, without the task's cases."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
+from harness_search.cli.next_command import Next
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
@@ -35,4 +37,5 @@ def run(args: Namespace) -> "Output":
         line(f"{args.out / 'README.md'} says how to run it."),
     ]
     data = {"out": str(args.out), "files": exported.files, "warnings": exported.warnings}
-    return Output(data, shown)
+    command = f"cd {shlex.quote(str(args.out))} && uv run main.py --help"
+    return Output(data, shown, next=[Next("install it and see its flags", command)])

@@ -1,8 +1,9 @@
 """Write a small working task, its cases and a models.toml, for you to edit."""
 
-import shlex
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
+
+from harness_search.cli.next_command import to
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
@@ -17,7 +18,5 @@ def run(args: Namespace) -> "Output":
     from harness_search.starter import write_starter
 
     files = [str(file) for file in write_starter(args.folder)]
-    task = shlex.quote(args.folder)
-    lines = [f"Wrote {', '.join(files)}. Next:", f"  harness-search check {task}"]
-    lines.append(f"  harness-search search {task} --model small")
-    return Output({"files": files}, [line(text) for text in lines])
+    shown = line(f"Wrote {', '.join(files)}. They work as they are; edit them for your workflow.")
+    return Output({"files": files}, [shown], next=[to("check the task", "check", args.folder)])

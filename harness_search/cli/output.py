@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from harness_search.cli.next_command import Next
 from harness_search.common.data import Json
 from harness_search.common.errors import HarnessSearchError, Interrupted
 
@@ -24,6 +25,7 @@ class Output:
     failed: bool = False
     error: HarnessSearchError | None = None
     """For a result that is shown although its run did not finish."""
+    next: Sequence[Next] = ()
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -38,7 +40,7 @@ def line(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else " " for c in text), style)
 
 
-def execute(run: Callable[[Namespace], Output], args: Namespace) -> int:
+def execute(run: Callable[[Namespace], Output], args: Namespace, *, says_next: bool) -> int:
     error: HarnessSearchError | Interrupted | None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -58,6 +60,9 @@ def execute(run: Callable[[Namespace], Output], args: Namespace) -> int:
         data |= {"spent_usd": error.spent_usd, "run_dir": error.run_dir}
     if args.json:
         print(json.dumps(data))
+    elif says_next and error is None and not output.failed:
+        for step in output.next:  # not on standard output, which a script may be reading
+            print(line(f"\nTo {step.purpose}:\n  {step.command}").plain, file=sys.stderr)
     return 130 if isinstance(error, Interrupted) else int(error is not None or output.failed)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags, serve
+from harness_search.cli.next_command import MODEL_FLAGS, repeated, to
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
@@ -38,7 +39,12 @@ def run(args: Namespace) -> "Output":
     models = LiveModels(**flags.models_of(args))
     proxy = Proxy(models, *_source(models, args), args.record)
     serve.serve(app_for(proxy, token, limits), models.model.name, args)
-    return Output(proxy.counts.as_json(), [])
+    if args.record:
+        then = to("see what was recorded", "check", args.record)
+    else:
+        model = ["--model", args.fallback] if args.fallback else repeated(args, *MODEL_FLAGS)
+        then = to("record logs for a search", "proxy", *model, "--record", "logs.jsonl")
+    return Output(proxy.counts.as_json(), [], next=[then])
 
 
 def _source(

@@ -11,7 +11,9 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
+from harness_search.cli.next_command import to
 from harness_search.cli.output import Output, line
+from harness_search.cli.registry import same_registry
 from harness_search.common.data import Json, as_text, plain
 from harness_search.common.errors import BadInput, HarnessSearchError, Interrupted, one_line
 from harness_search.deploy.registry.gate import Gate
@@ -57,7 +59,11 @@ def _change(registry: Registry, args: Namespace) -> Output | None:
             with _running(args) as options:
                 gate = registry.gate(args.version, **options)
             lines = [*_checks(gate), _verdict(registry, gate)]
-            return Output(_gate(gate) or {}, lines, failed=not gate.passed)
+            approve = to(
+                "make it live", "registry", "approve", f"v{gate.version}", *same_registry(args)
+            )
+            then = [] if _is_live(registry, gate) else [approve]
+            return Output(_gate(gate) or {}, lines, failed=not gate.passed, next=then)
         case "recheck":
             return _recheck(registry, args)
         case "shadow":
@@ -170,8 +176,12 @@ def _checks(gate: Gate) -> Iterator[RenderableType]:
         yield line(f"{mark}  {check.name:<8} {check.detail}", style)
 
 
+def _is_live(registry: Registry, gate: Gate) -> bool:
+    return registry.live(registry.version(gate.version).scope).id == gate.version
+
+
 def _verdict(registry: Registry, gate: Gate) -> RenderableType:
-    if registry.live(registry.version(gate.version).scope).id == gate.version:
+    if _is_live(registry, gate):
         return line(f"v{gate.version} passed, and was adopted automatically.", "bold")
     verdict = "passed, and awaits an owner's approval" if gate.passed else "failed the gate"
     return line(f"v{gate.version} {verdict}.", "bold")

@@ -4,6 +4,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness_search.cli.next_command import repeated, to
+
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
 
@@ -37,6 +39,6 @@ def run(args: Namespace) -> "Output":
     shown += [line(f"Wrote {file}") for file in files.values()]
     if args.html:
         shown.append(line(f"Open {Path(args.html).resolve().as_uri()} in a browser."))
-    elif not files:
-        shown.append(line("For the harness, its edits and each case, add --html report.html."))
-    return Output(found.as_json() | {"files": files}, shown)
+    again = [*args.runs, *repeated(args, "margin", "baseline"), "--html", "report.html"]
+    then = [] if args.html else [to("see the harness, its edits and each case", "report", *again)]
+    return Output(found.as_json() | {"files": files}, shown, next=then)

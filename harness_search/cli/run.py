@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
+from harness_search.cli.next_command import DEPLOYMENT_FLAGS, repeated, to
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
@@ -49,10 +50,12 @@ def run(args: Namespace) -> "Output":
     failure = no_answer(done)
     if failure:
         failure.spent_usd = solver.ledger.spent_usd
+    serve = to("serve it", "serve", args.task, *repeated(args, *DEPLOYMENT_FLAGS))
     return Output(
         data | {"calls": calls, "spent_usd": solver.ledger.spent_usd},
         [] if failure else [line(done.answer)],
         error=failure,
+        next=[] if task.has_program or args.case else [serve],
     )
 
 

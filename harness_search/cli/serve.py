@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags
+from harness_search.cli.next_command import DEPLOYMENT_FLAGS, repeated, to
 
 if TYPE_CHECKING:
     from starlette.applications import Starlette
@@ -60,7 +61,13 @@ def run(args: Namespace) -> "Output":
     solver = solver_for(task, **flags.models_of(args))
     app = app_for(solver, _source(solver, args), token, limits, args.accept_metadata)
     serve(app, task.name, args)
-    return Output({"spent_usd": solver.ledger.spent_usd}, [])
+    if args.registry:
+        words = repeated(args, "registry", "scope")
+        then = to("list the reported failures", "registry", "reports", *words)
+    else:
+        words = repeated(args, *DEPLOYMENT_FLAGS)
+        then = to("make it a project of its own", "export", args.task, *words, "--out", "agent")
+    return Output({"spent_usd": solver.ledger.spent_usd}, [], next=[then])
 
 
 def guard_of(args: Namespace) -> tuple[str | None, "ServerLimits"]:

@@ -4,6 +4,8 @@ import ast
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
+from harness_search.cli.next_command import to
+
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
 
@@ -23,4 +25,5 @@ def run(args: Namespace) -> "Output":
     return Output(
         {"tasks": [{"name": name, "description": text} for name, text in about.items()]},
         [line(f"{name:13}{text}") for name, text in about.items()],
+        next=[to("check one", "check", "support")],
     )

@@ -50,7 +50,7 @@ def test_search_prints_the_table_the_diff_and_where_the_harness_is(cli, small, s
     )
     status, out, err = cli("search", shop.__file__, *small, "--baseline", "big", "--run-dir", "r")
     assert status == 0 and "rollouts | spent $" in err
-    for part in ("starting harness", "best harness", "baseline: big", "paired gain", "latency"):
+    for part in ("starting harness", "best harness", "baseline: big", "gain, points", "latency"):
         assert part in out
     assert "+++ b/harness.yaml" in out and "Improved" in out and str(in_tmp / "r/best") in out
 
