@@ -67,6 +67,8 @@ def run(args: Namespace) -> "Output":
     else:
         served = check_model(task, **keywords)
     data = {"ok": not served.problems, "spent_usd": served.spent_usd, "model": served.as_json()}
+    if not (args.meta_model or args.budget_usd or args.max_rollouts):
+        served = replace(served, proposals=None)  # of a search that nobody has described
     lines = [*shown, *_lines(served)]
     return Output(found.as_json() | data, lines, failed=bool(served.problems), next=then)
 
@@ -77,7 +79,7 @@ def _next(task: "Task", args: Namespace) -> Next:
         model = model_named("small", task.folder)
         return to("try the small model on three cases", "check", *words, "--model", model)
     words += repeated(args, *MODEL_FLAGS, "meta_model", "budget_usd", "max_rollouts")
-    return to("search (add --baseline MODEL to learn whether to switch)", "search", *words)
+    return to("search (--meta-model and --baseline add a frontier model)", "search", *words)
 
 
 def _lines(served: "Findings") -> "Iterator[RenderableType]":

@@ -41,7 +41,7 @@ class TimeLeft:
         )
         so_far = f"{_duration(now_s - self._began_s)} so far"
         left = min((one for one in limits if one is not None), default=None)
-        return so_far if left is None else f"{so_far}, up to about {_duration(left)} left"
+        return so_far if left is None else f"{so_far}, limit in about {_duration(left)}"
 
 
 def _left_s(seconds: float, before: float, now: float, end: float | None) -> float | None:

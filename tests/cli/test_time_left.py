@@ -15,7 +15,7 @@ def test_a_resumed_search_is_timed_to_its_nearest_limit_by_what_this_command_has
     left, limits = TimeLeft(0), {"max_rollouts": 1000, "budget_usd": 10}
     assert left.words(Progress(rollouts=500, spent_usd=5, **limits), 0) == "0 s so far"
     later = Progress(rollouts=510, spent_usd=6, **limits)
-    assert left.words(later, 60) == "60 s so far, up to about 4 min left"
+    assert left.words(later, 60) == "60 s so far, limit in about 4 min"
 
 
 def test_a_search_with_no_limit_promises_no_end():
