@@ -16,6 +16,7 @@ from search import test_extension as labels
 
 import harness_search as hs
 from harness_search.cli import main
+from harness_search.experiments.plan import read_plan
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -120,16 +121,22 @@ def test_search_a_workflow(script, cli):
     assert said["run"] == "wait\n" and suggested[1:3] == ["serve", "mine"]
 
 
-def test_reproduce_the_paper(script, cli):
+def test_reproduce_the_paper(script, cli, monkeypatch):
+    def shortened(path):
+        """Of rq1-small's four tasks, the two that are quickest to search."""
+        plan = read_plan(path)
+        return plan.model_copy(update={"tasks": plan.tasks[1:3]}) if "small" in path.stem else plan
+
     def frontier(request):
         is_meta = "submit_edit" in tool_names(request)
         return shop.submit({"op": "change_rules", "add": [RULE]}) if is_meta else finish()
 
+    monkeypatch.setattr("harness_search.experiments.read_plan", shortened)
     scripts = dict.fromkeys([*LOCAL, "small"], lambda _: finish()) | {"frontier": frontier}
     for words in commands("reproduce-the-paper"):
         script(scripts)
         out, suggested = cli(words)
-    assert len(hs.report("runs/rq1-small").decisions) == 4
+    assert len(hs.report("runs/rq1-small").decisions) == 2
     assert hs.report("runs/mine").decisions[0].baseline.cases == 20
     assert Path("small.html").exists() and Path("report.html").exists()
     assert "Estimated cost: $44" in out and suggested[1:4] == ["experiment", "rq1", "--budget-usd"]
