@@ -43,7 +43,7 @@ class MetaAgent:
         if _has_no_more(brief):
             return ProposerResult(None, exhausted=True)
         chances = MOST_DECLINED - len(brief.declined)
-        if brief.place >= chances and not any(one.by_model for one in brief.attempts):
+        if brief.place and not any(one.by_model for one in brief.attempts):
             return ProposerResult(None)  # a whole batch is for a model that has shown an edit
         tools = MetaAgentTools(brief)
         try:

@@ -13,7 +13,7 @@ SHARES, MEANS = np.array(
     [
         [0.39, 1.35],  # cures the label that it aims at
         [0.03, 1.35],  # helps in another way
-        [0.58, -0.7],  # does nothing, or harms
+        [0.58, -0.62],  # does nothing, or harms
     ]
 ).T
 PRIOR_EDITS = 40

@@ -10,7 +10,7 @@ from harness_search.search.strategies.protocol import Proposal, Result, Try
 from harness_search.search.strategies.racing.effects import Effects
 from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
 
-MARGIN, CROWDED = 0.032, 8
+MARGIN, CROWDED = 0.026, 8
 """An edit must gain this for each edit of the harness, up to so many: edits clash."""
 COST_WEIGHT = 0.06
 """And this much for each e-fold of a rollout's cost."""
@@ -23,7 +23,7 @@ FEW = 8
 REPEAT_WORTH = 0.3
 """Of a rollout that has run before, where outcomes vary."""
 FINAL_BOLDNESS = 0.4
-FADING = 0.35
+FADING = 0.32
 """An edit's effect differs from case to case, so each test of a case makes the next worth less."""
 
 
