@@ -147,7 +147,7 @@ class TrainRuns:
                 graded = self._run.measure(group)
                 each = sum(allowance.charge(g.usage, g.total_usd) for g in graded) / len(group)
                 allowance.paid_for |= {job.key for job in group}
-                size = min(2 * size, LARGEST_GROUP)
+                size = min(4 * size, LARGEST_GROUP)
         return [job for job in jobs if job.key in allowance.paid_for]
 
     def _jobs(self, subject: Subject, cases: Sequence[str]) -> list[Job]:

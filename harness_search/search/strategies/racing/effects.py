@@ -20,8 +20,8 @@ PRIOR_EDITS = 40
 """The shares are learnt from the search, and their prior counts as this many edits."""
 LABEL_WEIGHT = 6.5
 """What a label's evidence counts for beside a score's, in choosing rollouts."""
-HOPE = 0.35
-"""Without labels a cure shows only as a pass, so harder cases tell more."""
+HARDER = 0.35
+"""Without labels a cure shows only as a pass, so cases this much harder tell the most."""
 
 
 class Effects:
@@ -33,8 +33,8 @@ class Effects:
         self.cure_covariances: Array = np.zeros(0)
         """By edit: of its effect with its being a cure. It is 0 for one that aims at no label."""
         self.targets: list[str | None] = []
-        self.boldness = 1.0
-        """A factor on the kinds' means. A bold prior decides quickly, and is wrong more often."""
+        self.prior_scale = 1.0
+        """A factor on the kinds' means. A large one decides quickly, and is wrong more often."""
         self.scores = Probit(len(evidence.cases))
         self._evidence = evidence
         self._cures: dict[str, Cures] = {}
@@ -57,7 +57,7 @@ class Effects:
         # The regression's prior is centred on 0. Each kind moves that centre to its own mean.
         centred, variances = (one[:, None] for one in self.scores.effects())
         unknown = variances / EDIT_SD**2
-        centres = self.boldness * MEANS
+        centres = self.prior_scale * MEANS
         fits = centres * (centred - centres * (1 - unknown) / 2) / EDIT_SD**2
         fits += self._label_fits + np.log(PRIOR_EDITS * SHARES + self._kind_counts)
         kinds = np.exp(fits - fits.max(axis=1, keepdims=True))
@@ -75,7 +75,7 @@ class Effects:
     def information(self, harnesses: Sequence[Edits], weights: dict[int, float]) -> Array:
         """By harness and case: the variance that a rollout takes from some edits, weighted."""
         of_scores = {edit: weight * self.variances[edit] ** 2 for edit, weight in weights.items()}
-        shift = HOPE * all(self.targets[edit] is None for edit in weights)
+        shift = HARDER * all(self.targets[edit] is None for edit in weights)
         total = self.scores.information(harnesses, of_scores, shift)
         for edit, weight in weights.items():
             if (label := self.targets[edit]) is not None:

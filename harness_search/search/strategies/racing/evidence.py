@@ -19,6 +19,7 @@ type Edits = frozenset[int]
 MAX_CASES = 200
 """Of each split. A larger one is sampled: no search can afford to run it all."""
 REPEATS_TO_TRUST = 4
+MOST_UNGRADED = 6
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +41,7 @@ class Evidence:
         rng = random.Random(seed)
         train, val = (rng.sample(split, min(len(split), MAX_CASES)) for split in (train, val))
         self.cases = [*train, *val]
-        self.index = {case: at for at, case in enumerate(self.cases)}
+        self._index = {case: at for at, case in enumerate(self.cases)}
         self.is_train = np.arange(len(self.cases)) < len(train)
         self.edit_numbers: list[int] = []
         self.observations: list[Observation] = []
@@ -52,6 +53,8 @@ class Evidence:
         self.has_edit: Mask = np.zeros((0, 0), bool)
         self._asked: defaultdict[Edits, Counter[int]] = defaultdict(Counter)
         self._ungraded: defaultdict[Edits, list[int]] = defaultdict(list)
+        self._graded_edits: set[int] = set()
+        self._ungraded_by_edit = Counter[int]()
         self._examples: dict[int, list[int]] = {}
         self._edit_index: dict[int, int] = {}
         self._repeats = self._changed_repeats = 0
@@ -61,18 +64,22 @@ class Evidence:
         edit = self._edit_index[number] = len(self.edit_numbers)
         self.edit_numbers.append(number)
         self.has_edit = np.pad(self.has_edit, ((0, 0), (0, 1)))
-        if cases := [self.index[case] for case in examples if case in self.index]:
+        if cases := [self._index[case] for case in examples if case in self._index]:
             self._examples[edit] = cases
         return edit
 
     def add(self, request: Try, result: Result) -> Observation | None:
-        case = self.index[request.case]
+        case = self._index[request.case]
         edits = frozenset(self._edit_index[number] for number in request.candidate)
         self._asked[edits][case] += 1
         if not result.is_graded:
             self._ungraded[edits].append(case)
+            if len(suspects := edits - self._graded_edits) == 1:
+                self._ungraded_by_edit.update(suspects)
             return None
-        new = Observation(request, case, edits, result.score, result.mode, result.cost)
+        self._graded_edits |= edits
+        mode = result.mode or ("" if result.score < 1 else None)  # "": a failure with no label
+        new = Observation(request, case, edits, result.score, mode, result.cost)
         if first := next((old for old in self.by_case[case] if old.edits == edits), None):
             self._repeats += 1
             self._changed_repeats += (first.score, first.mode) != (new.score, new.mode)
@@ -84,12 +91,23 @@ class Evidence:
         self.has_edit[-1, list(edits)] = True
         return new
 
+    def ungradable_edits(self) -> list[int]:
+        """Those under which no rollout gets a grade."""
+        often = {edit for edit, count in self._ungraded_by_edit.items() if count >= MOST_UNGRADED}
+        return sorted(often - self._graded_edits)
+
     def candidate(self, edits: Edits) -> Candidate:
         return tuple(self.edit_numbers[edit] for edit in sorted(edits))
 
     def request(self, edits: Edits, case: int) -> Try:
         """The next trial of a case under a harness."""
         return Try(self.candidate(edits), self.cases[case], self._asked[edits][case])
+
+    def requests(self, edits: Edits, worth: Array, count: int, times: int = 1) -> list[Try]:
+        """For the cases that are worth the most, of those that `can_run`."""
+        worth = worth * self.can_run(edits, times)
+        cases = np.argsort(-worth, kind="stable")[:count].tolist()
+        return [self.request(edits, case) for case in cases if worth[case] > 0]
 
     def scores(self, edits: Edits) -> dict[int, float]:
         """The harness's mean score on each case that it has run."""

@@ -7,22 +7,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness_search.search.strategies.protocol import Proposal, Result, Try
-from harness_search.search.strategies.racing.effects import Effects
-from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
+from harness_search.search.strategies.racing.effects import LABEL_WEIGHT, Effects
+from harness_search.search.strategies.racing.evidence import (
+    Array,
+    Edits,
+    Evidence,
+    Mask,
+    Observation,
+)
 
-MARGIN, CROWDED = 0.026, 8
+MARGIN, MOST_MARGINS = 0.026, 8
 """An edit must gain this for each edit of the harness, up to so many: edits clash."""
 COST_WEIGHT = 0.06
 """And this much for each e-fold of a rollout's cost."""
 TIE, RECENT = 0.25, 6
 """With deterministic outcomes the latest edits may seem to lose this, as others may need them."""
+SEEN_GAIN = 0.5
+"""The least gain of an edit that has fixed an unread case and broken none, with no noise."""
 AT_ONCE, SUBSETS, FLIP = 4, 8, 0.27
 """For a narrow batch: the edits under test, the harnesses drawn, and the chance of a change."""
-FEW = 8
-"""An edit is tested only if its stake is at least the highest over this."""
+LEAST_SHARE = 1 / 8
+"""An edit is tested only if it has this much to tell, beside the one that has the most."""
 REPEAT_WORTH = 0.3
 """Of a rollout that has run before, where outcomes vary."""
-FINAL_BOLDNESS = 0.4
+FINAL_PRIOR_SCALE = 0.4
 FADING = 0.32
 """An edit's effect differs from case to case, so each test of a case makes the next worth less."""
 
@@ -66,7 +74,7 @@ class Race:
 
     def begin_ending(self) -> None:
         """No more edits will come: none is kept for their sake, or decided in haste."""
-        self._is_ending, self.effects.boldness = True, FINAL_BOLDNESS
+        self._is_ending, self.effects.prior_scale = True, FINAL_PRIOR_SCALE
         self._weigh_costs()
 
     def _weigh_costs(self) -> None:
@@ -77,19 +85,25 @@ class Race:
         if not self.shown:
             return
         self.effects.update(self._tested)
-        margin = MARGIN * (1 if self._is_ending else min(0.6 + len(self.head), CROWDED))
+        margin = MARGIN * (1 if self._is_ending else min(0.6 + len(self.head), MOST_MARGINS))
         gains = self.effects.means - margin - COST_WEIGHT * self._added_costs
+        unproven = []  # they fix only what was read: built on, but still in doubt
         if self._evidence.is_deterministic:
             for edit, cases in self.fixed.items():
-                if cases and not self.broken[edit]:
-                    gains[edit] = max(gains[edit], 2 * TIE)
+                if self.unread_fixes(edit) and not self.broken[edit]:
+                    gains[edit] = max(gains[edit], SEEN_GAIN)
+                elif cases and not self.broken[edit]:
+                    unproven.append(edit)
         self.gains = gains.copy()
+        gains[unproven] = np.maximum(gains[unproven], MARGIN)
         for edit in self._ties():
             gains[edit] = max(gains[edit] + TIE, 0 if self.broken[edit] else MARGIN)
         for edit in self.must_gain:
             if len(self.fixed[edit]) <= len(self.broken[edit]):
                 gains[edit] = min(gains[edit], 0)
                 self.gains[edit] = min(self.gains[edit], 0)
+        ungradable = self._evidence.ungradable_edits()
+        gains[ungradable] = self.gains[ungradable] = -math.inf
         self.head = frozenset(np.flatnonzero(gains > 0).tolist())
 
     def _ties(self) -> range:
@@ -99,6 +113,15 @@ class Race:
             return range(count)
         builds_on_ties = self.keeps_ties and not self._is_ending and evidence.is_deterministic
         return range(max(0, count - RECENT) if builds_on_ties else count, count)
+
+    def unread_fixes(self, edit: int) -> set[int]:
+        """The cases that it fixed and that its proposer did not read."""
+        return self.fixed[edit] - set(self.shown[edit])
+
+    def was_read(self, edits: Edits) -> Mask:
+        """By case: whether the proposer of one of these edits read it."""
+        read = [case for edit in edits for case in self.shown[edit]]
+        return np.isin(range(len(self._evidence.cases)), read)
 
     def clear_gains(self) -> Edits:
         """The edits that surely raise the score, or that save a tenth of the cost."""
@@ -114,10 +137,13 @@ class Race:
         evidence, variances = self._evidence, self.effects.variances
         if not self.shown:
             return []
+        # How likely each edit is to lie on the line between in and out.
         doubts = np.exp(-(self.gains**2) / variances / 2) / np.sqrt(variances)
-        stakes = doubts * (variances**2 + 9 * self.effects.cure_covariances**2)
-        order = np.argsort(-stakes, kind="stable")[: AT_ONCE + self._width // 4]
-        tested: list[int] = order[stakes[order] >= stakes.max() / FEW].tolist()
+        to_tell = doubts * (variances**2 + LABEL_WEIGHT * self.effects.cure_covariances**2)
+        order = np.argsort(-to_tell, kind="stable")[: AT_ONCE + self._width // 4]
+        tested: list[int] = order[to_tell[order] > LEAST_SHARE * to_tell.max()].tolist()
+        if not tested:
+            return []
         flips = self._rng.random((SUBSETS + self._width // 2, len(tested))) < FLIP
         flips[0], flips[1] = False, np.arange(len(tested)) == 0
         changes = dict.fromkeys(tuple(np.compress(row, tested).tolist()) for row in flips)
@@ -133,7 +159,9 @@ class Race:
             return []
         cases = cases[best[cases] > least_worth / 2]
         # Rollouts of one batch cannot learn from one another, so a wide one varies its harnesses.
-        chosen = (worth * self._rng.random(worth.shape) ** (len(cases) > 3)).argmax(axis=0)
+        if len(cases) > 3:
+            worth *= self._rng.random(worth.shape)
+        chosen = worth.argmax(axis=0)
         self._tested = tested
         self._tests[cases] += 1
         return [evidence.request(harnesses[chosen[case]], case) for case in cases.tolist()]

@@ -4,26 +4,24 @@ docs/strategies.md explains it.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 import numpy as np
 
 from harness_search.harness.edit import Candidate
 from harness_search.search.strategies.one_thread import on_one_thread
 from harness_search.search.strategies.protocol import Proposal, Propose, Steps, Try
-from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence, Observation
-from harness_search.search.strategies.racing.failures import label_shares, readable, unlike_groups
-from harness_search.search.strategies.racing.needless import Ablation
+from harness_search.search.strategies.racing.ablation import Ablation
+from harness_search.search.strategies.racing.evidence import Edits, Evidence
+from harness_search.search.strategies.racing.failures import Failures, Group
+from harness_search.search.strategies.racing.probit import CASE_SD
 from harness_search.search.strategies.racing.race import Race
 
 BATCH, FIRST_BATCH = 2, 10
-SHOWN = 5
-"""Without a label to aim at, a proposer reads so many failures, to find their commonest cause."""
 WORKERS_A_PROPOSAL = 4
-PROPOSAL_WORTH, HALVED_AFTER = 0.83, 100
-"""What a proposal is worth at first, and the rollouts after which it is worth half as much."""
+PROPOSAL_WORTH, SLOWDOWN = 0.83, 100
+"""What a proposal is worth at first, and the rollouts over which that falls to a third."""
 FREE_PRICE = 7
 """What a free proposal counts as, in rollouts: such a proposer has few edits."""
 FINAL_WORTH = 0.018
@@ -51,26 +49,30 @@ class Racing:
         self._rng = np.random.default_rng(abs(seed))
         self._race = Race(self._evidence, self._rng, width)
         self._width, self._batch = width, max(BATCH, width)
-        self._proposes_at_once, self._texts = proposes_at_once, texts or {}
+        self._failures = Failures(self._evidence, self._race, self._run, width, texts or {})
+        self._proposes_at_once = proposes_at_once
         self._price = 0.0  # of the last proposal, in rollouts
         self._exhausted: set[Edits] = set()
         self._stalled, self._peak, self._fixed = 0, 0.0, set[int]()
 
     @property
     def best_score(self) -> float | None:
-        """Its own scores, with the regression's estimate for the other cases as four more."""
-        if not (scores := self._evidence.scores(self._best_edits)):
+        """Its scores on cases that its proposers never read, and the regression's as four more."""
+        edits = self._best_edits
+        if not (scores := self._evidence.scores(edits)):
             return None
-        weight = min(4, int(self._evidence.can_run(self._best_edits).sum()))
-        expected = float(self._race.effects.scores.chances(self._best_edits).mean())
+        is_unread = ~self._race.was_read(edits)
+        scores = {case: score for case, score in scores.items() if is_unread[case]}
+        weight = min(4, int((self._evidence.can_run(edits) & is_unread).sum())) if scores else 1
+        expected = float(self._race.effects.scores.chances(edits)[is_unread].mean())
         return (sum(scores.values()) + weight * expected) / (len(scores) + weight)
 
     def steps(self) -> Steps[str]:
         return on_one_thread(self._search())
 
     def _search(self) -> Steps[str]:
-        evidence, race = self._evidence, self._race
-        first = self._tries(race.head, 1.0 * evidence.is_train, max(FIRST_BATCH, self._width))
+        evidence, race, failures = self._evidence, self._race, self._failures
+        first = evidence.requests(race.head, 1.0 * evidence.is_train, max(FIRST_BATCH, self._width))
         yield from self._run(first)
         self._note_progress()
         while self._stalled < (PATIENCE if evidence.is_deterministic else PATIENCE_WITH_NOISE):
@@ -78,28 +80,31 @@ class Racing:
                 yield from self._test(FINAL_WORTH)
                 if race.head in self._exhausted:
                     return (yield from self._finish("the proposer has no more edits"))
-            parent, shares = yield from self._find_failures()
-            if not readable(evidence, parent):
+            parent = yield from failures.find(count := self._proposals_at_once())
+            if not failures.of(parent):
                 if (yield from self._is_perfect(parent)):
-                    yield from self._drop_needless(
-                        parent, np.flatnonzero(~evidence.is_train).tolist()
-                    )
+                    validation = np.flatnonzero(~evidence.is_train).tolist()
+                    yield from self._drop_needless(parent, validation)
                     return "validation is perfect"
-                parent, shares = yield from self._find_failures()  # now with more tries a case
+                parent = yield from failures.find(count)  # now with more tries a case
             if not evidence.observations:
                 return "no rollout could be graded"
-            if not (failures := readable(evidence, parent) or self._failed_examples(parent)):
+            if not (groups := failures.groups(parent, count)):
                 self._stalled += 1
                 yield from self._test(FINAL_WORTH / 4)
                 if race.head != parent:
                     continue
                 reason = "no train case fails, so the proposer has nothing to read"
                 return (yield from self._finish(reason))
-            yield from self._propose(parent, failures, shares)
-            worth = PROPOSAL_WORTH / (1 + len(evidence.observations) / HALVED_AFTER) ** 1.5
-            yield from self._test(worth / (self._price + 1.5 if self._price else FREE_PRICE))
+            yield from self._propose(parent, groups)
+            yield from self._test(self._proposal_yield())
             self._note_progress()
         return (yield from self._finish("accuracy has stopped rising"))
+
+    def _proposal_yield(self) -> float:
+        """What a new proposal is worth for each rollout that it costs, with its first tests."""
+        worth = PROPOSAL_WORTH / math.pow(1 + len(self._evidence.observations) / SLOWDOWN, 1.5)
+        return worth / (self._price + 1.5 if self._price else FREE_PRICE)
 
     def _test(self, least_worth: float) -> Steps[None]:
         evidence, race = self._evidence, self._race
@@ -121,43 +126,6 @@ class Racing:
         cases = [case for case in cases if evidence.can_run(edits, math.inf)[case]]
         return [ask for case in cases if (ask := evidence.request(edits, case)) not in beside]
 
-    def _find_failures(self) -> Steps[tuple[Edits, dict[str, float]]]:
-        """Run train cases until the head itself fails some, if possible in its commonest way.
-
-        Returns that head, and the share of each label.
-        """
-        evidence, race = self._evidence, self._race
-        for attempt in range(3 * len(evidence.cases)):
-            if attempt < 3:  # later, a wavering edit must not start the hunt afresh
-                head = race.head
-                shares = label_shares(evidence, race.effects, head)
-            failures = readable(evidence, head)
-            label = max(shares, key=shares.__getitem__) if shares and attempt < 3 else None
-            wanted = (1 if shares else 3) + self._width // 4
-            found = [one for one in failures if label in (None, one.mode)]
-            if len(found) >= wanted or (found and attempt >= (3 if self._width <= BATCH else 1)):
-                break
-            risks = 1 - race.effects.scores.chances(head)
-            if label is not None:
-                risks = race.effects.cures(label).strikes(head)
-            risks *= evidence.is_train
-            risks *= np.where(evidence.can_run(head), 1, 0.3)
-            risks[[one.case for one in failures]] *= 0.3
-            count = max(self._width, min(attempt + 1, 8))
-            has_failed = any(one.score < 1 for one in evidence.by_harness[head])
-            times = 3 if has_failed and not evidence.is_deterministic else 1
-            if not (tries := self._tries(head, risks, count, times)):
-                break
-            yield from self._run(tries)
-        return head, shares
-
-    def _failed_examples(self, edits: Edits) -> list[Observation]:
-        """A harness cannot be run on its own examples, so their earlier failures must do."""
-        evidence = self._evidence
-        is_example = ~evidence.can_run(edits, math.inf) & evidence.is_train
-        failed = (one for one in evidence.observations if one.score < 1 and is_example[one.case])
-        return list({one.case: one for one in failed}.values())[-SHOWN:]
-
     def _is_perfect(self, edits: Edits) -> Steps[bool]:
         """Run the riskiest validation cases, until one fails or none is left."""
         evidence = self._evidence
@@ -169,33 +137,25 @@ class Racing:
                 return False
             risks = (1 - self._race.effects.scores.chances(edits)) * ~evidence.is_train
             count = max(self._batch, min(len(scores), 32))
-            if not (tries := self._tries(edits, risks, count)):
+            if not (tries := self._evidence.requests(edits, risks, count)):
                 return len(scores) == (~evidence.is_train).sum()  # one with no grade may fail
             yield from self._run(tries)
 
-    def _propose(
-        self, parent: Edits, failures: list[Observation], shares: dict[str, float]
-    ) -> Steps[None]:
-        """Ask for an edit or, with many workers, for several: each for failures of its own."""
-        evidence, race = self._evidence, self._race
-        read = Counter(case for cases in race.shown for case in cases)
-        left = sorted(failures, key=lambda one: (one.edits != parent, read[one.case]))
+    def _proposals_at_once(self) -> int:
         is_parallel = self._proposes_at_once or self._price > 0
-        count = max(1, self._width // WORKERS_A_PROPOSAL) if is_parallel else 1
-        groups: list[tuple[str | None, list[Observation]]] = []
-        for label in sorted(shares, key=lambda label: -shares[label]):
-            if first := next((one for one in left if one.mode == label), None):
-                groups.append((label, [first]))
-        if not (groups := groups[:count]):
-            alike = unlike_groups(left, self._texts, min(count, -(-len(left) // 2)))
-            groups = [(None, group[:SHOWN]) for group in alike]
+        return max(1, self._width // WORKERS_A_PROPOSAL) if is_parallel else 1
+
+    def _propose(self, parent: Edits, groups: Sequence[Group]) -> Steps[None]:
+        evidence, race = self._evidence, self._race
         candidate, verdicts = evidence.candidate(parent), self._verdicts(parent)
         proposals: Sequence[Proposal] = yield [
-            Propose(candidate, tuple(one.request for one in shown), target, verdicts)
+            Propose(candidate, tuple(one.request for one in shown), target or None, verdicts)
             for target, shown in groups
         ]
         edits = sum(proposal.edit is not None for proposal in proposals)
-        self._stalled += edits or (1 if any(proposal.exhausted for proposal in proposals) else 3)
+        least = 1 if edits or any(proposal.exhausted for proposal in proposals) else 3
+        self._stalled += max(least, sum(p.edit is not None or p.cost > 0 for p in proposals))
+        checks = []
         for (target, shown), proposal in zip(groups, proposals, strict=True):
             if proposal.exhausted:
                 self._exhausted.add(parent)
@@ -203,11 +163,17 @@ class Racing:
                 self._price = evidence.in_rollouts(proposal.cost)
                 race.keeps_ties = not proposal.cost  # such a proposer offers one part at a time
                 race.add_edit(proposal, target, [one.case for one in shown])
+                child = parent | {len(race.shown) - 1}
+                if evidence.is_deterministic and evidence.can_run(child)[shown[0].case]:
+                    checks.append(evidence.request(child, shown[0].case))
+        if checks:  # a rare fault shows in no other case, and would be proposed for again
+            yield from self._run(checks)
 
     def _verdicts(self, parent: Edits) -> tuple[tuple[int, str], ...]:
         race = self._race
         accuracy = float(race.effects.scores.chances(parent).mean())
-        points = 60 * np.sqrt(accuracy * (1 - accuracy)) * race.effects.scores.effects()[0]
+        slope = NormalDist().pdf(NormalDist().inv_cdf(min(max(accuracy, 0.05), 0.95)))
+        points = 100 * slope / math.hypot(1, CASE_SD) * race.effects.scores.effects()[0]
         return tuple(
             (
                 number,
@@ -220,7 +186,8 @@ class Racing:
     def _note_progress(self) -> None:
         race = self._race
         accuracy = fmean(race.effects.scores.chances(race.head))
-        fixed = {case for edit in race.head for case in race.fixed[edit] if not race.broken[edit]}
+        harmless = (edit for edit in race.head if not race.broken[edit])
+        fixed = {case for edit in harmless for case in race.unread_fixes(edit)}
         has_fixed = self._evidence.is_deterministic and not fixed <= self._fixed
         self._fixed |= fixed
         if accuracy > self._peak + 0.01 or has_fixed:
@@ -235,9 +202,12 @@ class Racing:
         head, effects = race.head, race.effects
         gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
         if not self._evidence.by_harness[head]:
-            yield from self._run(self._tries(head, 2 + gains, self._batch))
-        cases = np.argsort(-gains * self._evidence.can_run(head, math.inf), kind="stable")
-        yield from self._drop_needless(head, cases[:ABLATION_CASES].tolist())
+            yield from self._run(self._evidence.requests(head, np.exp(gains), self._batch))
+        can_judge = self._evidence.can_run(head, math.inf) & ~race.was_read(head)
+        cases = np.argsort(-gains, kind="stable")
+        is_unproven = any(race.fixed[edit] and not race.unread_fixes(edit) for edit in head)
+        count = None if is_unproven else ABLATION_CASES  # its other cases may be rare
+        yield from self._drop_needless(head, cases[can_judge[cases]][:count].tolist())
         return reason
 
     def _drop_needless(self, head: Edits, cases: Sequence[int]) -> Steps[None]:
@@ -246,15 +216,9 @@ class Racing:
         self._choose(head)
         if evidence.is_deterministic:
             needed = head & race.clear_gains()
-            fixed = {edit: sorted(race.fixed[edit])[:2] for edit in sorted(head - needed)}
+            fixed = {edit: sorted(race.unread_fixes(edit))[:2] for edit in sorted(head - needed)}
             ablation = Ablation(evidence, self._measure, head, self._batch)
             self._choose((yield from ablation.fewest_edits(needed, fixed, cases)))
-
-    def _tries(self, edits: Edits, worth: Array, count: int, times: int = 1) -> list[Try]:
-        """The cases that are worth the most, of those that have run under it fewer `times`."""
-        worth = worth * self._evidence.can_run(edits, times)
-        cases = np.argsort(-worth, kind="stable")[:count].tolist()
-        return [self._evidence.request(edits, case) for case in cases if worth[case] > 0]
 
     def _run(self, tries: list[Try]) -> Steps[None]:
         """Measure, and take the best of the harnesses that ran lately."""
