@@ -125,6 +125,11 @@ class Journal:
         rows = self._sql("SELECT value FROM notes WHERE key = ?", key)
         return from_json(Any, rows[0][0]) if rows else None
 
+    def notes(self, pattern: str) -> list[Any]:
+        """In the order of their keys."""
+        rows = self._sql("SELECT value FROM notes WHERE key GLOB ? ORDER BY key", pattern)
+        return [from_json(Any, value) for (value,) in rows]
+
     def set_note(self, key: str, value: object, *, replace: bool = True) -> None:
         insert = f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO notes VALUES (?, ?)"
         self._sql(insert, key, to_json(value))

@@ -82,7 +82,7 @@ class Proposals:
             self._parents.append(ask.parent)
             begun.asks.append(ask)
             begun.notes.append(note)
-            if not run.journal.note(note):
+            if not run.journal.note(note) and not self._reuse_old_edit(number, note):
                 brief = replace(self._brief(ask, shown, number, note), place=len(begun.asks) - 1)
                 begun.work.append(partial(self._ask, brief, note))
         if count := len(begun.work):
@@ -108,6 +108,15 @@ class Proposals:
         if not (reasons := self._ended_by_critic):
             return []
         return [f"the critic rejected {len(reasons)} of the proposals; the last: {reasons[-1]}"]
+
+    def _reuse_old_edit(self, number: int, note: str) -> bool:
+        """Version 0.1.0 showed other rollouts, but its edits were paid for or written by hand."""
+        journal = self._run.journal
+        for stored in journal.notes(f"proposal/{number}/*") if self._run.is_old_search else ():
+            if from_json(ProposerResult, stored).edit:
+                journal.set_note(note, stored)
+                return True
+        return False
 
     def _ask(self, brief: Brief, note: str) -> None:
         self._run.journal.set_note(note, to_json(self._proposer.propose(brief)))

@@ -8,6 +8,7 @@ import pytest
 from deploy.serving import answer, ask, serving
 from released import help_desk
 from released.commands import EVERY_PART, LISTINGS, REGISTRY, RUNS, repeat, run
+from scripted import tool_names
 
 import harness_search as hs
 from harness_search.runs.journal import Journal
@@ -63,6 +64,12 @@ def test_the_page_has_a_searchs_edit():
 def test_a_finished_run_is_repeated_for_nothing_with_the_same_result(server, name):
     assert_same(repeat(name), SEEN["results"][name])
     assert not server.requests
+
+
+def test_a_search_that_goes_on_with_more_money_does_not_pay_for_its_edit_again(server):
+    now = run(f"{RUNS['search']} --run-dir runs/search --budget-usd 60")
+    assert hs.Harness.load(now["best"]).rules == (help_desk.DECLINE, help_desk.WAIT)
+    assert not any("submit_edit" in tool_names(one) for one in server.requests)
 
 
 def test_a_stopped_run_pays_only_for_the_steps_that_it_lacks(server):
