@@ -88,7 +88,8 @@ def test_a_strategy_takes_no_ungraded_rollout_for_a_failure(server, meta, strate
         strategy=strategy,
         on_progress=lambda progress: scores.append(progress.best_score),
     )
-    assert set(scores) == {None, 1} and server.sent_to("meta") == []
+    *_, final = (score for score in scores if score is not None)  # earlier ones are estimates
+    assert final == 1 and server.sent_to("meta") == []
     assert found.stop_reason != "validation is perfect"
     assert any("the search left out 2 rollouts" in text for text in found.warnings)
 

@@ -151,11 +151,11 @@ def test_a_meta_model_that_diagnoses_badly_is_asked_three_times_and_stops_nothin
 @pytest.mark.parametrize("workers", [1, 4])
 def test_a_refused_default_diagnosis_ends_the_diagnoses_also_for_a_resume(server, workers):
     options = {"run_dir": "run", "workers": workers}
-    run = search(server, doctor=lambda _: error(400, "No."), max_rollouts=70, **options)
+    run = search(server, doctor=lambda _: error(400, "No."), **options)
     refused = diagnoses(server)
     assert run.stop_reason == "max rollouts" and 1 <= len(refused) <= 3
     assert run.spent_usd == pytest.approx(server.billed_usd)
-    assert search(server, max_rollouts=85, **options).rollouts > run.rollouts
+    assert search(server, max_rollouts=145, **options).rollouts > run.rollouts
     assert diagnoses(server) == refused
 
 
@@ -166,9 +166,9 @@ def test_a_refusal_by_a_named_diagnosis_model_stops_the_search(server):
 
 def test_an_outage_in_a_default_diagnosis_stops_the_search_and_a_resume_diagnoses(server):
     with pytest.raises(hs.Outage, match="no valid key"):
-        search(server, doctor=lambda _: error(401), run_dir="run", max_rollouts=70)
+        search(server, doctor=lambda _: error(401), run_dir="run")
     before = len(diagnoses(server))
-    search(server, run_dir="run", max_rollouts=70)
+    search(server, run_dir="run")
     assert len(diagnoses(server)) >= before + 3
 
 
@@ -189,9 +189,9 @@ def test_a_free_models_tokens_buy_no_diagnoses(server):
 
 def test_the_limit_does_not_change_what_is_diagnosed(server):
     """Else a search that goes on under a higher limit would leave the path that it paid for."""
-    search(server, max_rollouts=70)
+    search(server)
     short = diagnoses(server)
-    search(server, max_rollouts=85)
+    search(server, max_rollouts=145)
     assert short and diagnoses(server)[len(short) :][: len(short)] == short
 
 

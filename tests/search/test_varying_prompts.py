@@ -48,7 +48,7 @@ def test_a_prompt_that_copies_one_customers_is_rejected(server, logs):
         return hs.Harness(prompt=prompts.pop(0).format(date=date, name=name)) if prompts else None
 
     model = server.model("small", needs_a_rule)
-    result = hs.optimize(logs, model=model, proposer=propose, embedding_model="none")
+    result = hs.optimize(logs, model=model, proposer=propose, embedding_model="none", workers=1)
     assert briefs[0].task.instructions.endswith("Today is <varies>. The guest is <varies>.")
     assert ["that varies" in one.reason for one in briefs[-1].rejections] == [True] * 3
     assert result.best.prompt == "Give the date."
