@@ -189,7 +189,12 @@ def needs_examples(request):
 def test_logs_show_which_write_is_needed_and_which_is_not(server):
     tools = [find_order, WRITE, close_account]
     task = hs.Task("Refund late orders.", REFUNDS, tools, teacher=list(logs(REFUNDS)))
-    best = search(task, server, needs_examples)[0].best
+
+    def small(request):
+        """Gains from the filter with examples, but not in the first edit, which adds stages."""
+        return finish("?") if "close_account" in tool_names(request) else needs_examples(request)
+
+    best = search(task, server, small)[0].best
     assert best.tools.allow == ("find_order", "refund") and best.examples
     for example in best.examples:
         assert ("true" in example.answer) == (example.calls[-1].name == "refund")

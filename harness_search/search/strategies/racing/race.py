@@ -52,6 +52,7 @@ class Race:
         self.must_gain: set[int] = set()
         self._evidence, self._rng, self._width = evidence, rng, width
         self._tested: list[int] = []
+        self._first_tie = 0
         self._tests = np.zeros(len(evidence.cases))
         self._added_costs: Array = np.zeros(0)
 
@@ -76,6 +77,12 @@ class Race:
         """No more edits will come: none is kept for their sake, or decided in haste."""
         self._is_ending, self.effects.prior_scale = True, FINAL_PRIOR_SCALE
         self._weigh_costs()
+
+    def start_afresh(self) -> None:
+        """If no score has differed yet, build on no edit so far: one may hide what others gain."""
+        if self._all_scores_tie():
+            self._first_tie = len(self.shown)
+            self._judge()
 
     def _weigh_costs(self) -> None:
         self._added_costs = self._evidence.added_costs()
@@ -109,10 +116,14 @@ class Race:
     def _ties(self) -> range:
         """The edits that stay in the head on a tie, as later ones may need them."""
         evidence, count = self._evidence, len(self.shown)
-        if all(one.score == evidence.observations[0].score for one in evidence.observations):
-            return range(count)
+        if self._all_scores_tie():
+            return range(self._first_tie, count)
         builds_on_ties = self.keeps_ties and not self._is_ending and evidence.is_deterministic
         return range(max(0, count - RECENT) if builds_on_ties else count, count)
+
+    def _all_scores_tie(self) -> bool:
+        observations = self._evidence.observations
+        return all(one.score == observations[0].score for one in observations)
 
     def unread_fixes(self, edit: int) -> set[int]:
         """The cases that it fixed and that its proposer did not read."""

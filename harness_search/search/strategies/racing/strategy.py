@@ -79,6 +79,8 @@ class Racing:
             if race.head in self._exhausted:
                 yield from self._test(FINAL_WORTH)
                 if race.head in self._exhausted:
+                    race.start_afresh()
+                if race.head in self._exhausted:
                     return (yield from self._finish("the proposer has no more edits"))
             parent = yield from failures.find(count := self._proposals_at_once())
             if not failures.of(parent):
