@@ -8,6 +8,7 @@ from scripted import error, in_turn, last, say, text_of, tool_names
 import harness_search as hs
 from harness_search.api import check_model
 from harness_search.cli import main
+from harness_search.search.strategies.racing.strategy import FIRST_BATCH
 from harness_search.task.inputs.cases import load_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -34,7 +35,7 @@ def test_dropped_tools_stop_a_search_whose_results_are_then_not_to_be_resumed(se
     ) as stop:
         hs.optimize(shop.task, model=small, proposer="meta", meta_model=meta)
     assert stop.value.run_dir is None and not server.sent_to("meta")
-    assert len(server.requests) <= 10
+    assert len(server.requests) <= FIRST_BATCH + 2  # and the probe, with and without a tool
 
 
 @pytest.mark.parametrize(
