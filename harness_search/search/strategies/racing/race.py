@@ -78,11 +78,11 @@ class Race:
         self._is_ending, self.effects.prior_scale = True, FINAL_PRIOR_SCALE
         self._weigh_costs()
 
-    def start_afresh(self) -> None:
-        """If no score has differed yet, build on no edit so far: one may hide what others gain."""
-        if self._all_scores_tie():
-            self._first_tie = len(self.shown)
-            self._judge()
+    def drop_ties(self) -> range:
+        """Build on none of the edits that have tied so far. Returns them."""
+        ties, self._first_tie = self._ties(), len(self.shown)
+        self._judge()
+        return ties
 
     def _weigh_costs(self) -> None:
         self._added_costs = self._evidence.added_costs()
@@ -116,12 +116,12 @@ class Race:
     def _ties(self) -> range:
         """The edits that stay in the head on a tie, as later ones may need them."""
         evidence, count = self._evidence, len(self.shown)
-        if self._all_scores_tie():
+        if self.all_scores_tie():
             return range(self._first_tie, count)
         builds_on_ties = self.keeps_ties and not self._is_ending and evidence.is_deterministic
         return range(max(0, count - RECENT) if builds_on_ties else count, count)
 
-    def _all_scores_tie(self) -> bool:
+    def all_scores_tie(self) -> bool:
         observations = self._evidence.observations
         return all(one.score == observations[0].score for one in observations)
 

@@ -78,8 +78,8 @@ class Racing:
         while self._stalled < (PATIENCE if evidence.is_deterministic else PATIENCE_WITH_NOISE):
             if race.head in self._exhausted:
                 yield from self._test(FINAL_WORTH)
-                if race.head in self._exhausted:
-                    race.start_afresh()
+                if race.head in self._exhausted and race.all_scores_tie():
+                    yield from self._start_afresh()
                 if race.head in self._exhausted:
                     return (yield from self._finish("the proposer has no more edits"))
             parent = yield from failures.find(count := self._proposals_at_once())
@@ -116,6 +116,13 @@ class Racing:
             if evidence.wants_repeat:
                 tries += self._repeats(tries)
             yield from self._run(tries)
+
+    def _start_afresh(self) -> Steps[None]:
+        """While no score differs, one edit may hide what the others gain. So try each alone."""
+        evidence, race = self._evidence, self._race
+        any_case = np.ones(len(evidence.cases))
+        for edit in race.drop_ties():
+            yield from self._run(evidence.requests(frozenset({edit}), any_case, FIRST_BATCH))
 
     def _repeats(self, beside: Sequence[Try]) -> list[Try]:
         """Rollouts again, of those that are the likeliest to end otherwise."""
