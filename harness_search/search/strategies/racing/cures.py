@@ -10,8 +10,9 @@ import numpy as np
 
 from harness_search.search.strategies.racing.evidence import Array, Edits, Evidence
 
-STRIKE, STRAY = 0.65, 0.025
-"""The chance of the label in a case that is prone to it, and the chance in any case."""
+MOST_STRIKE, MOST_STRAY, LEAST_STRAY = 0.72, 0.05, 0.004
+"""The chance of the label in a case that is prone to it, and the chance in any case. The less a
+case's failures agree on a label, the lower is the first and the higher the second."""
 RELIEF = 0.865
 """The share of its strikes that a cure prevents."""
 OVERFIT_ODDS = 0.3
@@ -28,6 +29,7 @@ class Cures:
         self.cure_chances: Array = np.zeros(0)
         """By edit. The caller sets them, as it knows more than `fit` tells."""
         self._evidence, self._label = evidence, label
+        self._strike, self._stray = MOST_STRIKE, MOST_STRAY
         self._overfit: Array = np.zeros(0)
         self._shown = np.zeros((0, len(evidence.cases)), bool)
         self._share, self._prone = PRONE_SHARE, np.full(len(evidence.cases), PRONE_SHARE)
@@ -41,14 +43,17 @@ class Cures:
     def fit(self) -> Array:
         """By edit: the log of the Bayes factor for a cure."""
         evidence, cases = self._evidence, len(self._prone)
+        agreement = min(max(evidence.label_agreement, 0.1), 1)
+        self._strike = MOST_STRIKE * agreement**0.3
+        self._stray = LEAST_STRAY + MOST_STRAY * (1 - agreement)
         case, has = evidence.case_column, evidence.has_edit[:, self.edits].T
         by_edit = 1 - has * self._reliefs()[:, case]
         left = by_edit.prod(axis=0)
         others = left / by_edit
         hypotheses = others, others * (1 - has * RELIEF), others * ~(has & self._shown[:, case])
-        chances = STRAY + STRIKE * np.vstack([left, *hypotheses])
+        chances = self._stray + self._strike * np.vstack([left, *hypotheses])
         struck = evidence.mode_column == self._label
-        fits = np.log(np.where(struck, chances / STRAY, (1 - chances) / (1 - STRAY)))
+        fits = np.log(np.where(struck, chances / self._stray, (1 - chances) / (1 - self._stray)))
         cells = np.arange(len(fits))[:, None] * cases + case
         log_odds = np.bincount(cells.ravel(), fits.ravel(), len(fits) * cases).reshape(-1, cases)
         log_odds += np.log(self._share / (1 - self._share))
@@ -64,15 +69,15 @@ class Cures:
     def strikes(self, edits: Edits) -> Array:
         """By case: the chance of the label under a harness."""
         has = [edit in edits for edit in self.edits]
-        chances: Array = STRIKE * self._prone * (1 - self._reliefs()[has]).prod(axis=0)
+        chances: Array = self._strike * self._prone * (1 - self._reliefs()[has]).prod(axis=0)
         return chances
 
     def information(self, harnesses: Sequence[Edits], edit: int) -> Array:
         """By harness and case: about the chi-square between an edit's being a cure and not."""
         at, kept = self.edits.index(edit), 1 - self._reliefs()
         has = np.array([[one in edits for one in self.edits] for edits in harnesses])
-        without = STRIKE * self._prone * np.exp(has @ np.log(kept)) / kept[at]
-        chances = STRAY + without * (1 - RELIEF * self.cure_chances[at])
+        without = self._strike * self._prone * np.exp(has @ np.log(kept)) / kept[at]
+        chances = self._stray + without * (1 - RELIEF * self.cure_chances[at])
         gaps = has[:, at, None] * without * RELIEF * (1 - self._shown[at] * self._overfit[at])
         information: Array = gaps**2 / (chances * (1 - chances))
         return information

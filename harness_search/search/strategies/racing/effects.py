@@ -11,9 +11,9 @@ from harness_search.search.strategies.racing.probit import EDIT_SD, Probit
 # A kind of edit: its share of all edits, and the mean of its effect.
 SHARES, MEANS = np.array(
     [
-        [0.39, 1.35],  # cures the label that it aims at
+        [0.37, 1.35],  # cures the label that it aims at
         [0.03, 1.35],  # helps in another way
-        [0.58, -0.62],  # does nothing, or harms
+        [0.60, -0.77],  # does nothing, or harms
     ]
 ).T
 PRIOR_EDITS = 40

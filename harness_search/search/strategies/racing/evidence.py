@@ -47,6 +47,8 @@ class Evidence:
         self.observations: list[Observation] = []
         self.by_case: list[list[Observation]] = [[] for _ in self.cases]
         self.by_harness: defaultdict[Edits, list[Observation]] = defaultdict(list)
+        self.label_agreement = 0.5
+        """Cohen's kappa between the labels of a case's failures, when it was last worked out."""
         # The observations again, as arrays.
         self.case_column = np.zeros(0, int)
         self.mode_column = np.zeros(0, object)

@@ -119,7 +119,10 @@ class Failures:
         There are none if the labels do not tell causes apart.
         """
         evidence, effects, self._shares = self._evidence, self._race.effects, {}
-        if not _labels_tell(evidence, effects.targets):
+        if not _labels_recur(evidence):
+            return
+        evidence.label_agreement = _label_agreement(evidence, effects.targets)
+        if evidence.label_agreement <= LEAST_AGREEMENT:
             return
         misses = self._aims - Counter(effects.targets[edit] for edit in head)
         for label in dict.fromkeys(evidence.mode_column[evidence.is_train[evidence.case_column]]):
@@ -153,12 +156,17 @@ def _unlike_groups(
     return groups
 
 
-def _labels_tell(evidence: Evidence, targets: Sequence[str | None]) -> bool:
+def _labels_recur(evidence: Evidence) -> bool:
+    """There are several, and a fair share of the failed cases have one that another has too."""
+    labels = [{one.mode for one in ones if one.score < 1} for ones in evidence.by_case]
+    cases = Counter(label for of_case in labels for label in of_case)
+    shared = sum(count for count in cases.values() if count > 1)
+    return len(cases) > 1 and shared > sum(map(bool, labels)) / 5
+
+
+def _label_agreement(evidence: Evidence, targets: Sequence[str | None]) -> float:
+    """Between a case's successive failures, unless an edit for either label came between."""
     failures = [[one for one in ones if one.score < 1] for ones in evidence.by_case]
-    cases = Counter(label for ones in failures for label in {one.mode for one in ones})
-    failed = sum(map(bool, failures))
-    if len(cases) < 2 or sum(count for count in cases.values() if count > 1) <= failed / 5:
-        return False
     counts = Counter(one.mode for ones in failures for one in ones)
     chance = sum(count**2 for count in counts.values()) / counts.total() ** 2
     agreements = [
@@ -169,4 +177,4 @@ def _labels_tell(evidence: Evidence, targets: Sequence[str | None]) -> bool:
     ]
     pairs = len(agreements)
     # It starts at a half, with the weight of eight pairs.
-    return (sum(agreements) - chance * pairs + 4) / ((1 - chance) * pairs + 8) > LEAST_AGREEMENT
+    return (sum(agreements) - chance * pairs + 4) / ((1 - chance) * pairs + 8)

@@ -13,7 +13,7 @@ import numpy as np
 
 from harness_search.search.strategies.racing.evidence import Array, Edits, Observation
 
-MEAN, MEAN_SD, CASE_SD, EDIT_SD, SHOWN_SD = -1.1, 0.75, 1.9, 0.52, 0.5
+MEAN, MEAN_SD, CASE_SD, EDIT_SD, SHOWN_SD = -1.0, 0.75, 1.75, 0.5, 0.5
 """The priors."""
 LAPSE = 0.01
 """Bounds what one surprising rollout can do."""

@@ -16,7 +16,7 @@ from harness_search.search.strategies.racing.evidence import (
     Observation,
 )
 
-MARGIN, MOST_MARGINS = 0.026, 8
+MARGIN, MOST_MARGINS = 0.033, 8
 """An edit must gain this for each edit of the harness, up to so many: edits clash."""
 COST_WEIGHT = 0.06
 """And this much for each e-fold of a rollout's cost."""
