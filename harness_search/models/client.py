@@ -76,6 +76,12 @@ class ModelClient:
         client._requests = requests
         return client
 
+    def forget_noted(self) -> None:
+        """Empty both lists, for a rollout that starts again."""
+        for noted in (self._keys, self._requests):
+            if noted:
+                noted.clear()
+
     def sending_by(self, transport: Callable[[Endpoint, Request], Reply]) -> "ModelClient":
         """The same client, whose calls leave from elsewhere, such as a cluster's node."""
         client = copy.copy(self)

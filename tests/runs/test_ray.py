@@ -131,7 +131,9 @@ def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(clus
     lost, over = [], threading.Event()
 
     def fatal_halfway(request):
-        if request["_key"].endswith("second") and len(server.requests) > len(here.requests) / 2:
+        is_late = len(server.requests) > len(here.requests) / 2
+        is_midway = request["messages"][-1]["role"] == "tool"  # its first step is asked again
+        if request["_key"].endswith("second") and (lost or (is_late and is_midway)):
             with server.lock:
                 lost.append(request)
                 first = len(lost) == 1

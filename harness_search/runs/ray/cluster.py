@@ -79,6 +79,7 @@ class RayExecutor:
                     return outcome
                 except _LOST:
                     self._replace(worker)
+                    client.forget_noted()
         raise Outage(
             f"{ATTEMPTS} workers died while running case {case.id}; look in Ray's logs for a "
             "tool that crashes or a node without memory"
