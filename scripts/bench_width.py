@@ -5,7 +5,7 @@
 
 Each case has one fault, which one rule cures. The proposer reads one failure and writes its rule,
 or a useless one if the harness has that already. Answers are free text, so every failure has the
-same label, unless --labels is given. Both built-in strategies ask for one proposal at a time.
+same label, unless --labels is given.
 """
 
 import argparse

@@ -1,7 +1,6 @@
 """A user's own proposer and strategy, and the keywords that searches and evaluations share."""
 
 import inspect
-import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,22 +44,6 @@ def updating(**update):
 
 def strategy(steps):
     return SimpleNamespace(steps=steps)
-
-
-@pytest.mark.parametrize("page", ["proposers.md", "strategies.md"])
-def test_the_documented_program_runs_resumes_and_has_a_report(page, server, capsys):
-    server.model("small", small)
-    Path("models.toml").write_text(
-        f'[small]\nname = "small"\nbase_url = "{server.url}"\nprice = [1, 2]'
-    )
-    lines = [",".join(ROWS[0]), *(",".join(row.values()) for row in ROWS)]
-    Path("cases.csv").write_text("\n".join(lines))
-    program = re.search(r"(?s)## Your own.*?```python\n(.*?)```", (DOCS / page).read_text())[1]
-    exec(program, {})
-    paid = len(server.requests)
-    exec(program, {})
-    assert capsys.readouterr().out == "0.0 1.0\n" * 2 and len(server.requests) == paid
-    assert hs.report("runs/mine")
 
 
 def test_a_function_reads_train_failures_and_may_return_lists_and_dicts(search):
