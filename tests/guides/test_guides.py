@@ -142,14 +142,17 @@ def test_reproduce_the_paper(script, cli, monkeypatch):
     assert "Estimated cost: $44" in out and suggested[1:4] == ["experiment", "rq1", "--budget-usd"]
 
 
-def test_write_a_proposer_or_a_strategy(script, cli, capfd):
+def test_write_a_proposer_or_a_strategy(script, server, cli, capfd):
     script({"small": labels.small})
     rows = [labels.ROWS[0], *(row.values() for row in labels.ROWS)]
     Path("cases.csv").write_text("\n".join(map(",".join, rows)))
     for words in commands("write-a-proposer-or-strategy"):
         if words[0] == "python":
             runpy.run_path(words[1])
-            assert capfd.readouterr().out.startswith("0.0 1.0")
+            printed, paid = capfd.readouterr().out, len(server.requests)
+            runpy.run_path(words[1])  # a resume
+            assert printed.startswith("0.0 1.0") and capfd.readouterr().out == printed
+            assert len(server.requests) == paid > 0
         else:
             assert "scores 100.0%" in cli(words)[0]
     assert Path("proposer.html").exists() and Path("strategy.html").exists()
