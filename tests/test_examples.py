@@ -123,4 +123,5 @@ def test_an_unchanged_agent_is_recorded_searched_and_moved_to_a_small_model(serv
     with proxy(PROXY) as address:
         answers = talk(framework, address, "Is A199 on its way?\nCancel that, please.\n")
     assert answers == ["Order A199 is packed.", "Order A199 is cancelled."]
-    assert [request["model"] for request in server.requests] == ["small"] * 4
+    # The miner's router makes the two calls, so the model is asked only for the replies.
+    assert [request["model"] for request in server.requests] == ["small"] * 2

@@ -154,6 +154,18 @@ def test_the_reported_accuracy_is_near_what_the_best_harness_scored(kind):
         assert abs(strategy.best_score - fmean(scores.values())) <= 4 / (4 + len(scores))
 
 
+def test_a_noisy_search_does_not_end_by_taking_rejected_edits_back():
+    def rollout(candidate, case, trial=0):
+        passes = random.Random(f"{candidate}{case}{trial}").random() < 0.6 * 0.8 ** len(candidate)
+        return Result(float(passes), None if passes else "wrong")
+
+    ladder = Ladder(tuple(map(str, range(1000))), None, price=2.0)
+    ladder.rollout = rollout
+    strategy, run = search("racing", ladder)
+    assert run.reason == "accuracy has stopped rising"
+    assert len(strategy.best) <= max(len(ask.parent) for ask in proposals(run))
+
+
 def test_numpy_has_one_thread_while_a_strategy_works_and_its_own_number_between():
     def threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}

@@ -206,7 +206,8 @@ class Racing:
         race = self._race
         while self._evidence.wants_repeat and (repeats := self._repeats([])):
             yield from self._run(repeats)
-        race.begin_ending()
+        if self._evidence.is_deterministic:  # with noise, many rejected edits would come back
+            race.begin_ending()
         yield from self._test(FINAL_WORTH)
         head, effects = race.head, race.effects
         gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
