@@ -42,7 +42,6 @@ class MetaAgent:
     def propose(self, brief: Brief) -> ProposerResult:
         if _has_no_more(brief):
             return ProposerResult(None, exhausted=True)
-        chances = MOST_DECLINED - len(brief.declined)
         if brief.place and not any(one.by_model for one in brief.attempts):
             return ProposerResult(None)  # a whole batch is for a model that has shown an edit
         tools = MetaAgentTools(brief)
@@ -54,7 +53,8 @@ class MetaAgent:
         else:
             has_stopped = done.ending == "answered" and done.events[-1].name == FINISH
             if not tools.edit and (has_stopped or not tools.submit_draft()):
-                return _without_edit(done, tools, brief, is_last_chance=chances == 1)
+                is_last_chance = len(brief.declined) == MOST_DECLINED - 1
+                return _without_edit(done, tools, brief, is_last_chance=is_last_chance)
         rejections = tuple(tools.rejections)
         return ProposerResult(tools.edit, tools.usage, rejections=rejections, is_last=tools.is_last)
 

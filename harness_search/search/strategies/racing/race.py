@@ -96,10 +96,11 @@ class Race:
         gains = self.effects.means - margin - COST_WEIGHT * self._added_costs
         unproven = []  # they fix only what was read: built on, but still in doubt
         if self._evidence.is_deterministic:
-            for edit, cases in self.fixed.items():
-                if self.unread_fixes(edit) and not self.broken[edit]:
+            harmless = [one for one, cases in self.fixed.items() if cases and not self.broken[one]]
+            for edit in harmless:
+                if self.unread_fixes(edit):
                     gains[edit] = max(gains[edit], SEEN_GAIN)
-                elif cases and not self.broken[edit]:
+                else:
                     unproven.append(edit)
         self.gains = gains.copy()
         gains[unproven] = np.maximum(gains[unproven], MARGIN)

@@ -132,7 +132,8 @@ class Racing:
             evidence.by_harness[edits], key=lambda one: -abs(one.score - chances[one.case])
         )
         cases = list(dict.fromkeys(one.case for one in ran))[: 1 + self._width // 6]
-        cases = [case for case in cases if evidence.can_run(edits, math.inf)[case]]
+        can_run = evidence.can_run(edits, math.inf)
+        cases = [case for case in cases if can_run[case]]
         return [ask for case in cases if (ask := evidence.request(edits, case)) not in beside]
 
     def _is_perfect(self, edits: Edits) -> Steps[bool]:
