@@ -13,7 +13,7 @@ from harness_search.search.strategies.one_thread import on_one_thread
 from harness_search.search.strategies.protocol import Proposal, Propose, Result
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
-SEEDS = range(100, 112)
+SEEDS = range(100, 130)
 
 
 @cache

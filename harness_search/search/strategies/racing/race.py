@@ -36,7 +36,7 @@ FADING = 0.32
 
 
 class Race:
-    """The *head* is the set of the edits that are expected to gain."""
+    """The *head* holds the edits that are expected to gain, and those that others may need."""
 
     def __init__(self, evidence: Evidence, rng: np.random.Generator, width: int) -> None:
         self.effects = Effects(evidence)
@@ -94,25 +94,22 @@ class Race:
         self.effects.update(self._tested)
         margin = MARGIN * (1 if self._is_ending else min(0.6 + len(self.head), MOST_MARGINS))
         gains = self.effects.means - margin - COST_WEIGHT * self._added_costs
-        unproven = []  # they fix only what was read: built on, but still in doubt
-        if self._evidence.is_deterministic:
-            harmless = [one for one, cases in self.fixed.items() if cases and not self.broken[one]]
-            for edit in harmless:
-                if self.unread_fixes(edit):
-                    gains[edit] = max(gains[edit], SEEN_GAIN)
-                else:
-                    unproven.append(edit)
-        self.gains = gains.copy()
-        gains[unproven] = np.maximum(gains[unproven], MARGIN)
-        for edit in self._ties():
-            gains[edit] = max(gains[edit] + TIE, 0 if self.broken[edit] else MARGIN)
-        for edit in self.must_gain:
-            if len(self.fixed[edit]) <= len(self.broken[edit]):
-                gains[edit] = min(gains[edit], 0)
-                self.gains[edit] = min(self.gains[edit], 0)
+        harmless = self._harmless_fixes()
+        proven = [edit for edit in harmless if self.unread_fixes(edit)]
+        gains[proven] = np.maximum(gains[proven], SEEN_GAIN)
+        idle = [edit for edit in self.must_gain if len(self.fixed[edit]) <= len(self.broken[edit])]
+        gains[idle] = np.minimum(gains[idle], 0)
         ungradable = self._evidence.ungradable_edits()
-        gains[ungradable] = self.gains[ungradable] = -math.inf
-        self.head = frozenset(np.flatnonzero(gains > 0).tolist())
+        gains[ungradable] = -math.inf
+        ties = [edit for edit in self._ties() if not self.broken[edit] or gains[edit] > -TIE]
+        built_on = {*np.flatnonzero(gains > 0).tolist(), *harmless, *ties}
+        self.gains, self.head = gains, frozenset(built_on - {*idle, *ungradable})
+
+    def _harmless_fixes(self) -> list[int]:
+        """The edits that have fixed a case and broken none, if that cannot be chance."""
+        if not self._evidence.is_deterministic:
+            return []
+        return [edit for edit, cases in self.fixed.items() if cases and not self.broken[edit]]
 
     def _ties(self) -> range:
         """The edits that stay in the head on a tie, as later ones may need them."""

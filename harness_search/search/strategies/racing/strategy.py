@@ -171,8 +171,10 @@ class Racing:
                 self._exhausted.add(parent)
             if proposal.edit is not None:
                 self._price = evidence.in_rollouts(proposal.cost)
-                race.keeps_ties = not proposal.cost  # such a proposer offers one part at a time
-                race.add_edit(proposal, target, [one.case for one in shown])
+                # A proposer with no model offers one part at a time, whatever the target.
+                race.keeps_ties = not proposal.cost
+                aim = target if proposal.cost else None
+                race.add_edit(proposal, aim, [one.case for one in shown])
                 child = parent | {len(race.shown) - 1}
                 if evidence.is_deterministic and evidence.can_run(child)[shown[0].case]:
                     checks.append(evidence.request(child, shown[0].case))
@@ -232,18 +234,15 @@ class Racing:
             self._choose((yield from ablation.fewest_edits(needed, fixed, cases)))
 
     def _run(self, tries: list[Try]) -> Steps[None]:
-        """Measure, and take the best of the harnesses that ran lately."""
+        """Measure, and take the best of the harnesses that have run."""
         yield from self._measure(tries)
-        latest = [one.edits for one in self._evidence.observations[-4 * self._batch :]]
-        self._choose(max([self._best_edits, self._race.head, *latest], key=self._merit))
+        if observations := self._evidence.observations:
+            merits = self._evidence.has_edit @ np.nan_to_num(self._race.gains, neginf=-1e6)
+            self._choose(observations[int(merits.argmax())].edits)
 
     def _measure(self, tries: list[Try]) -> Steps[None]:
         if tries:
             self._race.add_results(tries, (yield tries))
-
-    def _merit(self, edits: Edits) -> float:
-        has_run = bool(self._evidence.by_harness[edits])
-        return float(self._race.gains[sorted(edits)].sum()) if has_run else -math.inf
 
     def _choose(self, edits: Edits) -> None:
         """Make it the best harness, if it has run: else nothing is known of its cost."""
