@@ -1,6 +1,7 @@
 """Finds the edits that add nothing, by leaving them out. Outcomes must be deterministic."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 from harness_search.search.strategies.protocol import Steps, Try
 from harness_search.search.strategies.racing.evidence import Edits, Evidence
@@ -21,27 +22,36 @@ class Ablation:
         """
         head = self._head
         needed |= yield from self._needed([(edit, one) for edit in fixed for one in fixed[edit]])
-        while needed != head and (lost := (yield from self._first_loss(needed, cases))) is not None:
+        while needed != head and (lost := (yield from self._first_losses(needed, cases))):
             others = sorted(head - needed)
-            found = yield from self._needed([(edit, lost) for edit in others])
-            # If several edits fix the case, it needs none of them in particular.
-            fixers = [edit for edit in others if lost in fixed.get(edit, ())]
-            needed |= found or {(fixers or others)[0]}
+            lost = lost[: max(1, self._batch // len(others))]  # as many as fill a batch
+            found = yield from self._needed([(edit, case) for case in lost for edit in others])
+            needed |= found or {(yield from self._one_fixer(needed, lost[0], fixed))}
         return needed
+
+    def _one_fixer(self, needed: Edits, case: int, fixed: dict[int, list[int]]) -> Steps[int]:
+        """If several edits fix a case, it needs none of them in particular."""
+        others = sorted(self._head - needed)
+        fixers = [edit for edit in others if case in fixed.get(edit, ())]
+        if fixers or len(others) > self._batch:  # finding one is worth a batch, and no more
+            return (fixers or others)[0]
+        losses = yield from self._losses([(needed | {edit}, case) for edit in others])
+        return others[losses.index(min(losses))]
 
     def _needed(self, checks: Sequence[tuple[int, int]]) -> Steps[Edits]:
         """Of pairs of an edit and a case: the edits without which their case scores less."""
         losses = yield from self._losses([(self._head - {edit}, case) for edit, case in checks])
         return frozenset(edit for (edit, _), lost in zip(checks, losses, strict=True) if lost)
 
-    def _first_loss(self, edits: Edits, cases: Sequence[int]) -> Steps[int | None]:
+    def _first_losses(self, edits: Edits, cases: Sequence[int]) -> Steps[list[int]]:
+        """The cases that score less than under the head, of the first batch that has any."""
         done = 0
         while batch := cases[done : done + max(self._batch, min(done, 32))]:
             losses = yield from self._losses([(edits, case) for case in batch])
             if any(losses):
-                return batch[losses.index(True)]
+                return list(compress(batch, losses))
             done += len(batch)
-        return None
+        return []
 
     def _losses(self, pairs: Sequence[tuple[Edits, int]]) -> Steps[list[bool]]:
         """For each harness and case, whether it scores less than the head or gets no grade."""
