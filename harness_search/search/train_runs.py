@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from itertools import islice
+from statistics import fmean
 
 from harness_search.agents.rollout import Rollout, make_ask, open_session, run_agent
 from harness_search.common.data import digest
@@ -19,7 +20,7 @@ from harness_search.models.embeddings.calls import embedding_by
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.usage import Usage
 from harness_search.runs.journal import RolloutKey
-from harness_search.runs.records import from_json, to_json
+from harness_search.runs.records import Graded, from_json, to_json
 from harness_search.runs.roles import MODEL
 from harness_search.runs.run import Job, Run, Subject
 from harness_search.search.banks import with_bank
@@ -35,7 +36,7 @@ RESULTS_SHARE, TRIES_SHARE = 0.1, 0.2
 FREE_TOKENS = 2_000_000
 """Stands for the dollars where the model costs none, as it still takes time."""
 FEWEST_TRIES, MOST_TRIES = 6, 2_000
-FIRST_GROUP, LARGEST_GROUP = 2, 32
+FIRST_GROUP, GROWTH, LARGEST_GROUP = 2, 4, 32
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,25 @@ class _Allowance:
     spent_usd: float = 0.0
     paid_for: set[RolloutKey] = field(default_factory=set)
 
-    def charge(self, usage: Usage, usd: float) -> float:
-        """Gives the share that this rollout took."""
+    def share_of(self, usage: Usage, usd: float) -> float:
         by_cost = usd / max(self.usd, 1e-9) if usd else 0.0
         by_tokens = 0.0 if usd else (usage.input_tokens + usage.output_tokens) / self.tokens
-        share = max(by_cost, by_tokens, 1 / max(self.rollouts, 1))
-        self.used += share
+        return max(by_cost, by_tokens, 1 / max(self.rollouts, 1))
+
+    def charge(self, usage: Usage, usd: float) -> None:
+        self.used += self.share_of(usage, usd)
         self.spent_usd += usd
-        return share
 
     def room(self, each: float = 0.0) -> int:
         """For so many more rollouts that take this share."""
         if self.rollouts < 1:
             return 0
         return int(round((1 - self.used) / max(each, 1 / self.rollouts), 6))
+
+    def group_after(self, done: Sequence[Graded]) -> int:
+        """How many more such rollouts may run at once. A few are weak evidence of the cost."""
+        each = fmean(self.share_of(one.usage, one.total_usd) for one in done) if done else 0.0
+        return max(0, min(GROWTH * len(done) or FIRST_GROUP, LARGEST_GROUP, self.room(each)))
 
 
 class TrainRuns:
@@ -138,16 +144,18 @@ class TrainRuns:
         return done
 
     def _measure(self, jobs: Sequence[Job], allowance: _Allowance) -> list[Job]:
-        """Those that there was room for. The first few show what the others will cost."""
-        waiting = iter([job for job in jobs if job.key not in allowance.paid_for])
-        size, each = FIRST_GROUP, 0.0
+        """Those that there was room for. Each group's cost is foreseen from those that have run."""
+        run, paid_for = self._run, allowance.paid_for
+        waiting = iter([job for job in jobs if job.key not in paid_for])
+        stored = (run.journal.graded(job.key) for job in jobs if job.key in paid_for)
+        done = [one for one in stored if one]
         with suppress(BudgetExhausted):
-            while group := list(islice(waiting, max(0, min(size, allowance.room(each))))):
-                self._run.report(activity="running train cases for the proposer")
-                graded = self._run.measure(group)
-                each = sum(allowance.charge(g.usage, g.total_usd) for g in graded) / len(group)
-                allowance.paid_for |= {job.key for job in group}
-                size = min(4 * size, LARGEST_GROUP)
+            while group := list(islice(waiting, allowance.group_after(done))):
+                run.report(activity="running train cases for the proposer")
+                done += (graded := run.measure(group))
+                for one in graded:
+                    allowance.charge(one.usage, one.total_usd)
+                paid_for |= {job.key for job in group}
         return [job for job in jobs if job.key in allowance.paid_for]
 
     def _jobs(self, subject: Subject, cases: Sequence[str]) -> list[Job]:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 import shop
@@ -177,3 +178,21 @@ def test_a_conversation_that_was_cut_short_is_replayed_from_the_cache(server):
     server.requests.clear()
     search(server, in_turn(moves[2]), Asks(1), **settings)
     assert server.sent_to("meta") == [stopped]
+
+
+def test_the_train_cases_that_are_missing_run_together_once_their_cost_is_known(server):
+    class Knows(Asks):
+        def steps(self, state):
+            yield [hs.Try((), case) for case in state.train[:4]]
+            yield from super().steps(state)
+
+    together = threading.Barrier(8, timeout=20)
+
+    def small(request):
+        if 4 < len(server.sent_to("small")) <= 12:
+            together.wait()
+        return finish("lost")
+
+    task = hs.Task("Help.", SPLIT[:14], shop.task.tools)
+    search(server, lambda _: finish("None."), Knows(1), task, small, limit=None, workers=8)
+    assert " of 12 pass" in text_of(server.sent_to("meta")[0]) and not together.broken
