@@ -26,10 +26,7 @@ from harness_search.search.failure_modes import FailureModes
 from harness_search.search.final_test_budget import FinalTestBudget, cut_test_warning
 from harness_search.search.free_labels import FreeLabels
 from harness_search.search.proposals import Proposals
-from harness_search.search.proposers.brief import (
-    Brief,
-    Proposer,
-)
+from harness_search.search.proposers.brief import Brief, Proposer
 from harness_search.search.spending import Spending, comparable_cost
 from harness_search.search.strategies.custom import CustomSearcher
 from harness_search.search.strategies.pareto import Pareto
@@ -89,8 +86,7 @@ class Driver:
         self._run, self._strategy, self._banks = run, strategy, banks
         self._cases = {case.id: case for case in cases}
         self._balanced = balanced(cases)
-        self._proposes_at_once, self._bank_lock = proposes_at_once, threading.Lock()
-        self._width = run.fixed_width()
+        self._bank_lock = threading.Lock()
         self._spending = Spending(run)
         free = FreeLabels(run.task, labels, teacher)
         self._modes = FailureModes(
@@ -118,7 +114,9 @@ class Driver:
             bank=self._bank,
         )
         self._candidates = Candidates(run, replace(brief, writes=Writes.of(brief)), banks)
-        self._proposals = Proposals(run, proposer, self._candidates, self._train, self._spending)
+        self._proposals = Proposals(
+            run, proposer, self._candidates, self._train, self._spending, at_once=proposes_at_once
+        )
         self._test_budget = FinalTestBudget(run, test, trials, self._candidates.subject)
         self._test, self._trials, self._is_sized = test, trials, False
         train = list(self._train.cases.values())
@@ -259,7 +257,7 @@ class Driver:
         self._proposals.start_batch()
         unread = {job.key for job in jobs if not self._train.has(job)}
         must_wait = any(job.key in unread for ask in asks for job in self._shown(ask))
-        at_once = self._proposes_at_once or self._meta_agent_has_taken_over()
+        at_once = self._proposals.at_once
         if asks and at_once and not must_wait:
             proposals = self._propose(asks, beside=jobs)
             results = self._results(tries, jobs)
@@ -268,11 +266,6 @@ class Driver:
             rounds = [asks] if asks and at_once else [[ask] for ask in asks]
             proposals = [proposal for one in rounds for proposal in self._propose(one)]
         return [results.pop(0) if isinstance(ask, Try) else proposals.pop(0) for ask in batch]
-
-    def _meta_agent_has_taken_over(self) -> bool:
-        """From the miner, whose edits come one at a time."""
-        attempts = self._candidates.attempts
-        return self._width > 1 and any(one.by_model for one in attempts)
 
     def _results(self, tries: Sequence[Try], jobs: Sequence[Job]) -> list[Result]:
         graded = self._run.measure(jobs)

@@ -57,9 +57,14 @@ class Proposals:
         candidates: Candidates,
         train: TrainLog,
         spending: Spending,
+        *,
+        at_once: bool,
     ) -> None:
+        self.at_once = at_once
+        """Whether a batch's proposals are made in threads. The miner's are not, so after the
+        miner this begins with the meta-agent's first edit."""
         self._run, self._proposer, self._candidates, self._train = run, proposer, candidates, train
-        self._spending = spending
+        self._spending, self._width = spending, run.fixed_width()
         self._misses = 0
         self._rejections: list[Rejection] = []
         self._ended_by_critic: list[str] = []
@@ -99,9 +104,10 @@ class Proposals:
         ]
         self._misses = 0 if made else self._misses + len(proposals)
         edited = {a.parent for a, p in zip(done.asks, proposals, strict=True) if p.edit is not None}
+        self.at_once |= self._width > 1 and any(one.by_model for one in self._candidates.attempts)
         return [
-            replace(proposal, exhausted=False) if ask.parent in edited else proposal
-            for ask, proposal in zip(done.asks, proposals, strict=True)
+            replace(one, exhausted=one.exhausted and ask.parent not in edited, at_once=self.at_once)
+            for ask, one in zip(done.asks, proposals, strict=True)
         ]
 
     def warnings(self) -> list[str]:

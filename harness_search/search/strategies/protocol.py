@@ -65,6 +65,8 @@ class Proposal:
     """The proposer has nothing more for this parent, whatever it is shown."""
     must_gain: bool = False
     """No later edit will build on this one, so a tie is no reason to keep it."""
+    at_once: bool = False
+    """From now on, the proposals of a batch are made at once."""
 
 
 type Steps[T] = Generator[Sequence[Try | Propose], Sequence[Any], T]
