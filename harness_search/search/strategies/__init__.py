@@ -26,7 +26,7 @@ def make_strategy(
 
     `greedy` says that a repeated rollout is expected to give the same result. `width` is how
     many requests can be answered at once. With `proposes_at_once` that includes proposals from the
-    start, and otherwise from the first that is paid for. `texts` holds the train cases' requests.
+    start, and otherwise once a `Proposal` says so. `texts` holds the train cases' requests.
     """
     if isinstance(strategy, str) and strategy not in STRATEGIES:
         raise BadInput(f"there is no strategy {strategy!r}: choose from {', '.join(STRATEGIES)}")

@@ -152,8 +152,7 @@ class Racing:
             yield from self._run(tries)
 
     def _proposals_at_once(self) -> int:
-        is_parallel = self._proposes_at_once or self._price > 0
-        return max(1, self._width // WORKERS_A_PROPOSAL) if is_parallel else 1
+        return max(1, self._width // WORKERS_A_PROPOSAL) if self._proposes_at_once else 1
 
     def _propose(self, parent: Edits, groups: Sequence[Group]) -> Steps[None]:
         evidence, race = self._evidence, self._race
@@ -162,6 +161,7 @@ class Racing:
             Propose(candidate, tuple(one.request for one in shown), target or None, verdicts)
             for target, shown in groups
         ]
+        self._proposes_at_once |= any(proposal.at_once for proposal in proposals)
         edits = sum(proposal.edit is not None for proposal in proposals)
         least = 1 if edits or any(proposal.exhausted for proposal in proposals) else 3
         self._stalled += max(least, sum(p.edit is not None or p.cost > 0 for p in proposals))
