@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pytest
 import shop
+import wide_search
 from scripted import Raw, Server, say
 
 import harness_search as hs
@@ -151,6 +152,25 @@ def test_a_search_on_two_nodes_ends_as_a_local_one_even_if_a_node_is_killed(clus
     assert len(server.requests) == len(here.requests) + len(lost)
     assert server.billed_usd == pytest.approx(local.spent_usd)
     assert run.spent_usd - server.billed_usd > len(lost) * MAX_TOKENS * 2 / 1e6
+
+
+@pytest.mark.ray
+@pytest.mark.usefixtures("cluster")
+def test_a_wide_search_fills_its_workers_and_ends_as_a_local_one():
+    with Server() as here:
+        expected = wide_search.search(here)
+    together = threading.Barrier(wide_search.WORKERS - COST_PROBES, timeout=120)
+
+    def first_batch_meets(request):
+        if COST_PROBES < len(server.requests) <= wide_search.WORKERS:
+            together.wait()
+        return wide_search.small(request)
+
+    with Server() as server:
+        model = server.model("small", first_batch_meets, api_key_env=KEY)
+        assert wide_search.search(server, model=model, executor="ray") == expected
+    assert callers(server) == {"head", "second"} and not together.broken
+    assert server.billed_usd == pytest.approx(here.billed_usd)
 
 
 @pytest.mark.ray
