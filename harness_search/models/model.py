@@ -1,6 +1,7 @@
 """A model's name, address and price."""
 
 import math
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,11 +13,17 @@ from pydantic import TypeAdapter, ValidationError
 from harness_search.common.data import Json
 from harness_search.common.environment import own_environment
 from harness_search.common.errors import BadInput, describe
+from harness_search.common.spelling import near_miss
+from harness_search.models.catalog import listing
 
 MODELS_FILE = "models.toml"
 LOCAL = "local/"
 KEY_VARIABLES: set[str] = set()
 """Where this process's models have their keys. A user's program is given none of them."""
+_WORD = r"(?:[A-Z]{1,15}\d{0,2}|[A-Z\d]{1,5})"
+_SAFE_TO_SHOW = re.compile(rf"{_WORD}(?:_{_WORD}){{0,7}}")
+"""Short words in capitals, as in MY_SERVER_KEY. Any other name may be a key, pasted by mistake."""
+_NAME_NOT_KEY = "api_key_env takes a variable's name, such as MY_KEY, and not the key itself"
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,9 @@ class Model:
     """What a server of your own costs. Reports go by it; budgets go by `price`."""
 
     def __post_init__(self) -> None:
+        variable = self.api_key_env
+        if variable and not variable.isidentifier() and variable not in own_environment():
+            raise BadInput(_NAME_NOT_KEY)
         self._note_key_variables()
         if self.price is not None and not (
             len(self.price) in (2, 3)
@@ -94,7 +104,9 @@ class Model:
         if self.api_key_env is None:
             return None
         if not (key := own_environment().get(self.api_key_env, "").strip()):
-            raise BadInput(f"{self.name} needs a key; set the variable that its api_key_env names")
+            if _SAFE_TO_SHOW.fullmatch(self.api_key_env):
+                raise BadInput(f"{self.name} needs a key; set {self.api_key_env}")
+            raise BadInput(f"{self.name} needs a key, and its variable is not set; {_NAME_NOT_KEY}")
         return key
 
     @property
@@ -118,13 +130,14 @@ def resolve_model(
 ) -> Model:
     """Look a name up in `models.toml`, in the working folder and then in `folder`."""
     if isinstance(model, str):
-        model = _entry(model, [Path.cwd(), *([folder] if folder else [])]) or Model(model)
+        model = _named(model, [Path.cwd(), *([folder] if folder else [])], base_url)
     return replace(
         model, base_url=base_url or model.base_url, price=model.price if price is None else price
     )
 
 
-def _entry(name: str, folders: list[Path]) -> Model | None:
+def _named(name: str, folders: list[Path], base_url: str | None) -> Model:
+    known: list[str] = []
     for file in filter(Path.is_file, (folder / MODELS_FILE for folder in folders)):
         try:
             entries = tomllib.loads(file.read_text(encoding="utf-8-sig"))
@@ -132,4 +145,8 @@ def _entry(name: str, folders: list[Path]) -> Model | None:
                 return TypeAdapter(Model).validate_python(entries[name])
         except (tomllib.TOMLDecodeError, UnicodeError, ValidationError, BadInput) as error:
             raise BadInput(f"fix {file}: {describe(error)}") from error
-    return None
+        known += entries
+    # A server of the user's, or a provider, may have a model of nearly an entry's name.
+    if not base_url and "/" not in name and (meant := near_miss(name, known)) and not listing(name):
+        raise BadInput(f"{MODELS_FILE} has no model {name!r}; did you mean {meant}?")
+    return Model(name)
