@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_search.cli import flags, serve
-from harness_search.cli.next_command import MODEL_FLAGS, repeated, to
+from harness_search.cli.next_command import MODEL_FLAGS, Next, repeated, to
 
 if TYPE_CHECKING:
     from harness_search.cli.output import Output
     from harness_search.deploy.source import HarnessSource
+    from harness_search.harness.schema import Harness
     from harness_search.harness.searched_for import SearchedFor
     from harness_search.runs.solver import LiveModels
 
@@ -30,37 +31,42 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
+    from harness_search.agents.loading import read_harness
     from harness_search.cli.output import Output
     from harness_search.deploy.proxy.server import app_for
     from harness_search.deploy.proxy.service import Proxy
     from harness_search.runs.solver import LiveModels
+    from harness_search.runs.threshold import threshold_for
 
     token, limits = serve.guard_of(args)
     models = LiveModels(**flags.models_of(args))
-    proxy = Proxy(models, *_source(models, args), args.record)
-    serve.serve(app_for(proxy, token, limits), models.model.name, args)
-    if args.record:
-        then = to("see what was recorded", "check", args.record)
-    else:
-        model = ["--model", args.fallback] if args.fallback else repeated(args, *MODEL_FLAGS)
-        then = to("record logs for a search", "proxy", *model, "--record", "logs.jsonl")
-    return Output(proxy.counts.as_json(), [], next=[then])
-
-
-def _source(
-    models: "LiveModels", args: Namespace
-) -> tuple["HarnessSource | None", "SearchedFor | None"]:
-    from harness_search.agents.loading import read_harness
-    from harness_search.deploy.source import Fixed, ServedVersion
-    from harness_search.harness.searched_for import SearchedFor
-    from harness_search.runs.threshold import threshold_for
-
     place = None if args.registry else args.harness
     harness = read_harness(place)
     models.fit(harness)
     threshold = threshold_for(place, harness, models.model, models.fallback, args.threshold)
+    proxy = Proxy(models, *_source(models, harness, threshold, args), args.record)
+    serve.serve(app_for(proxy, token, limits), models.model.name, threshold, args)
+    return Output(proxy.counts.as_json(), [], next=_next(args))
+
+
+def _next(args: Namespace) -> list[Next]:
+    if args.harness or args.registry:  # the last step, and a harness's replies are no cases
+        return []
+    if args.record:
+        return [to("see what was recorded", "check", args.record)]
+    model = ["--model", args.fallback] if args.fallback else repeated(args, *MODEL_FLAGS)
+    return [to("record logs for a search", "proxy", *model, "--record", "logs.jsonl")]
+
+
+def _source(
+    models: "LiveModels", harness: "Harness", threshold: float, args: Namespace
+) -> tuple["HarnessSource | None", "SearchedFor | None"]:
+    from harness_search.deploy.source import Fixed, ServedVersion
+    from harness_search.harness.searched_for import SearchedFor
+
     if registry := serve.registry_of(args, threshold, models):
         return registry, registry.searched_for(models.model)
+    place = args.harness
     if place is None and models.fallback is None:
         return None, None
     folder = place and (Path(place).parent if Path(place).is_file() else Path(place))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from harness_search.deploy.guard import ServerLimits
     from harness_search.deploy.registry.source import RegistrySource
     from harness_search.deploy.source import HarnessSource
+    from harness_search.harness.schema import Harness
     from harness_search.runs.solver import LiveModels, Solver
 
 _LIMITS = {
@@ -59,8 +60,9 @@ def run(args: Namespace) -> "Output":
     from harness_search.deploy.server import app_for, solver_for
 
     solver = solver_for(task, **flags.models_of(args))
-    app = app_for(solver, _source(solver, args), token, limits, args.accept_metadata)
-    serve(app, task.name, args)
+    harness, threshold = solver.prepare(None if args.registry else args.harness, args.threshold)
+    source = _source(solver, harness, threshold, args)
+    serve(app_for(solver, source, token, limits, args.accept_metadata), task.name, threshold, args)
     if args.registry:
         words = repeated(args, "registry", "scope")
         then = to("list the reported failures", "registry", "reports", *words)
@@ -77,14 +79,21 @@ def guard_of(args: Namespace) -> tuple[str | None, "ServerLimits"]:
     return token_for(args.host), ServerLimits(**given)
 
 
-def serve(app: "Starlette", name: str, args: Namespace) -> None:
+def serve(app: "Starlette", name: str, threshold: float, args: Namespace) -> None:
     from harness_search.deploy.web import listen, web_server
 
     with listen(args.host, args.port) as listener, suppress(KeyboardInterrupt):
         host = f"[{args.host}]" if ":" in args.host else args.host
         address = f"http://{host}:{listener.getsockname()[1]}/v1"
+        if args.fallback:
+            print(_when_it_takes_over(args.fallback, threshold), file=sys.stderr)
         print(f"Serving {name} at {address}; Ctrl-C stops it.", file=sys.stderr, flush=True)
         web_server(app).run([listener])
+
+
+def _when_it_takes_over(fallback: str, threshold: float) -> str:
+    unsure = f"has a confidence of {threshold:.2g} or less, " if threshold else ""
+    return f"{fallback} takes over when the small model {unsure}gives no answer or is down."
 
 
 def registry_of(args: Namespace, threshold: float, models: "LiveModels") -> "RegistrySource | None":
@@ -100,10 +109,11 @@ def registry_of(args: Namespace, threshold: float, models: "LiveModels") -> "Reg
     return RegistrySource(args.registry, scope, log=args.log, threshold=threshold, fit=models.fit)
 
 
-def _source(solver: "Solver", args: Namespace) -> "HarnessSource":
+def _source(
+    solver: "Solver", harness: "Harness", threshold: float, args: Namespace
+) -> "HarnessSource":
     from harness_search.deploy.source import Fixed, ServedVersion
 
-    harness, threshold = solver.prepare(None if args.registry else args.harness, args.threshold)
     if source := registry_of(args, threshold, solver):
         source.require_same(solver.task, solver.model)
         return source

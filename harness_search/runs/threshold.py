@@ -1,6 +1,5 @@
 """The fitted threshold, kept beside the harness that it was fitted for."""
 
-import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -14,7 +13,7 @@ from harness_search.harness.schema import Harness
 from harness_search.models.model import Model
 
 FILE = "fallback.json"
-_REMEDY = "run `eval --fallback`, or give --threshold"
+_REMEDY = "repeat the `eval` that fitted it with this harness and these models, or delete the file"
 
 
 class Fitted(Data):
@@ -62,10 +61,7 @@ def threshold_for(
     if given is not None or model is None or fallback is None:
         return given or 0.0
     if not (folder := _folder(place)) or not (file := folder / FILE).is_file():
-        logging.getLogger(__name__).warning(
-            "warning: with no fitted threshold, only cases that are given up go on; %s", _REMEDY
-        )
-        return 0.0
+        return 0.0  # the fallback still takes what the small model cannot answer
     try:
         saved = Fitted.model_validate_json(file.read_bytes())
     except (ValidationError, OSError) as error:
