@@ -28,22 +28,24 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> "Output":
     from harness_search.cli.display import dollars, watching
     from harness_search.cli.output import Output, line
-    from harness_search.experiments import experiment
+    from harness_search.experiments import experiment, missing_prices
 
     with watching() as watcher:
         result = experiment(on_progress=watcher, **flags.keywords_of(args))
     ending = f"Spent {dollars(result.spent_usd)}. The runs are in {result.run_dir}"
     if result.run_dir:
-        then = to_report(short(result.run_dir))
+        then = [to_report(short(result.run_dir))]
+    elif result.estimate_usd is None:
+        ending, then = f"It cannot run yet, as {missing_prices(result.unpriced)}.", []
     else:
         ending = f"Estimated cost: {dollars(result.estimate_usd)}."
         words = [args.file, *repeated(args, "budget_usd", "workers", "executor", "run_dir")]
         if args.budget_usd is None and result.estimate_usd != 0:
-            words += ["--budget-usd", math.ceil(result.estimate_usd or 0) or "USD"]
-        then = to("run it", "experiment", *words)
+            words += ["--budget-usd", math.ceil(result.estimate_usd)]
+        then = [to("run it", "experiment", *words)]
     tables = [part for table in result.tables for part in _shown(table)]
     shown = [line(result.title, "bold"), *tables, line(f"\n{ending}")]
-    return Output(result.as_json(), shown, next=[then])
+    return Output(result.as_json(), shown, next=then)
 
 
 def _shown(table: "Table") -> Iterator["RenderableType"]:

@@ -54,7 +54,7 @@ def execute(run: Callable[[Namespace], Output], args: Namespace, *, says_next: b
         console(stderr=args.json).print(part, soft_wrap=isinstance(part, Text))
     data = output.data
     if error is not None:
-        message = f"error: {error}{_how_to_resume(error.run_dir)}"
+        message = f"error: {error}{_how_to_resume(error)}"
         print(line(" ".join(message.split())).plain, file=sys.stderr)
         data |= {"ok": False, "error": message.removeprefix("error: ")}
         data |= {"spent_usd": error.spent_usd, "run_dir": error.run_dir}
@@ -66,10 +66,11 @@ def execute(run: Callable[[Namespace], Output], args: Namespace, *, says_next: b
     return 130 if isinstance(error, Interrupted) else int(error is not None or output.failed)
 
 
-def _how_to_resume(run_dir: str | None) -> str:
-    return (
-        f". To resume, repeat the command with --run-dir {shlex.quote(run_dir)}" if run_dir else ""
-    )
+def _how_to_resume(error: HarnessSearchError | Interrupted) -> str:
+    """Nothing if the error's own remedy says which folder to use."""
+    if not error.run_dir or "--run-dir" in str(error):
+        return ""
+    return f". To resume, repeat the command with --run-dir {shlex.quote(error.run_dir)}"
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A resumable grid of tasks, models, searches and trials under one budget."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -51,6 +52,9 @@ class ExperimentResult:
     spent_usd: float = 0.0
     """By every run in the folder, those of earlier commands included."""
     estimate_usd: float | None = None
+    """None if a model has no price."""
+    unpriced: Sequence[str] = ()
+    """Those models. Only a dry run goes ahead with any."""
 
     def as_json(self) -> Json:
         return {"version": VERSION} | asdict(self) | {"run_dir": self.run_dir and str(self.run_dir)}
@@ -75,8 +79,8 @@ def experiment(
     _tabulate(Study(grid, estimator))  # so that a fault in the file shows before anything is paid
     result = partial(ExperimentResult, plan.title, plan.margin, estimate_usd=estimator.total_usd)
     if dry_run:
-        return result([estimator.table()])
-    _check_prices(grid, limits.budget_usd)
+        return result([estimator.table()], unpriced=grid.unpriced)
+    _check_prices(grid, limits.budget_usd, estimator.total_usd)
     root = Path("runs", path.stem) if run_dir is None else Path(run_dir)
     outputs.refuse_foreign(root)
     with _opened(root, limits.budget_usd) as budget:
@@ -92,15 +96,22 @@ def _tabulate(study: Study) -> list[Table]:
     return [table for name in study.plan.tables for table in TABLES[name](study)]
 
 
-def _check_prices(grid: Grid, budget_usd: float | None) -> None:
+def missing_prices(names: Sequence[str]) -> str:
+    return (
+        f"there is no known price for {', '.join(names)}; check the name, or give a `price` in "
+        "models.toml ([0, 0] if it is free)"
+    )
+
+
+def _check_prices(grid: Grid, budget_usd: float | None, estimate_usd: float | None) -> None:
+    if estimate_usd is None:
+        raise BadInput(f"the budget cannot hold, as {missing_prices(grid.unpriced)}")
     for name, model in grid.models.items():
-        if (price := price_of(model)) is None:
+        if budget_usd is None and (price := price_of(model)) and price.at_most(1, 1) > 0:
             raise BadInput(
-                f"{name} has no known price, so the budget cannot hold; give it a price in "
-                "models.toml ([0, 0] if it is free)"
+                f"{name} is billed; give --budget-usd, such as {math.ceil(estimate_usd)} "
+                "(--dry-run explains that estimate)"
             )
-        if budget_usd is None and price.at_most(1, 1) > 0:
-            raise BadInput(f"{name} is billed; give --budget-usd, for which --dry-run estimates")
 
 
 @contextmanager

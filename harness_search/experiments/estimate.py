@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness_search.experiments.enough_cases import too_few_cases
 from harness_search.experiments.grid import (
     EVAL,
     START,
@@ -24,11 +25,14 @@ from harness_search.runs.roles import MODEL
 from harness_search.task.case import Split
 
 ASSUMED_EDITS = 3
+ASSUMED_TOKENS = 5_000, 500
+"""Input and output, of a rollout with a few calls."""
 
 
 class Estimator:
     def __init__(self, grid: Grid) -> None:
         self._grid, self._plan = grid, grid.plan
+        self._tokens = self._plan.tokens_per_rollout or ASSUMED_TOKENS
         self._rollouts: dict[object, tuple[str, int]] = {}
         self._searches: dict[Path, tuple[str, Variant]] = {}
 
@@ -76,25 +80,34 @@ class Estimator:
                     "their $, about": self._cost(model, rollouts[model]),
                 }
             )
-        tokens = self._plan.tokens_per_rollout
-        size = "{:,} input and {:,} output tokens".format(*tokens) if tokens else "unknown size"
+        return Table.of("Estimate", self._note(), rows)
+
+    def _note(self) -> str:
+        read, written = self._tokens
         note = (
-            f"No model was called. It assumes an empty folder, rollouts of {size}, no caching and "
-            f"no judge, and that each search keeps {ASSUMED_EDITS} edits of its own."
+            "No model was called. The searches cannot pass their budgets. The rest assumes an "
+            f"empty folder, no caching, no judge, {ASSUMED_EDITS} edits from each search, and "
+            f"rollouts of {read:,} input and {written:,} output tokens."
         )
-        return Table.of("Estimate", note, rows)
+        if self._plan.tokens_per_rollout is None:
+            note += " That size is a guess: give yours as `tokens_per_rollout = [INPUT, OUTPUT]`."
+        if any(one.embedding_model is None for one in self._plan.every_search):
+            note += (
+                " A search of labels or calls downloads a small model that compares texts, unless "
+                '`search` has `embedding_model = "none"`.'
+            )
+        return note + (too_few_cases(self._grid) if "main" in self._plan.tables else "")
 
     @property
     def total_usd(self) -> float | None:
         costs = [self._cost(model, count) for model, count in self._rollouts.values()]
         costs += [settings.budget_usd for _, settings in self._searches.values()]
-        return None if None in costs else sum(filter(None, costs))
+        return None if self._grid.unpriced else sum(filter(None, costs))
 
     def _cost(self, model: str, rollouts: int) -> float | None:
-        price, tokens = price_of(self._grid.models[model]), self._plan.tokens_per_rollout
-        if price is None or (tokens is None and price.at_most(1, 1) > 0):
+        if (price := price_of(self._grid.models[model])) is None:
             return None
-        read, written = tokens or (0, 0)
+        read, written = self._tokens
         return round(rollouts * price.cost(Usage(input_tokens=read, output_tokens=written)), 4)
 
 

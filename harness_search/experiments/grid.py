@@ -6,13 +6,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from harness_search.api.search import NO_DIAGNOSIS
 from harness_search.common.errors import BadInput
+from harness_search.common.paths import BUNDLED
 from harness_search.common.statistics import Units
 from harness_search.experiments.plan import ExperimentPlan, TaskEntry, folder_name
 from harness_search.harness.edit import Edit
 from harness_search.harness.schema import Harness
 from harness_search.models.model import Model, resolve_model
+from harness_search.models.prices import price_of
 from harness_search.runs.roles import BASELINE, MODEL
+from harness_search.search.banks import NO_EMBEDDINGS
 from harness_search.task.case import SPLITS, Case, Split
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
@@ -106,10 +110,17 @@ class Grid:
     def __init__(self, plan: ExperimentPlan, folder: Path) -> None:
         """`folder` holds the plan's file."""
         self.plan, self._folder = plan, folder
+        self.is_bundled = folder == BUNDLED / "experiments"
+        diagnosing = [one.diagnosis_model for one in plan.every_search]
+        names = [*plan.models, plan.baseline, plan.meta_model]
+        names += [name for name in diagnosing if name != NO_DIAGNOSIS]
+        self.models: dict[str, Model] = {n: resolve_model(n, folder=folder) for n in names if n}
         self.workflows = [self._load(entry) for entry in plan.tasks]
         self.cells = [Cell(one, model) for one in self.workflows for model in plan.models]
-        names = filter(None, (*plan.models, plan.baseline, plan.meta_model))
-        self.models: dict[str, Model] = {n: resolve_model(n, folder=folder) for n in names}
+
+    @property
+    def unpriced(self) -> list[str]:
+        return [name for name, model in self.models.items() if price_of(model) is None]
 
     @cached_property
     def held_out(self) -> dict[str, Workflow]:
@@ -121,8 +132,11 @@ class Grid:
         source = entry.task if entry.task.startswith("hf://") else beside
         if not beside.exists():
             source = bundled_tasks().get(entry.task, source)
-        task = load_task(source, **entry.options | options)
-        task = replace(load_task(task, agent=self.plan.agent), name=entry.label)
+        task = load_task(source, **entry.keywords | options)
+        task = replace(load_task(task, agent=entry.agent or self.plan.agent), name=entry.label)
+        for name in (one.embedding_model for one in self.plan.every_search):
+            if name and name != NO_EMBEDDINGS:
+                resolve_model(name, folder=task.folder)  # as its search will, once it has begun
         if task.has_program:
             raise BadInput(
                 f"the agent of {entry.label} is a program, which an experiment cannot run; "

@@ -5,13 +5,14 @@ import tomllib
 from collections import Counter
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from harness_search.common.data import Data, Json
+from harness_search.common.data import Data, Json, digest
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.paths import BUNDLED
+from harness_search.common.spelling import near_miss
 from harness_search.harness.schema import parts_outside
 from harness_search.reports.verdicts import DEFAULT_MARGIN
 from harness_search.task.case import Split
@@ -40,25 +41,64 @@ def folder_name(name: str) -> str:
     return re.sub(r"[^\w.-]+", "-", name.rstrip("/").rpartition("/")[2]).strip(".-")[:64] or "_"
 
 
-class TaskEntry(Data):
+class Section(Data):
+    """A table of the file, which says what to do about a key that it does not have."""
+
+    place: ClassVar[str]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: object) -> object:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise BadInput(f"there is no key `{key}` {cls.place}; {cls._remedy(key)}")
+        return given
+
+    @classmethod
+    def _remedy(cls, key: str) -> str:
+        for section in (ExperimentPlan, SearchSettings, TaskEntry, Variant):
+            if key in section.model_fields:
+                return f"put it {section.place}"
+        if meant := near_miss(key, cls.model_fields):
+            return f"did you mean `{meant}`?"
+        return f"the keys are {', '.join(cls.model_fields)}"
+
+
+class TaskEntry(Section):
+    place = "in an entry of `tasks`"
+
     task: str
     """A bundled name, or a path from the experiment's file."""
     name: FolderName | None = None
+    instructions: str | None = None
+    case_seed: int | None = None
+    agent: str | None = None
     options: Json = {}
+
+    @property
+    def keywords(self) -> Json:
+        """Of `load_task`."""
+        given = self.model_dump(include={"instructions", "case_seed", "agent"}, exclude_none=True)
+        return self.options | given
 
     @property
     def label(self) -> str:
         return self.name or folder_name(self.task.removesuffix("/task.py").removesuffix(".py"))
 
 
-class SearchSettings(Data):
+class SearchSettings(Section):
     """Keywords of `optimize`. The limits are for one search, without its test."""
+
+    place = "under `search`"
 
     strategy: Literal["racing", "pareto"] = "racing"
     proposer: Literal["meta", "miner", "settings"] | None = None
     only: tuple[str, ...] | None = None
     budget_usd: Dollars = 20.0
     max_rollouts: Count | None = None
+    embedding_model: str | None = None
+    diagnosis_model: str | None = None
+    keep_ties: bool = False
 
     @field_validator("only")
     @classmethod
@@ -70,10 +110,20 @@ class SearchSettings(Data):
 class Variant(SearchSettings):
     """A search that differs from the main one in the fields that are given."""
 
+    place = "in a variant"
+
     train: Count | None = None
 
+    @property
+    def hash(self) -> str:
+        """Stored searches hold it, so a key that 0.1.0 lacked counts only if it is given."""
+        unused = {"embedding_model", "diagnosis_model", "keep_ties"} - self.model_fields_set
+        return digest(self.model_dump(exclude=unused))
 
-class ExperimentPlan(Data):
+
+class ExperimentPlan(Section):
+    place = "at the top of the file"
+
     version: Literal[1]
     title: str
     tasks: tuple[TaskEntry, ...] = Field(min_length=1)
@@ -121,6 +171,10 @@ class ExperimentPlan(Data):
         if "meta" in proposers and self.meta_model is None:
             raise ValueError("the meta proposer needs a frontier model; give `meta_model`")
         return self
+
+    @property
+    def every_search(self) -> list[Variant]:
+        return [self.settings(variant) for variant in (None, *self.variants)]
 
     def settings(self, variant: str | None) -> Variant:
         changes = self.variants[variant].model_dump(exclude_unset=True) if variant else {}

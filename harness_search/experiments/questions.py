@@ -6,6 +6,7 @@ from typing import get_args
 
 from harness_search.common import statistics
 from harness_search.experiments.diversity import diversity
+from harness_search.experiments.enough_cases import too_few_cases
 from harness_search.experiments.grid import Cell, Study
 from harness_search.experiments.plan import folder_name
 from harness_search.experiments.rows import Row, difference, named, percent
@@ -62,7 +63,7 @@ def _claims(study: Study) -> Table:
         f"be at most {100 * margin:g} points below the baseline. Both claims have Holm's "
         "correction across the rows; the intervals do not."
     )
-    return Table.of("Gain and remaining gap", note, rows)
+    return Table.of("Gain and remaining gap", note + too_few_cases(study.grid), rows)
 
 
 def _closed(cell: Cell, gap: verdicts.Gap | None) -> str:

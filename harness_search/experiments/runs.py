@@ -9,7 +9,6 @@ from harness_search.agents.loading import load_harness
 from harness_search.agents.rollout import Rollout
 from harness_search.api.measurement import measure_and_save
 from harness_search.api.search import SearchOptions, search
-from harness_search.common.data import digest
 from harness_search.common.errors import BudgetExhausted
 from harness_search.experiments.budget import Budget
 from harness_search.experiments.diversity import reference_routes
@@ -35,6 +34,12 @@ from harness_search.task.inputs.cases import load_cases
 
 ENDED = "ended"
 """A file in a search's folder, with a hash of the settings under which it came to its end."""
+KEYS = {
+    "--max-rollouts": "`search.max_rollouts`",
+    "--budget-usd": "`search.budget_usd`",
+    "--limit": "`cases`",
+}
+"""The keys of an experiment's file that stand for a search's flags."""
 
 
 class Runs:
@@ -103,7 +108,7 @@ class Runs:
         for needed in (replace(cell, model=self._plan.baseline), cell):
             self.measure(needed, START, "test", needed.folder(EVAL))
         run_dir, settings = self._root / folder, self._plan.settings(variant)
-        ended, mark = run_dir / ENDED, digest(settings)
+        ended, mark = run_dir / ENDED, settings.hash
         budget_usd, left = settings.budget_usd, self._budget.allowance(run_dir)
         if left is not None and left < budget_usd:
             if self._budget.is_default:  # only a judge is billed, and may need far less
@@ -119,6 +124,7 @@ class Runs:
             return self._tested(replace(cell, model=model), subject.harness)
 
         workflow = cell.workflow.with_at_most({"train": settings.train} if settings.train else {})
+        diagnosis = settings.diagnosis_model
         try:
             options = SearchOptions(
                 workflow.task,
@@ -134,7 +140,10 @@ class Runs:
                 on_progress=partial(self._relay, folder),
                 # As in the paper, the miner does not go first.
                 proposer=settings.proposer or ("meta" if self._plan.meta_model else None),
-                **settings.model_dump(exclude={"train", "budget_usd", "proposer"}),
+                diagnosis_model=self._grid.models.get(diagnosis or "", diagnosis),
+                **settings.model_dump(
+                    exclude={"train", "budget_usd", "proposer", "diagnosis_model"}
+                ),
             )
             result = search(options, shared_test=test)
         finally:
@@ -158,4 +167,14 @@ class Runs:
         if self._watcher:
             spent = self._budget.spent_beside(self._root / folder) + (progress.spent_usd or 0.0)
             activity, total = f"{folder}: {progress.activity}", self._budget.total_usd
+            progress = replace(progress, news=progress.news and self._reworded(progress.news))
             self._watcher(replace(progress, activity=activity, spent_usd=spent, budget_usd=total))
+
+    def _reworded(self, news: str) -> str:
+        """With keys in place of flags, and no advice to change a file that is not the user's."""
+        text = news
+        for flag, key in KEYS.items():
+            text = text.replace(flag, key)
+        if self._grid.is_bundled and text != news and ";" in text:
+            return f"{text.removeprefix('warning: ').partition(';')[0]}."
+        return text

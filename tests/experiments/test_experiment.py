@@ -1,5 +1,6 @@
 import json
 import re
+from pathlib import Path
 
 import pytest
 import shop
@@ -9,9 +10,10 @@ from scripted import call, error, finish, last, say
 import harness_search as hs
 from harness_search.api.probes import idle, reference, run_probe
 from harness_search.cli import main
+from harness_search.common.data import digest
 from harness_search.common.paths import BUNDLED
 from harness_search.experiments.diversity import diversity, reference_routes
-from harness_search.experiments.plan import bundled_experiments, read_plan
+from harness_search.experiments.plan import Variant, bundled_experiments, read_plan
 from harness_search.task.inputs.cases import load_cases
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
@@ -344,7 +346,12 @@ def test_the_command_prints_tables_and_says_how_to_resume(plan, server, capfd):
         ({"title": "["}, "fix .*plan.toml"),
         ({"title": "[" * 20_000}, "fix .*plan.toml"),
         ({"title": repr("x" * 100_000)}, "over the limit"),
-        ({"serches": "3"}, "serches"),
+        ({"serches": "3"}, "no key `serches` at the top of the file; did you mean `searches`"),
+        ({"embedding_model": '"none"'}, "put it under `search`"),
+        ({"instructions": '"Help."'}, "put it in an entry of `tasks`"),
+        ({"search": "{ trials = 3 }"}, "`trials` under `search`; put it at the top"),
+        ({"search": "{ train = 3 }"}, "put it in a variant"),
+        ({"tasks": '[{ task = "budget", templates = 3 }]'}, "the keys are task, .*, options$"),
         ({"agent": '"openhand"'}, "no agent 'openhand'"),
         ({"searches": "0"}, "searches"),
         ({"budget_usd": "nan"}, "budget_usd"),
@@ -359,7 +366,7 @@ def test_the_command_prints_tables_and_says_how_to_resume(plan, server, capfd):
         ({"search": '{ only = ["mood"] }'}, "mood"),
         ({"search": '{ proposer = "meta" }'}, "meta_model"),
         ({"models": '["openai/unlisted"]'}, "no known price"),
-        ({}, "small is billed; give --budget-usd"),
+        ({}, "small is billed; give --budget-usd, such as 1 "),
     ],
 )
 def test_a_bad_file_is_refused_before_any_call(plan, server, in_tmp, changes, message):
@@ -367,6 +374,80 @@ def test_a_bad_file_is_refused_before_any_call(plan, server, in_tmp, changes, me
         hs.experiment(plan(**changes))
     assert not server.requests
     assert not (in_tmp / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "meant"),
+    [
+        ({"models": '["smal"]', "tasks": '["absent"]'}, "small"),
+        ({"baseline": '"Big"'}, "big"),
+        ({"meta_model": '"mtea"'}, "meta"),
+        ({"search": '{ diagnosis_model = "bigg" }'}, "big"),
+        ({"search": '{ embedding_model = "dul" }'}, "dull"),
+    ],
+)
+def test_a_dry_run_catches_a_mistyped_model(plan, changes, meant):
+    with pytest.raises(hs.BadInput, match=f"did you mean {meant}"):
+        hs.experiment(plan(**changes), dry_run=True)
+
+
+def test_an_entry_takes_instructions_and_a_search_its_other_models(plan, server, monkeypatch):
+    def load(*_, **__):
+        pytest.fail("an embedding model was loaded")
+
+    monkeypatch.setattr("harness_search.models.embeddings.embed", load)
+    labels = "".join(f"a {word} {n},{word}\n" for word in ("cat", "dog") for n in range(15))
+    Path("pets.csv").write_text(f"input,expected\n{labels}")
+    server.model("small", lambda _: say("fish"))
+    server.model("big", lambda _: say("cat"))
+    file = plan(
+        tasks='[{ task = "pets.csv", instructions = "Name the pet." }]',
+        search='{ budget_usd = 1, max_rollouts = 30, embedding_model = "none", '
+        'diagnosis_model = "dull" }',
+    )
+    assert "downloads" not in hs.experiment(file, dry_run=True).tables[0].note
+    hs.experiment(file, budget_usd=2)
+    assert all("Name the pet." in one["messages"][0]["content"] for one in server.sent_to("big"))
+    assert server.sent_to("big") and server.sent_to("dull")
+    assert Path("runs/plan/pets.csv/small/search-1/no-model").is_dir()
+
+
+def test_a_stored_search_keeps_the_hash_of_its_settings():
+    released = {"strategy": "racing", "proposer": None, "only": None, "budget_usd": 20.0}
+    assert Variant().hash == digest(released | {"max_rollouts": None, "train": None})
+    assert Variant(embedding_model="none").hash != Variant().hash
+
+
+def test_a_dry_run_gives_a_figure_or_says_what_is_missing(plan, capfd):
+    assert main(["experiment", plan(), "--dry-run"]) == 0
+    out, err = capfd.readouterr()
+    assert "Estimated cost: $0.23." in out  # a search, and 30 rollouts of 5,000 and 500 tokens
+    assert "`tokens_per_rollout = " in out and 'embedding_model = "none"' in out
+    assert err.endswith("plan.toml --budget-usd 1\n")
+
+    assert main(["experiment", plan(meta_model='"openai/unlisted"'), "--dry-run"]) == 0
+    out, err = capfd.readouterr()
+    assert "no known price for openai/unlisted" in out and "To run it" not in err
+
+
+@pytest.mark.parametrize(
+    ("changes", "needed"),
+    [({}, 73), ({"models": '["small", "dull"]'}, 96), ({"margin": 0.1}, 35), ({"margin": 0.4}, 0)],
+)
+def test_a_dry_run_says_if_the_gap_cannot_be_closed(plan, changes, needed):
+    note = hs.experiment(plan(**changes), dry_run=True).tables[0].note
+    said = re.findall(r"needs at least (\d+) .* orders has 10", note)
+    assert said == ([str(needed)] if needed else [])
+
+
+def test_a_folder_that_cannot_be_resumed_is_not_offered(plan, capfd):
+    assert main(["experiment", plan(cases="{ test = 2 }"), "--budget-usd", "1"]) == 0
+    out, err = capfd.readouterr()
+    assert "needs at least 73" in out and "`search.max_rollouts` 16 buys" in err
+    assert main(["experiment", plan(cases="{ test = 3 }"), "--budget-usd", "1"]) == 1
+    assert capfd.readouterr().err.endswith("undo the change, or use a new --run-dir\n")
+    assert main(["experiment", "plan.toml", "--budget-usd", "0", "--run-dir", "new"]) == 1
+    assert capfd.readouterr().err.endswith("repeat the command with --run-dir new\n")
 
 
 def test_a_task_py_is_named_after_its_folder(plan, in_tmp):

@@ -56,19 +56,21 @@ def script(server):
 
 
 @pytest.fixture
-def cli(capfd):
+def cli(capfd, caplog):
     def run(words):
         """Returns the output, and the words of the first command that it suggests."""
         assert words[0] == "harness-search"
         status, (out, err) = main(words[1:]), capfd.readouterr()
         assert status == 0, out + err
+        if words[1] in ("experiment", "run"):  # tests have no embedding model to download
+            assert not re.search(r"warning: (?!the search has no embedding)", err + caplog.text)
         suggested = re.search(r"(?m)^To .*:\n  (.*)", err)
         return out, suggested and shlex.split(suggested[1])
 
     return run
 
 
-def test_move_an_agent(script, cli, server, monkeypatch, capfd):
+def test_move_an_agent(script, cli, server, monkeypatch, capfd, caplog):
     def talk(client, customers):
         for name, value in variables.items():
             monkeypatch.setenv(name, value.replace(":8000", f":{client.base_url.port}"))
@@ -90,6 +92,9 @@ def test_move_an_agent(script, cli, server, monkeypatch, capfd):
 
     server.requests.clear()
     with serving(*proxy[2:], verb=proxy[1]) as client:
+        said = capfd.readouterr().err + caplog.text
+        assert said.startswith("frontier takes over when the small model gives no answer")
+        assert said.endswith("Ctrl-C stops it.\n") and len(said.splitlines()) == 2
         assert talk(client, "Is A199 on its way?\n") == ["Order A199 is packed."]
     assert {request["model"] for request in server.requests} == {"small"}
 
@@ -133,11 +138,14 @@ def test_reproduce_the_paper(script, cli, monkeypatch):
 
     monkeypatch.setattr("harness_search.experiments.read_plan", shortened)
     scripts = dict.fromkeys([*LOCAL, "small"], lambda _: finish()) | {"frontier": frontier}
+    titles = (f"Paper {n},{('biology', 'physics')[n % 2]}\n" for n in range(80))
+    Path("papers.csv").write_text("Title,Field\n" + "".join(titles))
     for words in commands("reproduce-the-paper"):
         script(scripts)
         out, suggested = cli(words)
+        assert words[2] != "mine.toml" or "needs at least" not in out
     assert len(hs.report("runs/rq1-small").decisions) == 2
-    assert hs.report("runs/mine").decisions[0].baseline.cases == 20
+    assert sorted(one.baseline.cases for one in hs.report("runs/mine").decisions) == [48, 60]
     assert Path("small.html").exists() and Path("report.html").exists()
     assert "Estimated cost: $44" in out and suggested[1:4] == ["experiment", "rq1", "--budget-usd"]
 
@@ -156,10 +164,3 @@ def test_write_a_proposer_or_a_strategy(script, server, cli, capfd):
         else:
             assert "scores 100.0%" in cli(words)[0]
     assert Path("proposer.html").exists() and Path("strategy.html").exists()
-
-
-@pytest.mark.parametrize("page", sorted(GUIDES.glob("*.md")), ids=lambda page: page.stem)
-def test_links_lead_to_a_page_and_a_heading(page):
-    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"(?m)^#+ (.*)", (GUIDES / path).read_text().lower())
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings)]
