@@ -70,7 +70,8 @@ def _how_to_resume(error: HarnessSearchError | Interrupted) -> str:
     """Nothing if the error's own remedy says which folder to use."""
     if not error.run_dir or "--run-dir" in str(error):
         return ""
-    return f". To resume, repeat the command with --run-dir {shlex.quote(error.run_dir)}"
+    stop = "" if str(error).endswith("?") else "."
+    return f"{stop} To resume, repeat the command with --run-dir {shlex.quote(error.run_dir)}"
 
 
 @contextmanager
