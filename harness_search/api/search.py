@@ -62,6 +62,7 @@ class SearchOptions(RunOptions):
         one for the cases' language.
     strategy: "racing", "pareto", or a Strategy of your own.
     only: change only these parts, such as ["prompt", "tools"].
+    guidance: what the meta-agent or an external proposer should know, in place of the task's.
     keep_ties: "pareto" also keeps an edit that gains nothing.
     final_split: where the starting and the best harness are measured at the end.
     seed: of the search's random choices.
@@ -74,6 +75,7 @@ class SearchOptions(RunOptions):
     embedding_model: str | None = None
     strategy: str | Strategy = "racing"
     only: str | Sequence[str] | None = None
+    guidance: str | None = None
     keep_ties: bool = False
     final_split: str = "test"
     seed: int = 0
@@ -86,6 +88,8 @@ class SearchOptions(RunOptions):
 
             case = min(load_cases(self.to_read(task)), key=lambda case: case.split != "train")
             task = find_tools(task, case, Path(self.run_dir) if self.run_dir else None)
+        if self.guidance is not None:
+            task = replace(task, guidance=self.guidance)
         if self.only is None:
             return task
         only = self.only.split(",") if isinstance(self.only, str) else self.only
@@ -147,6 +151,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
         "turns in teacher traces": teacher,
         "diagnosis by default": meta_model_diagnoses,
         "embedding model": options.embedding_model,
+        "guidance": task.guidance or None,
         "choice of proposer": (miner_first := proposer == "meta" and options.proposer is None),
     }
     cases = options.cases

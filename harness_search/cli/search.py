@@ -29,6 +29,7 @@ def configure(parser: ArgumentParser, *, default_model: str | None = None) -> No
     add("--proposer-command", metavar="CMD", help="a shell command that makes each edit there")
     add("--only", type=_names, metavar="PART,...", help="change only these, e.g. prompt,tools")
     add("--strategy", help="racing (default) or pareto, the paper's")
+    add("--guidance", metavar="TEXT", help="what the meta-agent or external proposer should know")
     add("--keep-ties", action="store_true", help="pareto also keeps an edit that gains nothing")
     add("--seed", type=int, metavar="N", help="the search's seed; default 0")
 

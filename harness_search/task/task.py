@@ -63,6 +63,8 @@ class Task:
     """Logs of an agent that does the workflow well: a path, or OpenAI-style message lists."""
     locked: Sequence[str] = ()
     """Parts of the harness that no edit may touch."""
+    guidance: str = ""
+    """For the meta-agent or an external proposer. The agent never sees it."""
     agent: str | Program = "built-in"
     """Who owns the loop and runs the tools: one of `AGENTS`, or the user's own program."""
     user: SimulatedUser | User | None = None
@@ -82,8 +84,9 @@ class Task:
     keeps_prompt: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.instructions, str):
-            raise BadInput("a task's instructions must be text")
+        for name in ("instructions", "guidance"):
+            if not isinstance(getattr(self, name), str):
+                raise BadInput(f"a task's {name} must be text")
         if not isinstance(self.tools, list | tuple):
             raise BadInput("a task's tools must be a list, as in tools=[find_order]")
         for name in ("grade", "setup", "reference"):

@@ -119,6 +119,14 @@ def test_the_meta_agent_sees_train_cases_only(server):
     assert seen == {str(n) for n in range(100, 120)}
 
 
+def test_guidance_reaches_the_meta_agent_alone_and_belongs_to_the_run(server):
+    search(server, shop.meta_model, guidance="Most users write Welsh.", run_dir="run")
+    assert "Most users write Welsh." in text_of(server.sent_to("meta")[0])
+    assert not any("Welsh" in text_of(request) for request in server.sent_to("small"))
+    with pytest.raises(hs.BadInput, match="guidance"):
+        search(server, shop.meta_model, guidance="Most write Irish.", run_dir="run")
+
+
 def test_a_cut_off_proposal_is_paid_for_and_never_run(server):
     cut = shop.submit({"op": "set_prompt", "text": "so maybe"}) | {"finish_reason": "length"}
     with pytest.raises(hs.BadInput, match=r"without a valid edit \(cut_off") as stop:

@@ -76,6 +76,7 @@ def task_sections(brief: Brief) -> dict[str, Section]:
     return _filled(
         {
             "The cases are logged steps": views.text_file("steps.md") * are_steps(cases),
+            "The user's guidance to you": task.guidance,
             "The task's instructions": task.instructions,
             "The system prompt varies": what_varies(cases, task.instructions),
             "The task's tools": Section("\n".join(signatures), ", ".join(task.specs)),
