@@ -101,7 +101,15 @@ def check_model(
             tempfile.TemporaryDirectory(prefix="harness-search-") as folder,
             options.open(models, {}, folder) as run,
         ):
-            return Preflight(run, train, len(val), len(test)).check(Harness())
+            found = Preflight(run, train, len(val), len(test)).check(Harness())
+            found.warnings += [
+                f"{model.name} has no known price, so a search cannot count its cost, compare it "
+                "with a baseline's or run under --budget-usd; give a price in models.toml"
+                f"{' or --price IN,OUT' * (role == MODEL)} (0,0 if it is free)"
+                for role, model in models.items()
+                if run.client.admit(model).price is None
+            ]
+            return found
     except HarnessSearchError as error:
         return Findings(problems=[str(error)], spent_usd=error.spent_usd)
     except KeyboardInterrupt:

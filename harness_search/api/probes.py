@@ -13,7 +13,8 @@ from typing import Any
 from harness_search.common.data import as_text
 from harness_search.common.errors import BadInput, HarnessSearchError, ToolError, describe
 from harness_search.search.proposers.rehearsal.play import expected_script
-from harness_search.task.case import Case
+from harness_search.search.solutions import rehearsed
+from harness_search.task.case import Case, named
 from harness_search.task.exact import folded
 from harness_search.task.score import Call, Score
 from harness_search.task.session import GRACE_S, JudgeNeeded, Session, Ungraded, play
@@ -22,6 +23,7 @@ from harness_search.task.task import CallTool, Task
 THREADS = 4
 _MOST_ANSWERS = 50
 _MOST_FAULTS = 3
+_MOST_REHEARSED = 12
 
 type Attempt = Callable[[], Score]
 
@@ -93,6 +95,16 @@ def expected(task: Task, cases: Sequence[Case]) -> dict[str, Attempt]:
     return attempts
 
 
+def passed_by_guessing(task: Task, cases: Sequence[Case]) -> set[str]:
+    """The cases whose answer the miner's rehearsal passes, tried on one case of each answer."""
+    tried = list({folded(_answer(case)): case for case in cases}.values())[:_MOST_REHEARSED]
+    solved = rehearsed(task, tried)
+    answers = {folded(_answer(case)) for case in tried if case.id in solved}
+    if len(solved) == _MOST_REHEARSED:  # so many different answers: these stand for the rest
+        return {case.id for case in cases}
+    return {case.id for case in cases if folded(_answer(case)) in answers}
+
+
 def wrong(
     task: Task, sample: Sequence[Case], cases: Sequence[Case]
 ) -> dict[str, dict[str, Attempt]]:
@@ -145,4 +157,4 @@ def _solve(task: Task, case: Case) -> Score:
     except (Exception, SystemExit) as error:
         where = "".join(getattr(error, "__notes__", ())) if isinstance(error, ToolError) else ""
         cause = describe(error)
-        raise Ungraded(f"the reference failed on case {case.id}{where}: {cause}") from error
+        raise Ungraded(f"the reference failed on case {named(case)}{where}: {cause}") from error

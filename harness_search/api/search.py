@@ -254,7 +254,8 @@ def _proposer(options: SearchOptions, run: Run, start: Harness) -> Proposer:
 def _checked(task: Task, cases: Sequence[Case]) -> list[str]:
     """Refuse what `check` rejects, before anything is paid for. Returns its notes."""
     # Logged steps have been read once and for all; other cases would be read or generated again.
-    found = check_task(task if cases[0].step_kind else replace(task, cases=cases), limit=SAMPLE)
+    read = task if cases[0].step_kind else replace(task, cases=cases)
+    found = check_task(read, limit=SAMPLE, rehearse=False)
     if found.problems:
         raise BadInput(found.problems[0])
     unfit = list(what_runs(list(task.specs.values()))) if task.has_program else []

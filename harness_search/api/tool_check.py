@@ -17,7 +17,7 @@ from harness_search.task.inputs.record import listed
 from harness_search.task.labels import labels_of
 from harness_search.task.score import Call
 from harness_search.task.session import Session, Ungraded
-from harness_search.task.task import Task
+from harness_search.task.task import HOW_TO_DECLARE, Task
 from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import Toolset, ToolSpec
 
@@ -32,8 +32,8 @@ _TYPE_KEYWORDS = {"type", "$ref", "enum", "const", "anyOf", "oneOf", "allOf"}
 
 def what_runs(specs: Sequence[ToolSpec]) -> Iterator[str]:
     kinds = {
-        None: "These tools really run whenever a model calls them: {}. Declare each with "
-        "@hs.tool(side_effects=True) if it changes something real, else with side_effects=False.",
+        None: "warning: these tools are undeclared, so they really run whenever a model calls "
+        f"them: {{}}; {HOW_TO_DECLARE}",
         False: "These tools really run, also with guessed arguments, as they are declared "
         "harmless: {}.",
         True: "These tools are recorded, and do not run: {}.",

@@ -54,7 +54,11 @@ def run(args: Namespace) -> "Output":
     shown += [line(text) for text in found.notes if text not in warnings]
     shown += [line(text, "yellow") for text in warnings]
     shown += [line(f"error: {text}", "red") for text in found.problems]
-    shown += [line("The task is ready.", "green")] * found.ok
+    if found.ok and (count := len(found.urgent)):
+        first = "warning" if count == 1 else f"{count} warnings"
+        shown.append(line(f"Act on the first {first} before you search.", "yellow"))
+    elif found.ok:
+        shown.append(line("The task is ready.", "green"))
     then = [_next(task, args)]
     if not (args.model and found.ok):
         return Output(found.as_json(), shown, failed=not found.ok, next=then)

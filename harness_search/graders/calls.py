@@ -8,7 +8,7 @@ from typing import Any
 from harness_search.common.data import Json, as_text, plain
 from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.values import expected_of, from_cell, names
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.exact import same
 from harness_search.task.inputs.calls import parse_call
 from harness_search.task.inputs.cells import is_blank
@@ -32,7 +32,7 @@ def expected_calls(case: Case) -> list[ExpectedCall]:
     try:
         return list(map(_expected, entries if isinstance(entries, list) else [entries]))
     except ValueError as error:
-        raise BadInput(f"case {case.id}: {error}; write the calls as {_EXAMPLE}") from error
+        raise BadInput(f"case {named(case)}: {error}; write the calls as {_EXAMPLE}") from error
 
 
 def _expected(entry: Any) -> ExpectedCall:
@@ -94,16 +94,16 @@ class ToolCalls:
     def _require_possible(self, case: Case, call: ExpectedCall, tools: Mapping[str, Json]) -> None:
         if call.name not in tools:
             raise BadInput(
-                f"case {case.id} expects a call of {one_line(call.name, 80)!r}, which is no tool "
-                f"of the task ({one_line(', '.join(tools), 200) or 'it has none'}); add the tool, "
-                f"name it in ignore_tools, or write the calls as {_EXAMPLE}"
+                f"case {named(case)} expects a call of {one_line(call.name, 80)!r}, which is no "
+                f"tool of the task ({one_line(', '.join(tools), 200) or 'it has none'}); add the "
+                f"tool, name it in ignore_tools, or write the calls as {_EXAMPLE}"
             )
         schema = tools[call.name]
         if schema.get("additionalProperties") is False and "patternProperties" not in schema:
             for key, value in self._checked(call.name, call.arguments).items():
                 if value is not None and key not in schema.get("properties", {}):
                     raise BadInput(
-                        f"case {case.id} expects the argument {one_line(key, 80)!r}, which "
+                        f"case {named(case)} expects the argument {one_line(key, 80)!r}, which "
                         f"{call.name} does not take; correct it, or name it in ignore_arguments"
                     )
 

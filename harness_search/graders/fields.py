@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 from harness_search.common.errors import BadInput
 from harness_search.graders.values import check_tolerances, expected_of, from_cell, names
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.exact import members
 from harness_search.task.fields import ABSENT, parts_of, score_fields
 from harness_search.task.inputs.text_files import STRICT_JSON
@@ -39,11 +39,13 @@ class JsonFields:
     def _expected(self, case: Case) -> dict[str, Any]:
         whole = from_cell(expected_of(case), case, '{"total": 12.5}')
         if not isinstance(whole, Mapping) or not whole:
-            raise BadInput(f"case {case.id}: make `expected` a JSON object with at least one field")
+            raise BadInput(
+                f"case {named(case)}: make `expected` a JSON object with at least one field"
+            )
         expected = {field: _at(whole, field) for field in self.fields or members(whole)}
         for field, value in expected.items():
             if value is ABSENT:
-                raise BadInput(f"case {case.id}: `expected` has no field {field!r}; add it")
+                raise BadInput(f"case {named(case)}: `expected` has no field {field!r}; add it")
         return expected
 
 

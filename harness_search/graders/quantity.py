@@ -9,7 +9,7 @@ from harness_search.common.errors import BadInput, one_line
 from harness_search.graders.numbers import Number, numbers_in
 from harness_search.graders.units import agree
 from harness_search.graders.values import check_tolerances, expected_of
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.exact import as_number, is_close
 from harness_search.task.score import Outcome, Score
 
@@ -65,9 +65,9 @@ class Numeric:
             found = [Number(number)]
         if len(set(found)) != 1 or not Decimal(found[0].value).is_finite():
             raise BadInput(
-                f"case {case.id}: `expected` is {one_line(value, 60)!r}, which is not clearly one "
-                f"number with {self.decimal!r} as its decimal sign; write it in digits without "
-                "thousands separators, or set numeric(decimal=...)"
+                f"case {named(case)}: `expected` is {one_line(value, 60)!r}, which is not "
+                f"clearly one number with {self.decimal!r} as its decimal sign; write it in digits "
+                "without thousands separators, or set numeric(decimal=...)"
             )
         return found[0]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness_search.common.data import plain
 from harness_search.common.errors import BadInput, one_line
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.inputs.calls import as_mapping
 from harness_search.task.inputs.cells import as_builtin
 from harness_search.task.inputs.text_files import STRICT_JSON
@@ -14,7 +14,7 @@ from harness_search.task.inputs.text_files import STRICT_JSON
 
 def expected_of(case: Case) -> Any:
     if case.expected is None:
-        raise BadInput(f"case {case.id} has no `expected`, which its grader needs; add it")
+        raise BadInput(f"case {named(case)} has no `expected`, which its grader needs; add it")
     return case.expected
 
 
@@ -29,7 +29,8 @@ def from_cell(value: object, case: Case, example: str) -> Any:
         return STRICT_JSON.decode(value) if isinstance(value, str) else plain(value)
     except (ValueError, RecursionError) as error:
         raise BadInput(
-            f"case {case.id}: {one_line(value, 60)!r} is not JSON ({error}); write it as {example}"
+            f"case {named(case)}: {one_line(value, 60)!r} is not JSON ({error}); "
+            f"write it as {example}"
         ) from error
 
 

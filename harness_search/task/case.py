@@ -1,11 +1,14 @@
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from harness_search.common.data import Json
+from harness_search.common.errors import one_line
 
 type Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+_HASHED_ID = re.compile(r"[0-9a-f]{12}(-\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +28,9 @@ class Case:
     """
     step_kind: Literal["call", "text"] | None = None
     """For a logged step: whether the log goes on with calls (`data["calls"]`) or with a text."""
+
+
+def named(case: Case) -> str:
+    """For messages. An id that is a hash is in no file, so the input goes with it."""
+    is_hash = _HASHED_ID.fullmatch(case.id)
+    return f"{case.id} ({one_line(case.input, 80)!r})" if is_hash else case.id

@@ -8,7 +8,7 @@ from pydantic import BaseModel, PydanticUserError, Secret, SecretStr, Validation
 
 from harness_search.common.data import Json, as_text, plain
 from harness_search.common.errors import BadInput, describe
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.fields import ABSENT, score_fields
 from harness_search.task.score import Outcome, Score
 from harness_search.tools.functions import UntitledSchema
@@ -43,8 +43,8 @@ def same_output(case: Case, outcome: Outcome) -> Score:
             expected = read_output(output, as_text(expected))
         except ValidationError as error:
             raise BadInput(
-                f"case {case.id}: `expected` is no valid {output.__name__} ({describe(error)}); "
-                "correct it, or give the task a grader of its own"
+                f"case {named(case)}: `expected` is no valid {output.__name__} "
+                f"({describe(error)}); correct it, or give the task a grader of its own"
             ) from error
     wanted, given = _values(dict(expected)), plain(_values(dict(outcome.output)))
     return score_fields({name: (value, given.get(name, ABSENT)) for name, value in wanted.items()})

@@ -29,7 +29,7 @@ from harness_search.common.event_loop import is_on_loop, resolve
 from harness_search.common.secrets import redact, secrets_in_environment
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.exact import exact
 from harness_search.task.messages import Exchange, whole_conversation
 from harness_search.task.output import read_output, same_output
@@ -105,8 +105,7 @@ class Session:
         if self.has_user:
             self._require_scenario()  # before the agent's first turn is paid for
         if not self._live:
-            for toolset in self.task.toolsets:
-                toolset.require_declared()
+            self.task.require_declared()
         self._folder = tempfile.TemporaryDirectory(
             "", "harness-search-", ignore_cleanup_errors=True
         )
@@ -155,7 +154,9 @@ class Session:
         try:
             return user.reply(self.case, messages, ask)
         except UserFailed as error:
-            raise Ungraded(f"the simulated user failed on case {self.case.id}: {error}") from error
+            raise Ungraded(
+                f"the simulated user failed on case {named(self.case)}: {error}"
+            ) from error
 
     def grade(
         self, answer: str, ask: AskJudge = no_judge, exchanges: Sequence[Exchange] | None = None
@@ -220,7 +221,7 @@ class Session:
         good = next(iter(good_calls.copy()), None)
         if good is None:
             self._doubt = (
-                f"the tool {name} failed on case {self.case.id}, and {MAY_BE_DOWN}: "
+                f"the tool {name} failed on case {named(self.case)}, and {MAY_BE_DOWN}: "
                 f"{_cause(error)}; bring it back and resume, {_OR_TOOL_ERROR}"
             )
         else:
@@ -274,7 +275,7 @@ class Session:
         except Exception as error:
             _raise_if_fatal(error, what, "and try again")
             cause = f"{describe(error)}{_place(error)}"
-            raise Ungraded(f"{what} failed on case {self.case.id}: {cause}") from error
+            raise Ungraded(f"{what} failed on case {named(self.case)}: {cause}") from error
 
     def _run[T](self, job: Callable[[], T]) -> T:
         try:

@@ -11,7 +11,7 @@ from harness_search.common.data import Json, as_text
 from harness_search.common.errors import BadInput
 from harness_search.models.exchange import Reply, Request
 from harness_search.models.model import Model
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.inputs.cells import is_blank
 
 STOP = "###STOP###"
@@ -42,8 +42,8 @@ class SimulatedUser:
     def scenario(self, case: Case) -> str:
         if is_blank(scenario := case.data.get(self.column)):
             raise BadInput(
-                f"case {case.id} has no `{self.column}` for the simulated user; add one that says "
-                "who the user is and what they want, or name its column with column=..."
+                f"case {named(case)} has no `{self.column}` for the simulated user; add one that "
+                "says who the user is and what they want, or name its column with column=..."
             )
         return as_text(scenario)
 

@@ -22,6 +22,10 @@ from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import Toolset, ToolSpec
 
 AGENTS = ("built-in", "openhands")
+HOW_TO_DECLARE = (
+    "mark each with @hs.tool(side_effects=True) if it changes something real, "
+    "or else with side_effects=False"
+)
 
 
 class CallTool(Protocol):
@@ -157,6 +161,22 @@ class Task:
         return tuple(
             t.prepare(stateful=stateful) if isinstance(t, FunctionTool) else t for t in marked
         )
+
+    def require_declared(self) -> None:
+        """Refuse a measurement that would really make a write.
+
+        Tasks of 0.1.0 mark only their writes, so their other functions run. Where some function is
+        declared harmless, one with no mark has been forgotten.
+        """
+        for toolset in self.toolsets:
+            toolset.require_declared()
+        specs = [spec for t in self.toolsets if isinstance(t, FunctionTool) for spec in t.specs()]
+        forgotten = [spec.name for spec in specs if spec.side_effects is None]
+        if forgotten and any(spec.is_harmless for spec in specs) and not self.has_program:
+            raise BadInput(
+                "the task declares some of its tools and not these, which would really run: "
+                f"{', '.join(forgotten)}; {HOW_TO_DECLARE}"
+            )
 
     @cached_property
     def specs(self) -> dict[str, ToolSpec]:

@@ -11,6 +11,7 @@ from harness_search.api.task_check import check_task
 ROWS = [{"id": n, "input": f"double {n}", "expected": str(2 * n)} for n in range(10, 30)]
 
 
+@hs.tool(side_effects=False)
 def double(number: int) -> int:
     """Double a number."""
     return 2 * number
@@ -85,7 +86,7 @@ def vague(thing):
         ({"grade": lambda case, outcome: case.expected in outcome.answer}, "all answers at once"),
         ({"grade": lambda case, outcome: outcome.answer in case.expected}, "idle agent gets full"),
         ({"grade": lambda c, o: {"a": o.answer == c.expected, "b": not o.calls}}, "scores 0.50"),
-        ({"grade": lambda c, o: bool(o.calls), "tools": [double]}, "nothing shows"),
+        ({"grade": lambda c, o: len(o.calls) > 9, "tools": [double]}, "nothing shows"),
         ({"grade": hs.graders.judge("frontier", "Right?")}, "asks a judge"),
         ({"tools": [vague]}, "docstring: 'vague'"),
         ({"tools": [vague]}, "annotation: 'vague.thing'"),
@@ -139,3 +140,85 @@ def test_a_slow_task_is_checked_on_a_sample_unless_a_limit_is_given(monkeypatch)
     sampled = check_task(task)
     assert 1 <= sampled.checked < 40 and sampled.expected_score == 1
     assert check_task(task, limit=40).checked == 40
+
+
+def test_cases_that_need_a_call_are_unproven_until_some_solution_passes(tmp_path):
+    file = tmp_path / "cases.csv"
+    file.write_text("input,expected,n\n" + "".join(f"double {n},ok,{n}\n" for n in range(20)))
+
+    def graded_by(read, **options):
+        def grade(case, outcome):
+            made = [call.arguments["number"] for call in outcome.calls]
+            wanted = [read(case.data["n"])] * (int(case.data["n"]) < 12)
+            return outcome.answer == "ok" and made == wanted
+
+        return check(file, tools=[double], grade=grade, **options)
+
+    def reference(request, call):
+        if int(request.split()[1]) < 12:
+            solve(request, call)
+        return "ok"
+
+    (warning,) = graded_by(str).urgent
+    assert "nothing shows that 12 of 20" in warning and "reference=" in warning
+    assert not graded_by(int).urgent  # a guessed call passes
+    assert "cells arrive as text: n is '" in graded_by(str, reference=reference).problems[0]
+    sound = graded_by(int, reference=reference)
+    assert sound.ok and not sound.urgent
+
+
+@pytest.mark.parametrize(
+    "grade", [lambda c, o: o.answer == c.expected.strip(), hs.graders.numeric()]
+)
+def test_a_note_among_the_cases_is_shown_by_its_input(grade):
+    rows = [{"input": row["input"], "expected": row["expected"]} for row in ROWS]
+    report = check([*rows, {"input": "Printed by Jo"}], grade=grade)
+    assert "('Printed by Jo')" in report.problems[0]
+    assert "only 1 of 21 cases" in report.urgent[0] and "('Printed by Jo')" in report.urgent[0]
+
+
+def own_grader(case, outcome):
+    return hs.graders.exact(case, outcome)
+
+
+@pytest.mark.parametrize(
+    ("usual", "rare", "grade", "is_slip"),
+    [
+        ("Unavailable", "Unavailible", None, True),
+        ("Unavailable", "Unavialible", own_grader, True),
+        ("Extended", "extended ", own_grader, True),
+        ("Extended", "Extended.", None, True),
+        ("paid", "\uff50\uff41\uff49\uff44", None, True),
+        ("card_lost", "card lost", None, True),
+        ({"team": "billing"}, {"team": "biling"}, None, True),
+        ("Extended", "extended ", None, False),
+        ("Available", "Unavailable", None, False),
+        ("plan A", "plan B", None, False),
+        ("tier1", "tier2", None, False),
+        ("Java C", "Java C++", None, False),
+        ("Austria", "Australia", None, False),
+        ("bake", "bike", None, False),
+    ],
+)
+def test_misspelt_labels(usual, rare, grade, is_slip):
+    rows = [row | {"expected": usual} for row in ROWS[1:]] + [ROWS[0] | {"expected": rare}]
+    report = check_task(hs.Task("It may be a bike.", rows, grade=grade))
+    assert (
+        any("look misspelt" in text and "in case 10" in text for text in report.urgent) == is_slip
+    )
+
+
+@pytest.mark.parametrize(
+    ("instructions", "labels", "request_", "is_untold"),
+    [
+        ("Sort it.", ("spam", "ham"), "mail", True),
+        ("Reply Spam or Ham.", ("spam", "ham"), "mail", False),
+        ("Sort it.", ("spam", "ham"), "spam or ham?", False),
+        ("Is it spam?", ("yes", "no"), "mail", False),
+        ("Count it.", ("1", "2"), "mail", False),
+    ],
+)
+def test_labels_that_the_model_is_never_told(instructions, labels, request_, is_untold):
+    rows = [{"input": f"{request_} {n}", "expected": labels[n % 2]} for n in range(20)]
+    urgent = check_task(hs.Task(instructions, rows)).urgent
+    assert any("do not name the labels" in text for text in urgent) == is_untold

@@ -124,7 +124,7 @@ def test_bad_input_gets_one_line_and_no_traceback(cli, small, server, in_tmp, ta
 
 
 def test_search_says_which_tools_really_run_before_it_calls_a_model(cli, small, server, in_tmp):
-    tools = "[shop.find_order, wipe, hs.tool(pay, side_effects=True)]"
+    tools = "[wipe, hs.tool(pay, side_effects=True)]"
     (in_tmp / "mine.py").write_text(
         "import dataclasses, shop, harness_search as hs\n"
         "def wipe(): 'Wipe.'\ndef pay(): 'Pay.'\n"
@@ -132,8 +132,40 @@ def test_search_says_which_tools_really_run_before_it_calls_a_model(cli, small, 
     )
     server.model("small", in_turn(error(401)))
     _, _, err = cli("search", "mine.py", *small)
-    assert "really run whenever a model calls them: wipe." in err
-    assert "declared harmless: find_order." in err and "do not run: pay." in err
+    assert "warning: these tools are undeclared, so they really run" in err
+    assert "wipe; mark each with @hs.tool(side_effects=True)" in err and "do not run: pay." in err
+    assert "harmless: find_order, get_weather." in cli("search", shop.__file__, *small)[2]
+
+
+@pytest.mark.parametrize("verb", ["check", "search", "eval"])
+def test_a_forgotten_declaration_stops_a_measurement_before_any_call(
+    cli, small, server, in_tmp, verb
+):
+    (in_tmp / "mine.py").write_text(
+        "import dataclasses, shop\ndef wipe(): 'Wipe.'\n"
+        "task = dataclasses.replace(shop.task, tools=[shop.find_order, wipe])\n"
+    )
+    status, out, err = cli(verb, "mine.py", *small)
+    assert status == 1 and "would really run: wipe; mark each with @hs.tool" in out + err
+    assert not server.requests
+
+
+def test_labels_that_a_bare_file_never_tells_are_named_with_the_flag(cli, small, in_tmp):
+    rows = (f"paper {n},{('biology', 'physics')[n % 2]}\n" for n in range(20))
+    (in_tmp / "papers.csv").write_text("input,expected\n" + "".join(rows))
+    told = "Reply with one of these labels alone: biology, physics"
+    out = cli("check", "papers.csv")[1]
+    assert "is ready" not in out and "Act on the first warning" in out
+    assert f"--instructions '{told}'" in " ".join(out.split())
+    assert "unfairly low" in cli("search", "papers.csv", *small, "--max-rollouts", "60")[2]
+    assert "The task is ready." in cli("check", "papers.csv", "--instructions", told)[1]
+
+
+def test_check_says_that_a_model_has_no_price(cli, small, server):
+    unpriced = ["--model", "openai/small", "--base-url", server.url]
+    status, out, _ = cli("check", shop.__file__, *unpriced)
+    assert status == 0 and "warning: openai/small has no known price" in out
+    assert "no known price" not in cli("check", shop.__file__, *unpriced, "--price", "0,0")[1]
 
 
 def test_a_server_that_is_down_leaves_a_run_that_resumes(cli, small):

@@ -10,6 +10,7 @@ from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 
 import pytest
+from mcp.server.fastmcp import FastMCP
 from scripted import call, finish, last, say, text_of, tool_names
 from shop import submit
 
@@ -48,6 +49,15 @@ def close_account(order_id: str) -> str:
 
 
 WRITE = hs.tool(refund, side_effects=True)
+
+
+def look_up_and(write):
+    """Beside an undeclared function, only a server's tool may be declared harmless."""
+    if write is WRITE:
+        return [find_order, write]
+    orders = FastMCP("orders", log_level="CRITICAL")
+    orders.tool()(find_order.function)
+    return [hs.MCP(server=orders, safe=["find_order"]), write]
 
 
 def search(task, server, small=lambda request: finish("?"), **options):
@@ -109,7 +119,7 @@ def test_the_miner_runs_no_undeclared_tool_and_says_what_that_costs(server):
         return "deleted"
 
     rows = [row | {"expected": "yes" if row["expected"]["refunded"] else "no"} for row in REFUNDS]
-    _, news = search(hs.Task("Is it late?", rows, [find_order, delete_order]), server)
+    _, news = search(hs.Task("Is it late?", rows, look_up_and(delete_order)), server)
     assert deleted == []
     assert "may not rehearse delete_order" in news
 
@@ -117,13 +127,12 @@ def test_the_miner_runs_no_undeclared_tool_and_says_what_that_costs(server):
 def test_check_lists_what_runs_and_runs_no_undeclared_tool(capsys):
     said = check(
         "def erase(order_id: str): open('erased', 'w')\n"
-        "def look(order_id: str): ...\n"
         "def pay(order_id: str): open('erased', 'w')\n"
-        "tools = [erase, hs.tool(look, side_effects=False), hs.tool(pay, side_effects=True)]\n"
+        "tools = [erase, hs.tool(pay, side_effects=True)]\n"
         "task = hs.Task('Help.', ROWS, tools)",
         capsys,
     )
-    assert "whenever a model calls them: erase." in said and "harmless: look." in said
+    assert "whenever a model calls them: erase;" in said and "is ready" not in said
     assert "do not run: pay." in said and not Path("erased").exists()
 
 
@@ -163,7 +172,7 @@ def only_punishes(case, outcome):
     ("write", "grade"), [(WRITE, None), (refund, None), (WRITE, only_punishes)]
 )
 def test_the_miner_keeps_a_write_that_the_grader_cannot_see(write, grade, server):
-    search(hs.Task("Refund late orders.", REFUNDS, [find_order, write], grade), server)
+    search(hs.Task("Refund late orders.", REFUNDS, look_up_and(write), grade), server)
     requests = server.sent_to("small")
     assert all("refund" in tool_names(request) for request in requests)
     shown = json.dumps([request["messages"] for request in requests]).replace("\\", "")
@@ -257,7 +266,7 @@ def test_no_author_may_hide_a_write_that_the_grader_cannot_see(write, server):
         [sometimes, {"op": "filter_tools", "allow": ["decide"]}],
         [{"op": "set_examples", "examples": [example]}],
     ]
-    said = verdicts(hs.Task("Help.", REFUNDS, [find_order, write]), server, *edits)
+    said = verdicts(hs.Task("Help.", REFUNDS, look_up_and(write)), server, *edits)
     assert [bool(re.search("Rejected.*refund", one)) for one in said] == [True] * len(edits)
 
 
@@ -463,7 +472,7 @@ def test_a_filter_is_left_out_with_the_edit_that_wrapped_the_write(server):
             yield [hs.Try(state.best, case) for case in state.val]
 
     run, _ = search(
-        hs.Task("Help.", REFUNDS, [find_order, refund]),
+        hs.Task("Help.", REFUNDS, look_up_and(refund)),
         server,
         strategy=DropsTheFirstEdit(),
         proposer=lambda brief: brief.harness.model_copy(update=updates.pop(0)),

@@ -14,6 +14,7 @@ from harness_search.models.usage import Usage
 from harness_search.search.critic.writes import Writes
 from harness_search.search.proposers.brief import Brief, PastEdit
 from harness_search.search.proposers.miner import Miner
+from harness_search.search.proposers.miner.keywords import keyword_skills
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.labels import labels_of
 
@@ -60,6 +61,23 @@ def test_labels_become_examples_choices_and_hints():
     assert len(harness.examples) == 10
     assert harness.decoding.answer_choices == ("billing", "delivery")
     assert set(harness.skills["hint_billing"].keywords) == {"billing", "card", "charged"}
+
+
+@pytest.mark.parametrize(
+    ("late", "keywords"),
+    [
+        (["order 1 for ana", "order 2 for ana"], {"late"}),
+        (["order 1 for ana"] * 8, {"late"}),
+        ([f"order {n}, overdue. Ana Peña" for n in range(8)], {"late", "overdue"}),
+    ],
+    ids=["a coincidence", "one request many times", "a regular customer"],
+)
+def test_a_keyword_needs_more_evidence_than_chance_and_is_no_name(late, keywords):
+    others = [
+        f"please send order {n} for {name}" for n in range(3) for name in ("tom", "zoe", "sam")
+    ]
+    hint = keyword_skills({"late": late, "send": others})[0]
+    assert set(hint.skill.keywords) == keywords
 
 
 def test_answers_that_never_repeat_are_not_made_choices():

@@ -101,6 +101,10 @@ def test_files_as_people_save_them_give_the_clean_cases(load, name):
     assert load(name, SAME[name]) == CLEAN
 
 
+def test_a_last_case_about_a_total_is_kept(load):
+    assert len(load("sums.csv", "input,expected\nTotal 5 and 6,11\nTotal: 60,60\n")) == 2
+
+
 REFUSED = {
     "columns.csv": ("My cases\n" + as_csv(RENAMED, delimiter=";"), "row 2.*'Question', 'Answer'"),
     "unknown.csv": ("Title\nq;a\nx, y, z;w\n", "no column 'input', only 'q', 'a'"),
@@ -110,6 +114,9 @@ REFUSED = {
     "lone.csv": ("input,expected\na,1\nb;2\n", "row 3: 'b;2' is one cell"),
     "quote.csv": ('input,expected\n"a\nb",1\n"c,2\nd,3\n', r"row 3 \(line 4\): a quote"),
     "total.csv": ("input,expected\na,1\nb,2\nTotal,3\n", "row 4 looks like a row of totals"),
+    "footer.csv": ("input,expected\na,1\n,\nTotal: 60,\n", "row 4 looks like a row of totals"),
+    "count.csv": ("input,expected\na,1\n1200 rows,\n", "row 3 looks like"),
+    "subtotal.xlsx": (as_xlsx(a=[*TABLE, ["Subtotal (2)"]]), "looks like a row of totals"),
     "blank.csv": ("input,expected\na,1\n\nb,\n", "row 4: there is no `expected`"),
     "latin.csv": (as_csv().encode("cp1252"), "line 3: not UTF-8"),
     "wide.csv": (as_csv().encode("utf-16"), "not UTF-8"),

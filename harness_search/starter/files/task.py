@@ -28,7 +28,7 @@ ORDERS: dict[str, dict[str, str | int]] = {
 
 # A typed function is a tool, and the model reads its docstring. side_effects=False lets a search
 # call it with arguments of its own making. Write side_effects=True for a tool that sends or changes
-# something real: a search then records its calls and makes none.
+# something real: a search then records its calls and makes none. Mark every tool.
 @hs.tool(side_effects=False)
 def find_order(order_id: str) -> dict[str, str | int]:
     """Look up an order's status.
@@ -42,7 +42,8 @@ def find_order(order_id: str) -> dict[str, str | int]:
 
 
 # Named checks give partial credit, and tell the search what went wrong. Columns of cases.csv
-# other than id, input, expected, split and group are in case.data. hs.graders has ready graders.
+# other than id, input, expected, split and group are in case.data, and every cell is text.
+# hs.graders has ready graders.
 def grade(case: hs.Case, outcome: hs.Outcome) -> dict[str, bool]:
     found = [call.arguments["order_id"].upper() for call in outcome.calls if call.error is None]
     return {

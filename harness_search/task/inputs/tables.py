@@ -1,5 +1,6 @@
 """Finds the table in rows of text, as people lay it out."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,11 @@ from harness_search.task.inputs.record import FIELDS, Columns, Record, fold, no_
 
 HEADER_ROWS = 30
 """The header is among this many first rows that are not empty."""
+_TOTAL = re.compile(r"(grand_|sub_?)?totals?:?")
+_COUNT = re.compile(
+    rf"({_TOTAL.pattern}|count|sum)(_?(rows|cases|records))?[_:=(]*\d[\d,.]*\)?"
+    r"(_(rows|cases|records))?|\d[\d,.]*_(rows|cases|records)(_in_total)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,5 +97,7 @@ def _check_width(row: Row, width: int) -> None:
 
 def _is_total(row: Row) -> bool:
     label, *rest = (cell for cell in map(fold, row.cells) if cell)
-    sums = not any(letter.isalpha() for cell in rest for letter in cell)
-    return sums and label.rstrip(":") in ("total", "totals", "grand_total")
+    if any(letter.isalpha() for cell in rest for letter in cell):
+        return False
+    # "Total: 60" with an answer beside it could be a case.
+    return bool(_TOTAL.fullmatch(label) or (not rest and _COUNT.fullmatch(label)))
