@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness_search.common import statistics
-from harness_search.reports import verdicts
 from harness_search.search.strategies import make_strategy
 from harness_search.search.strategies.protocol import Proposal, Result, Try
 
@@ -74,7 +73,7 @@ def coverage(design: Design, repeats: int) -> tuple[float, float]:
 
 def false_switches(cases: int, fixed: float, repeats: int) -> float:
     """The small model is worse by just the margin, and wins the share `fixed` of cases."""
-    margin, rng = verdicts.DEFAULT_MARGIN, np.random.default_rng(0)
+    margin, rng = statistics.DEFAULT_MARGIN, np.random.default_rng(0)
     chances = [fixed, fixed + margin, 1 - 2 * fixed - margin]
     draws = rng.choice([1.0, -1.0, 0.0], (repeats, cases, 1), p=chances).tolist()
     p_values = (statistics.p_of_non_inferiority(units, margin) for units in draws)

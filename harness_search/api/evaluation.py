@@ -122,7 +122,7 @@ def _require_graded(run: Run, val: Sequence[Case]) -> None:
     if causes := [one.mode for one in run.ungraded.values() if one.case in ids]:
         raise BadInput(
             f"no threshold can be fitted: {len(causes)} validation rollouts have no score, as "
-            f"{causes[0]}; fix the task"
+            f"{causes[0]}"
         )
 
 

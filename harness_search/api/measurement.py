@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 
+from harness_search.common.money import total
 from harness_search.harness.schema import Harness
 from harness_search.runs import agreement, outputs
 from harness_search.runs.entries import Plan
+from harness_search.runs.late_prices import LatePrices
 from harness_search.runs.no_model import NoModelRecord
 from harness_search.runs.preflight import MODEL_UNUSED
 from harness_search.runs.results import (
@@ -55,7 +57,8 @@ def measure_and_save[R: Evaluation | SearchResult](
     if run.task.has_program and not reached:
         caveats.append(MODEL_UNUSED)
     run.journal.record(replace(plan, warnings=tuple(caveats)))
-    spent = run.ledger.spent_usd, run.journal.spending()
+    by_role = LatePrices.of(run.journal).spending
+    spent = total(by_role.values()), by_role
     result = result_type(
         *(run.task.name, run.folder, run.rollouts, *spent, measured),
         warnings=(*warnings, *caveats),

@@ -6,22 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
+from math import ceil
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
 from harness_search.cli.flags import keywords_of
-from harness_search.cli.next_command import (
-    MODEL_FLAGS,
-    Next,
-    repeated,
-    short,
-    to,
-    to_report,
-)
+from harness_search.cli.next_command import short, to_report
 from harness_search.cli.output import Output, console, line
 from harness_search.cli.time_left import TimeLeft
+from harness_search.common import money
 from harness_search.common.errors import one_line
 from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs.no_model import NO_MODEL
@@ -33,10 +29,16 @@ from harness_search.runs.results import (
     Measurement,
     SearchResult,
 )
+from harness_search.runs.roles import BASELINE, DIAGNOSIS, FALLBACK, META, MODEL, TEACHER
+from harness_search.runs.unwanted import in_words
 from harness_search.runs.worst import ClassScore
 from harness_search.task.task import Task
 
+if TYPE_CHECKING:
+    from harness_search.cli.verdict import Verdict
+
 LOG_EVERY_S = 15
+CURVE_ROWS = 6
 DIFF_LINES = 40
 LABELS = {"start": "starting harness", "best": "best harness"}
 DIFF_STYLES = {"+": "green", "-": "red"}
@@ -51,22 +53,13 @@ def run_and_show(
             result = function(task, on_progress=watcher, **keywords_of(args))
     except Incomplete as incomplete:
         result, error = incomplete.result, incomplete
-    return Output(
-        result.as_json(), list(_summary(result)), error=error, next=list(_next(result, task, args))
-    )
+    then, verdict = [to_report(short(result.run_dir))], None
+    if len(result.measurements) > 1:
+        from harness_search.cli.verdict import Verdict  # a lone measurement needs no report
 
-
-def _next(result: Evaluation | SearchResult, task: Task, args: Namespace) -> Iterator[Next]:
-    yield to_report(short(result.run_dir))
-    if isinstance(result, Evaluation):
-        return
-    flags = [*repeated(args, *MODEL_FLAGS), "--harness", short(result.best_dir)]
-    if result.by_kind or task.has_program:
-        fallback = ["--fallback", args.baseline] if args.baseline else []
-        yield to("serve your agent with the best harness", "proxy", *flags, *fallback)
-    elif not task.uses_case_data:
-        flags += repeated(args, "instructions", "option", "agent")
-        yield to("use the best harness; its tools really run", "run", args.task, "REQUEST", *flags)
+        verdict = Verdict(result.run_dir)
+        then += verdict.next(result, task, args) if isinstance(result, SearchResult) else []
+    return Output(result.as_json(), list(_summary(result, verdict)), error=error, next=then)
 
 
 @contextmanager
@@ -98,12 +91,16 @@ def _state(progress: Progress) -> str:
     if progress.best_rollouts:
         seen = f"passed {progress.best_passed} of {progress.best_rollouts}"
         best = seen if progress.best_score is None else f"{best}, {seen}"
-    spent = dollars(progress.spent_usd)
-    parts = f"{rollouts} rollouts", f"spent {spent}{budget}", best and f"best {best}"
+    spent = f"spent {dollars(progress.spent_usd)}{budget}"
+    if progress.spent_usd is None:
+        spent = f"spent {dollars(progress.priced_usd)}{budget}, plus unpriced calls"
+    parts = f"{rollouts} rollouts", spent, best and f"best {best}"
     return " | ".join(filter(None, (*parts, progress.activity)))
 
 
-def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
+def _summary(
+    result: Evaluation | SearchResult, verdict: "Verdict | None"
+) -> Iterator[RenderableType]:
     first = next(iter(result.measurements.values()))
     split = result.split if isinstance(result, Evaluation) else "test"
     yield line(f"\n{result.task}: {first.cases} cases (split: {split}), {first.model}", "bold")
@@ -120,21 +117,37 @@ def _summary(result: Evaluation | SearchResult) -> Iterator[RenderableType]:
         if counts := _handovers(one):
             yield line(f"{LABELS.get(name, name).capitalize()}: {counts}.")
     yield from _worst_lines(result.worst)
+    for name, one in _rows(result).items():
+        if one.unwanted_calls:
+            calls = in_words(one.unwanted_calls)
+            yield line(f"Unwanted calls, {LABELS.get(name, name)}: {calls}", "red")
     if ungraded := sum(len(one.ungraded) for one in result.measurements.values()):
-        yield line(f"Incomplete: {ungraded} rollouts have no score and are left out.", "bold red")
+        rest = f"the scores are over the {first.cases} cases that every row has"
+        yield line(f"Incomplete: {ungraded} rollouts have no score, so {rest}.", "bold red")
     repairs = sum((Counter(one.repairs) for one in result.measurements.values()), Counter[str]())
     yield from repair_lines(repairs)
-    if isinstance(result, SearchResult):
-        yield from _search_summary(result)
+    if isinstance(result, SearchResult) and verdict:
+        yield from _search_summary(result, verdict)
     elif first.failures:
-        yield line(f"Failures: {_counts(Counter(first.failures))}.")
+        yield line(f"Failures, each by its first cause: {_counts(Counter(first.failures))}.")
     if isinstance(result, Evaluation) and result.fallback:
         yield from _fallback_summary(result.fallback, _measure(result))
     for text in result.warnings:
         yield line(f"warning: {text}", "yellow")
-    unknown = " (give --price)" if result.spent_usd is None else ""
-    spent = f"{result.rollouts} rollouts, spent {dollars(result.spent_usd)}{unknown}"
-    yield line(f"{spent}. The run is in {result.run_dir}")
+    yield line(f"{result.rollouts} rollouts, {_spent(result)}. The run is in {result.run_dir}")
+    if verdict:
+        yield from verdict.lines()
+
+
+def _spent(result: Evaluation | SearchResult) -> str:
+    by_role = result.spent_by_role
+    spent = f"spent {dollars(sum(usd or 0.0 for usd in by_role.values()))}"
+    if not (unpriced := [role for role, usd in by_role.items() if usd is None]):
+        return spent
+    remedy = "--price" if unpriced == [MODEL] else "a price in models.toml"
+    if {MODEL, BASELINE, FALLBACK, TEACHER, META, DIAGNOSIS}.issuperset(unpriced):
+        remedy += ", and repeat the command"  # a task's own models are priced in new runs only
+    return f"{spent}, plus unpriced calls of the {' and the '.join(unpriced)} (give {remedy})"
 
 
 def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
@@ -144,22 +157,13 @@ def repair_lines(repairs: Counter[str]) -> Iterator[RenderableType]:
 
 def _fallback_summary(fallback: FallbackCurve, measure: str) -> Iterator[RenderableType]:
     yield line(f"\nFalling back to {fallback.model}", "bold")
-    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for title in ("threshold", "handed over", measure, "at random", "cost/case"):
-        table.add_column(title, justify="right")
-    for point in fallback.curve:
-        table.add_row(
-            "fitted" if point.threshold == fallback.threshold else "",
-            f"{point.threshold:.4g}",
-            *(f"{part:.1%}" for part in (point.share, point.accuracy, point.random_accuracy)),
-            dollars(point.usd_per_case),
-        )
-    yield table
     if fallback.threshold == 0:
         yield line(
             "The validation cases show no need for a handover. If they are few, add more.",
             "yellow",
         )
+    else:
+        yield _curve(fallback, measure)
     reached, target = fallback.val_accuracy, fallback.target_accuracy
     text = f"On the validation cases the threshold gives {reached:.1%}; the target is {target:.1%}"
     yield (
@@ -169,16 +173,28 @@ def _fallback_summary(fallback: FallbackCurve, measure: str) -> Iterator[Rendera
     )
 
 
-def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
+def _curve(fallback: FallbackCurve, measure: str) -> Table:
+    """A few points, with the fitted one and both ends. The report has them all."""
+    table, curve = Table("", box=box.SIMPLE_HEAD, pad_edge=False), fallback.curve
+    for title in ("threshold", "handed over", measure, "at random", "cost/case"):
+        table.add_column(title, justify="right")
+    for at, point in enumerate(curve):
+        is_fitted = point.threshold == fallback.threshold
+        if is_fitted or point is curve[-1] or at % ceil(len(curve) / CURVE_ROWS) == 0:
+            table.add_row(
+                "fitted" if is_fitted else "",
+                f"{point.threshold:.4g}",
+                *(f"{part:.1%}" for part in (point.share, point.accuracy, point.random_accuracy)),
+                dollars(point.usd_per_case),
+            )
+    return table
+
+
+def _search_summary(result: SearchResult, verdict: "Verdict") -> Iterator[RenderableType]:
     diff = result.best.diff(result.start).splitlines()
-    if not diff:
-        yield line("No edit held up, so the best harness is the starting one.")
-    elif result.improved:
+    if diff and result.improved:  # else the verdict's reason says what became of it
         yield line("Improved: the gain is too large to be chance.", "bold green")
-    else:
-        yield line("No gain is shown on this many test cases.", "bold yellow")
-    for edit in result.edits:
-        yield line(f"Kept: {edit.summary}")
+    yield from verdict.edit_lines()
     # The end too, since long examples come before the tools and hooks.
     if len(diff) > DIFF_LINES + 1:
         left_out = f"... {len(diff) - DIFF_LINES} more lines in {result.run_dir / 'best.diff'}"
@@ -194,7 +210,7 @@ def _search_summary(result: SearchResult) -> Iterator[RenderableType]:
     yield line(f"The search stopped: {result.stop_reason}.")
     if result.no_model:
         yield line(result.no_model.summary, "bold green" if result.no_model.is_enough else "")
-        if result.no_model.harness_dir:
+        if result.no_model.is_enough:
             yield line(f"Saved the harness without a model to {result.no_model.harness_dir}")
 
 
@@ -254,9 +270,7 @@ def _gain(one: Measurement) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:.2f}" if amount == 0 or amount >= 1 else f"${amount:.6f}".rstrip("0")
+    return "$0.00" if amount == 0 else money.dollars(amount)
 
 
 def _counts(counts: Counter[str]) -> str:

@@ -31,12 +31,13 @@ def repeated(args: Namespace, *names: str) -> Iterator[str]:
     """Those of the flags that were given, as they can be typed again."""
     for name in names:
         flag, value = f"--{name.replace('_', '-')}", vars(args).get(name)
-        if value is None:
+        if value is None or isinstance(value, bool):
+            yield from [flag] if value else []
             continue
         if name == "option":
             texts = [f"{key}={json.dumps(one)}" for key, one in value]
         else:
-            texts = [",".join(map(str, value)) if name == "price" else str(value)]
+            texts = [",".join(map(str, value)) if isinstance(value, list) else str(value)]
         for text in texts:
             yield from [f"{flag}={text}"] if text.startswith("-") else [flag, text]
 

@@ -33,6 +33,7 @@ def run(args: Namespace) -> "Output":
             name = f"{tables.name_of(decision, found)} on {decision.model}"
             shown.append(line(f"\n{name}: {words.verdict(decision)}", "bold"))
         shown.append(line(words.reason(decision, found.margin)))
+        shown += [line(text, "bold red")] if (text := words.unwanted(decision)) else []
         shown += [line(decision.no_model.summary)] if decision.no_model else []
         shown += [line(caveat, "yellow") for caveat in words.caveats(decision)]
     shown += [line(f"Left out, with nothing recorded: {name}", "yellow") for name in found.skipped]

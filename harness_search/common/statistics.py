@@ -3,12 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, stdev
 
 LEVEL = 0.95
 ALPHA = (1 - LEVEL) / 2
 """For one-sided p-values, so that a test agrees with its end of the interval."""
+DEFAULT_MARGIN = 0.05
+"""The loss of accuracy that a switch may cost."""
 POWER = 0.8
 MOST_CASES = 100_000
 _NORMAL = NormalDist()
@@ -55,6 +57,10 @@ class Scores:
             {case: (math.fsum(own) + (trials - len(own))) / trials for case, own in scores.items()},
         )
 
+    def on(self, cases: Collection[str]) -> "Scores":
+        """Its mean is then over these cases. The bounds still cover all."""
+        return replace(self, graded={c: x for c, x in self.graded.items() if c in cases})
+
     def minus(self, other: "Scores", units: Sequence[Sequence[str]]) -> "Comparison":
         return Comparison(
             paired(self.graded, other.graded, units),
@@ -84,6 +90,15 @@ class Comparison:
         estimates = [gain(units) for units in (self.graded, self.worst, self.best)]
         low, high = min(one.low for one in estimates), max(one.high for one in estimates)
         return Estimate(estimates[0].value, low, high)
+
+
+def shared_cases(graded: Sequence[Collection[str]]) -> set[str]:
+    """Those that every measurement has, so that their means differ by the paired gain.
+
+    If they share none, each keeps its own.
+    """
+    every = {case for own in graded for case in own}
+    return every.intersection(*graded) or every
 
 
 def by_unit(values: Mapping[str, float], units: Sequence[Sequence[str]]) -> list[list[float]]:

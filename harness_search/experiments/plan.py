@@ -13,8 +13,8 @@ from harness_search.common.data import Data, Json, digest
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.paths import BUNDLED
 from harness_search.common.spelling import near_miss
+from harness_search.common.statistics import DEFAULT_MARGIN
 from harness_search.harness.schema import parts_outside
-from harness_search.reports.verdicts import DEFAULT_MARGIN
 from harness_search.task.case import Split
 
 VERSION = 1

@@ -141,8 +141,7 @@ def _refuse_misnamed(folder: Path) -> None:
         raise BadInput(f"{file} would not be read; end its name with .md")
 
 
-def diff(before: Json, after: Json) -> str:
-    old, new = render(before), render(after)
+def diff(old: dict[str, str], new: dict[str, str]) -> str:
     return "\n".join(
         line
         for name in old | new

@@ -242,8 +242,9 @@ class Harness(Data):
     def diff(self, before: "Harness") -> str:
         return harness_folder.diff(before._for_diff(), self._for_diff())
 
-    def _for_diff(self) -> Json:
-        return self.content() | ({"bank": str(self.bank)} if self.bank else {})
+    def _for_diff(self) -> dict[str, str]:
+        content = self.content() | ({"bank": str(self.bank)} if self.bank else {})
+        return harness_folder.render(content, self.format_version)
 
     def check_bank(self) -> None:
         """Raise BadInput if a fitted part has nothing to learn from. Only a search adds a bank."""

@@ -89,6 +89,9 @@ class CaseList:
         for key, label, holds in _OUTCOMES:
             if any(found := [any(map(holds, own.get(case.id, ()))) for case in self.cases]):
                 passes[key, label] = found
+        if judged in self.columns and (unwanted := self.columns[judged].unwanted):
+            ids = {case for cases in unwanted.values() for case in cases}
+            passes["unwanted", "Unwanted calls"] = [case.id in ids for case in self.cases]
         for kind in sorted({case.step_kind for case in self.cases if case.step_kind}):
             passes[kind, f"{kind.capitalize()} steps"] = [c.step_kind == kind for c in self.cases]
         for (key, label), passed in passes.items():
@@ -97,8 +100,8 @@ class CaseList:
         for name, sample in self.columns.items():
             by_mode = defaultdict[str, set[int]](set)
             for one in sample.graded:
-                if one.mode and one.case in numbers:
-                    by_mode[one.mode].add(numbers[one.case])
+                for mode in sample.faults(one) if one.case in numbers else ():
+                    by_mode[mode].add(numbers[one.case])
             for mode, rows in sorted(by_mode.items(), key=lambda item: -len(item[1])):
                 named = {"key": mode_filter(name, mode), "label": words.mode(mode)}
                 yield named | {"group": words.label(name), "rows": sorted(rows)}

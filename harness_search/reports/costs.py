@@ -1,9 +1,10 @@
 """What a case costs in deployment, what a search cost, and when the one repays the other."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness_search.common.money import total
 from harness_search.models.usage import Usage
 from harness_search.reports.runs import RunRecord, Sample
 from harness_search.runs.roles import FALLBACK, MODEL, WITH_FALLBACK
@@ -38,9 +39,6 @@ class Cost:
 def cost_of(sample: Sample) -> Cost:
     count, rates = len(sample.graded), sample.rates
     usage = sum((one.usage for one in sample.graded), Usage())
-    listed = None
-    if rates.per_token:
-        listed = usage.input_tokens * rates.per_token[0] + usage.output_tokens * rates.per_token[1]
     hosted = _hosted_usd(sample.run, sample.role, usage.seconds, count)
     paid = usage.cost_usd if hosted is None else hosted
     if sample.name == WITH_FALLBACK:
@@ -50,7 +48,7 @@ def cost_of(sample: Sample) -> Cost:
         is_known = sample.run.about.models[FALLBACK].usd_per_hour is None
         paid = total([usage.cost_usd, hosted or 0.0]) if is_known else None
     return Cost(
-        list_per_case=ratio(listed, count),
+        list_per_case=ratio(rates.list_usd(usage), count),
         billed_per_case=ratio(usage.cost_usd, count),
         hosted_per_case=ratio(hosted, count),
         per_case=ratio(paid, count),
@@ -77,11 +75,6 @@ def cases_to_repay(search_usd: float | None, small: Cost, baseline: Cost) -> int
         return None
     saving = baseline.per_case - small.per_case
     return math.ceil(search_usd / saving) if saving > 0 else None
-
-
-def total(amounts: Iterable[float | None]) -> float | None:
-    known = list(amounts)
-    return None if None in known else sum(amount or 0.0 for amount in known)
 
 
 def ratio(amount: float | None, of: float | None) -> float | None:

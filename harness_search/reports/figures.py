@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from statistics import fmean
 
 from harness_search.common import statistics
 from harness_search.common.data import Json
+from harness_search.common.money import total
 from harness_search.common.statistics import Comparison, Estimate, Spread
 from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.reports import costs, verdicts
@@ -19,6 +20,7 @@ from harness_search.runs.agreement import STEP_KINDS, by_kind
 from harness_search.runs.entries import BestSoFar
 from harness_search.runs.model_share import model_share
 from harness_search.runs.no_model import NO_MODEL
+from harness_search.runs.unwanted import counted
 from harness_search.runs.worst import ClassScore, worst
 
 VERSION = 1
@@ -42,7 +44,9 @@ class MeasurementFigures:
     """The chance that all of a case's trials get full marks."""
     cost: costs.Cost
     failures: Mapping[str, float]
-    """By mode, the share of rollouts."""
+    """By mode, the share of rollouts. Each has one: its ending, or its first failed check."""
+    faults: Mapping[str, float]
+    """The same, where a rollout also counts under every other check that it fails."""
     by_kind: Mapping[str, float | None]
     """For logged steps, the mean score of "call" and of "text" steps."""
     is_agreement: bool
@@ -55,6 +59,9 @@ class MeasurementFigures:
     handed_over: int
     to_fallback: int
     unfamiliar: int
+    wrong_without_model: int
+    """Of the wrong ones, those in which the model decided nothing."""
+    unwanted_calls: Mapping[str, int]
 
     @property
     def rollouts(self) -> int:
@@ -113,6 +120,8 @@ class Decision:
     is_agreement: bool
     """Its scores are against a log or a teacher."""
     no_model: NoModelFigures | None
+    both_fail: bool
+    """The model and the baseline score no more than the margin, so any model would match."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,7 @@ class Report:
     measurements: Sequence[MeasurementFigures]
     rollouts: int
     skipped: Sequence[str]
+    billed_by_run: Mapping[str, float | None]
 
     @property
     def verdict(self) -> str:
@@ -159,7 +169,7 @@ def compute(sources: Sources, margin: float) -> Report:
         start, small, baseline = (
             measure(one) if one else None for one in (pair.start, pair.small, pair.baseline)
         )
-        decisions.append(_decide(pair, start, small, baseline, gain, gap))
+        decisions.append(_decide(pair, start, small, baseline, gain, gap, margin))
     return Report(
         title=sources.title,
         margin=margin,
@@ -169,6 +179,7 @@ def compute(sources: Sources, margin: float) -> Report:
         measurements=[measure(one) for run in sources.runs for one in run.samples.values()],
         rollouts=sum(len(run.graded) for run in sources.runs),
         skipped=sources.skipped,
+        billed_by_run={run.label: total(run.spending.values()) for run in sources.runs},
     )
 
 
@@ -196,7 +207,9 @@ def _measure(sample: Sample) -> MeasurementFigures:
     plan, count = sample.run.plan, len(sample.graded)
     assert plan is not None
     failures = Counter(one.mode for one in sample.graded if one.mode)
-    has_model = sample.role != NO_MODEL
+    faults = Counter(fault for one in sample.graded for fault in sample.faults(one))
+    has_model, scores = sample.role != NO_MODEL, sample.compared_scores
+    wrong = [one.model_work for one in sample.graded if one.mode not in (None, HANDED_OVER)]
     trials, work = plan.trials if has_model else 1, [one.model_work for one in sample.graded]
     return MeasurementFigures(
         task=sample.run.about.task,
@@ -206,22 +219,27 @@ def _measure(sample: Sample) -> MeasurementFigures:
         agent=sample.run.agent,
         harness_hash=sample.harness,
         splits=plan.splits,
-        cases=len(sample.scores),
+        cases=len(scores),
         trials=trials,
         missing=len(plan.cases) * trials - count,
-        accuracy=statistics.accuracy(statistics.by_unit(sample.scores, plan.units)),
+        accuracy=statistics.accuracy(statistics.by_unit(scores, plan.units)),
         pass_k=statistics.pass_hat_k([*sample.trials.values()], trials),
         cost=costs.cost_of(sample),
         failures={mode: times / count for mode, times in failures.most_common()},
-        by_kind=by_kind(sample.scores, plan.cases),
+        faults={mode: times / count for mode, times in faults.most_common()},
+        by_kind=by_kind(scores, plan.cases),
         is_agreement=plan.is_agreement,
         model_share=model_share(work, is_text_graded=plan.is_text_graded) * has_model,
-        worst=worst(sample.scores, plan.classes),
+        worst=worst(scores, plan.classes),
         passed=count - failures.total(),
-        wrong=failures.total() - failures[HANDED_OVER],
+        wrong=len(wrong),
         handed_over=failures[HANDED_OVER],
         to_fallback=sum(one.went_to_fallback for one in sample.graded),
         unfamiliar=sum(one.is_unfamiliar for one in sample.graded),
+        wrong_without_model=sum(
+            not model_share([one], is_text_graded=plan.is_text_graded) for one in wrong
+        ),
+        unwanted_calls=counted(sample.unwanted),
     )
 
 
@@ -232,18 +250,22 @@ def _decide(
     baseline: MeasurementFigures | None,
     gain: verdicts.Gain | None,
     gap: verdicts.Gap | None,
+    margin: float,
 ) -> Decision:
     run = pair.chosen
     searches = [_searched(one, one is run) for one in pair.runs if one.search]
     tests = [one.test for one in searches if one.test is not None]
     by_role = costs.spent_by_role(pair.runs)
-    spent_usd = costs.total(by_role.values())
+    spent_usd = total(by_role.values())
     verdict: verdicts.Verdict = "no baseline" if run.finished and small else "unfinished"
     list_ratio = ratio = repay = None
+    both_fail = False
     if gap and small and baseline:
         ours, theirs = small.cost, baseline.cost
         is_judged = not (run.plan and run.plan.unjudged_steps)
         verdict = verdicts.verdict_of(gap, ours.per_case, theirs.per_case, is_judged=is_judged)
+        if both_fail := max(small.accuracy.value, baseline.accuracy.value) <= margin:
+            verdict, gap = "stay", replace(gap, more_cases=None, more_conversations=None)
         list_ratio = costs.ratio(ours.list_per_case, theirs.list_per_case)
         ratio = costs.ratio(ours.per_case, theirs.per_case)
         repay = costs.cases_to_repay(spent_usd, ours, theirs) if searches else None
@@ -271,6 +293,7 @@ def _decide(
         warnings=run.plan.warnings if run.plan else (),
         is_agreement=bool(run.plan and run.plan.is_agreement),
         no_model=_no_model(run),
+        both_fail=both_fail,
     )
 
 
@@ -289,8 +312,8 @@ def _searched(run: RunRecord, chosen: bool) -> SearchFigures:
         chosen=chosen,
         finished=run.finished,
         validation=run.validation,
-        test=fmean(best.scores.values()) if best and tested else None,
-        spent_usd=costs.total(costs.spent_by_role([run]).values()),
+        test=fmean(best.compared_scores.values()) if best and tested else None,
+        spent_usd=total(costs.spent_by_role([run]).values()),
         stop_reason=run.search.stop_reason if run.search else None,
         progress=[
             step
@@ -324,4 +347,4 @@ def _averages(decisions: Sequence[Decision]) -> list[Average]:
 
 def _mean(values: Sequence[float | None]) -> float | None:
     """None unless every task has the figure, so that columns are over the same tasks."""
-    return costs.ratio(costs.total(values), len(values))
+    return costs.ratio(total(values), len(values))

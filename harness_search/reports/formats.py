@@ -18,6 +18,7 @@ from harness_search.reports.harness_files import harness_files
 from harness_search.reports.sources import Sources
 from harness_search.reports.tiles import tiles
 from harness_search.reports.viewer import build_viewer
+from harness_search.runs.unwanted import in_words
 
 _LOADER = PackageLoader(__package__ or "", "templates")
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&#~$@]|:(?=//)|(?<=www)\.|^[-+=]")
@@ -87,7 +88,8 @@ def _measured_cells(one: MeasurementFigures) -> Json:
     cells = asdict(one)
     accuracy, cost = cells.pop("accuracy"), cells.pop("cost")
     cells |= {f"{kind}_steps": share for kind, share in cells.pop("by_kind").items()}
-    del cells["is_agreement"], cells["worst"]
+    del cells["is_agreement"], cells["worst"], cells["faults"]
+    cells["unwanted_calls"] = in_words(one.unwanted_calls)
     cells["splits"] = "+".join(one.splits)
     cells["failures"] = "; ".join(f"{mode} ({share:.1%})" for mode, share in one.failures.items())
     units = {name: "" if name.startswith(("tokens", "seconds")) else "usd_" for name in cost}

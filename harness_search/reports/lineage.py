@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from harness_search.harness.edit import Edit
+from harness_search.harness.schema import Harness
 from harness_search.reports.runs import RunRecord
 from harness_search.runs.roles import MODEL
 
@@ -33,6 +35,12 @@ class EditRecord:
     remark: str
     """The strategy's last word on it."""
     diff: str
+    repeats: int | None
+    """The first edit with the same summary, if that is another."""
+    replaced: Mapping[str, int]
+    """Of a kept edit: the parts in which a later kept edit undoes it, and that edit."""
+    is_replaced: bool
+    """It was kept, but nothing of it is left."""
 
 
 def lineage(run: RunRecord) -> list[EditRecord]:
@@ -42,6 +50,9 @@ def lineage(run: RunRecord) -> list[EditRecord]:
         if role == MODEL and case not in tested:
             by_harness[harness][case, trial] = graded.score or 0.0
     scores = {frozenset(edits): by_harness[harness] for edits, harness in run.harnesses.items()}
+    firsts = {one.edit.summary: one.number for one in reversed(run.proposed)}
+    edits = {one.number: one.edit for one in run.proposed}
+    undone = _undone({number: edits[number] for number in run.best if number in edits})
     return [
         EditRecord(
             number=one.number + 1,
@@ -55,9 +66,24 @@ def lineage(run: RunRecord) -> list[EditRecord]:
             # Whether it was kept may have changed since the strategy said so.
             remark=run.verdicts.get(one.number, "").split(": ", 1)[-1],
             diff=one.diff,
+            repeats=first + 1 if (first := firsts[one.edit.summary]) != one.number else None,
+            replaced={one.edit.operations[at].part: n + 1 for at, n in undone[one.number].items()},
+            is_replaced=len(undone[one.number]) == len(one.edit.operations),
         )
         for one in run.proposed
     ]
+
+
+def _undone(kept: Mapping[int, Edit]) -> defaultdict[int, dict[int, int]]:
+    """By edit and the place of its operation: the later edit after which it makes no difference."""
+    found, harness, numbers = defaultdict[int, dict[int, int]](dict), Harness(), list(kept)
+    for place, number in enumerate(numbers):
+        for at, operation in enumerate(kept[number].operations):
+            without, harness = harness, operation.apply(harness)
+            for later in numbers[place + 1 :] if without != harness else ():
+                if kept[later].apply(without) == kept[later].apply(harness):
+                    found[number][at] = later
+    return found
 
 
 def _outcome(edit: int, scores: Mapping[frozenset[int], _Scores]) -> Tally:

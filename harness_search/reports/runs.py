@@ -13,13 +13,16 @@ from pydantic import TypeAdapter
 
 from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, describe
-from harness_search.common.statistics import Scores
+from harness_search.common.statistics import Scores, shared_cases
 from harness_search.harness.edit import Candidate
+from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal, RolloutKey
+from harness_search.runs.late_prices import LatePrices
 from harness_search.runs.no_model import NO_MODEL, NoModelRecord
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import MODEL
+from harness_search.runs.unwanted import Unwanted
 from harness_search.task.task import AGENTS, Task
 
 TASK_PARTS = ("instructions", "cases", "tools", "grader", "teacher settings")
@@ -62,6 +65,7 @@ class RunRecord:
     verdicts: Mapping[int, str]
     steps: Sequence[entries.BestSoFar]
     graded: Mapping[RolloutKey, Graded]
+    failed_checks: Mapping[RolloutKey, Sequence[str]]
     spending: Mapping[str, float | None]
     fallback: FallbackFigures | None
     no_model: NoModelRecord | None
@@ -96,6 +100,10 @@ class RunRecord:
             for name, (role, harness) in plan.subjects.items()
         )
         return {sample.name: sample for sample in samples if sample.graded}
+
+    @cached_property
+    def shared_cases(self) -> set[str]:
+        return shared_cases([one.scores for one in self.samples.values()])
 
     @cached_property
     def without_model(self) -> "Sample | None":
@@ -146,12 +154,32 @@ class Sample:
         return {case: fmean(scores) for case, scores in self.trials.items()}
 
     @cached_property
+    def compared_scores(self) -> Mapping[str, float]:
+        """Without the cases that another measurement of its finished run could not grade."""
+        if not self.run.finished:
+            return self.scores
+        return {case: x for case, x in self.scores.items() if case in self.run.shared_cases}
+
+    @property
+    def unwanted(self) -> Unwanted:
+        if self.role == NO_MODEL and self.run.no_model:
+            return self.run.no_model.unwanted
+        return self.run.plan.unwanted.get(self.name, {}) if self.run.plan else {}
+
+    def faults(self, one: Graded) -> list[str]:
+        """A rollout's failure mode, and every other check that it fails."""
+        if one.mode in (None, HANDED_OVER):
+            return [one.mode] if one.mode else []
+        checks = self.run.failed_checks.get((self.role, self.harness, one.case, one.trial), ())
+        return [*dict.fromkeys([str(one.mode), *(f"check: {name}" for name in checks)])]
+
+    @cached_property
     def bounded_scores(self) -> Scores:
         """Of all the cases of its run's final measurement, those without a grade included."""
         plan = self.run.plan
         assert plan is not None
         by_case = {case.id: self.trials.get(case.id, []) for case in plan.cases}
-        return Scores.of(by_case, plan.trials)
+        return Scores.of(by_case, plan.trials).on(self.compared_scores)
 
 
 def find_runs(path: Path) -> Iterator[Path]:
@@ -176,6 +204,7 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
             plan = next(iter(journal.entries(entries.Plan)), None)
             finished = plan and plan.finished
             result = read_json(folder / "result.json", _StoredResult) if finished else None
+            prices = LatePrices.of(journal)
             return RunRecord(
                 folder=folder,
                 label=label,
@@ -190,8 +219,9 @@ def read_run(folder: Path, label: str) -> RunRecord | None:
                     n: v for one in journal.entries(entries.Verdicts) for n, v in one.by_edit
                 },
                 steps=journal.entries(entries.BestSoFar),
-                graded=journal.all_graded(),
-                spending=journal.spending(),
+                graded={k: prices.priced(k[0], one) for k, one in journal.all_graded().items()},
+                failed_checks=journal.failed_checks(),
+                spending=prices.spending,
                 fallback=result.fallback if result else None,
                 no_model=next(iter(journal.entries(NoModelRecord)), None) if finished else None,
             )

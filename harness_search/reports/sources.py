@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from harness_search.common.errors import BadInput
+from harness_search.common.statistics import DEFAULT_MARGIN
 from harness_search.reports.runs import RunRecord, Sample, find_runs, read_json, read_run
 from harness_search.reports.table import Table
-from harness_search.reports.verdicts import DEFAULT_MARGIN
 from harness_search.runs.roles import BASELINE, FALLBACK_ALONE, WITH_FALLBACK
 
 EXPERIMENT_FILE = "experiment.json"

@@ -3,13 +3,15 @@
 from collections import Counter
 from itertools import takewhile
 
+from harness_search.common.money import dollars, total
 from harness_search.reports import words
 from harness_search.reports.figures import Decision, MeasurementFigures, Report, score_of
 from harness_search.reports.lineage import EditRecord
 from harness_search.reports.table import Table, Value
-from harness_search.reports.words import NONE, dollars, percent
+from harness_search.reports.words import NONE, percent
 
 MAX_MODES = 8
+FAULTS_NOTE = "Shares of rollouts. One that fails several checks counts under each."
 
 
 def text(cell: Value) -> str:
@@ -129,6 +131,16 @@ def worst(decision: Decision) -> Table:
     return Table("Worst labels and tools", columns, rows, "By what the cases expect.")
 
 
+def unwanted(decision: Decision) -> Table:
+    measured = compared(decision)
+    tools = dict.fromkeys(tool for one in measured.values() for tool in one.unwanted_calls)
+    rows: list[list[Value]] = [
+        [tool, *(one.unwanted_calls.get(tool, 0) for one in measured.values())] for tool in tools
+    ]
+    note = "Cases with a call of a tool that may write, which the case or log does not call."
+    return Table("Unwanted calls", ["Tool", *map(words.label, measured)], rows, note)
+
+
 def searches(decision: Decision) -> Table:
     rows: list[list[Value]] = [
         [
@@ -148,33 +160,50 @@ def searches(decision: Decision) -> Table:
 
 def spending(decision: Decision) -> Table:
     rows = [[role, dollars(usd)] for role, usd in decision.spent_by_role.items()]
-    note = "Every call that these runs paid for."
+    note = "What these runs paid for themselves, without any test that another run made for them."
     if repayment := words.repayment(decision):
         note += f" {repayment.capitalize()}."
-    total = ["Total", dollars(decision.spent_usd)]
-    return Table("Spent, by role", ["Role", "Spent"], [*rows, total], note)
+    rows.append(["Total", dollars(decision.spent_usd)])
+    return Table("Spent, by role", ["Role", "Spent"], rows, note)
+
+
+def bills(report: Report) -> Table:
+    """Empty for a single run."""
+    billed = report.billed_by_run
+    rows = [[run, dollars(usd)] for run, usd in billed.items()]
+    rows = [*rows, ["Total", dollars(total(billed.values()))]] if len(rows) > 1 else []
+    note = "Every call of every run, as billed: baselines and shared tests too."
+    return Table("Spent in all", ["Run", "Spent"], rows, note)
 
 
 def failure_shares(decision: Decision) -> dict[str, list[float]]:
     """The commonest modes, each with its share of every measurement's rollouts."""
     measured = named(decision).values()
-    weight = sum((Counter(one.failures) for one in measured), Counter[str]())
+    weight = sum((Counter(one.faults) for one in measured), Counter[str]())
     ranked = [mode for mode, _ in weight.most_common()]
-    shares = {mode: [one.failures.get(mode, 0.0) for one in measured] for mode in ranked}
+    shares = {mode: [one.faults.get(mode, 0.0) for one in measured] for mode in ranked}
     if rest := [shares.pop(mode) for mode in ranked[MAX_MODES:]]:
-        shares[words.count(len(rest), "other mode")] = list(map(sum, zip(*rest, strict=True)))
+        others = f"{words.count(len(rest), 'other mode')}, each at most"
+        shares[others] = [max(own) for own in zip(*rest, strict=True)]
     return shares
 
 
 def failures(decision: Decision) -> Table:
     rows = [[words.mode(mode), *map(percent, of)] for mode, of in failure_shares(decision).items()]
     columns = ["Mode", *map(words.label, named(decision))]
-    return Table("Failure modes", columns, rows, "Shares of rollouts.")
+    return Table("Failure modes", columns, rows, FAULTS_NOTE)
 
 
 def edits(decision: Decision) -> Table:
     rows: list[list[Value]] = [
-        [one.number, parent(one), one.summary, one.prediction, outcome(one), one.kept]
+        [
+            one.number,
+            parent(one),
+            words.edit_title(one),
+            one.prediction,
+            outcome(one),
+            "replaced" if one.is_replaced else one.kept,
+        ]
         for one in decision.edits
     ]
     return Table("Edits", ["Edit", "Built on", "Change", "Prediction", "Outcome", "Kept"], rows)

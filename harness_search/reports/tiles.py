@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from harness_search.common.money import dollars
 from harness_search.reports import words
 from harness_search.reports.figures import Decision, MeasurementFigures
-from harness_search.reports.words import dollars, percent, points
+from harness_search.reports.words import percent, points
 
 
 @dataclass(frozen=True)

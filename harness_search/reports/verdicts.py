@@ -12,8 +12,6 @@ type Verdict = Literal[
     "switch", "stay", "needs a judge", "not enough cases", "no baseline", "unfinished"
 ]
 
-DEFAULT_MARGIN = 0.05
-
 
 @dataclass(frozen=True)
 class Gain:

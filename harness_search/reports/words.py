@@ -2,12 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from harness_search.common.money import dollars
 from harness_search.common.statistics import MOST_CASES, Estimate
-from harness_search.reports.figures import Decision, MeasurementFigures, Report
+from harness_search.reports.advice import advise, scored_less
+from harness_search.reports.figures import Decision, MeasurementFigures, Report, score_of
+from harness_search.reports.lineage import EditRecord
 from harness_search.reports.verdicts import Gap, Verdict, saves_nothing
+from harness_search.runs.unwanted import in_words
 from harness_search.task.task import Task
 
 NONE = "\N{EN DASH}"
@@ -48,15 +52,6 @@ def points(difference: float | None) -> str:
     if difference is None:
         return NONE
     return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
-
-
-def dollars(amount: float | None) -> str:
-    """With cents or, below a dollar, three significant digits."""
-    if amount is None:
-        return "unknown"
-    if amount == 0:
-        return "$0"
-    return f"${amount:,.{2 if amount >= 1 else 2 - math.floor(math.log10(amount))}f}"
 
 
 def per_thousand(usd_per_case: float | None) -> str:
@@ -104,9 +99,7 @@ def verdict(decision: Decision) -> str:
 
 def headline(report: Report) -> str:
     if len(report.decisions) > 1:
-        counts = Counter[str](decision.verdict for decision in report.decisions)
-        order = get_args(Verdict.__value__)
-        return "; ".join(f"{name} on {counts[name]}" for name in order if counts[name]).capitalize()
+        return _tally(report.decisions).capitalize()
     (only,) = report.decisions
     match only.verdict:
         case "switch" if only.small and not only.small.model_share:
@@ -117,12 +110,37 @@ def headline(report: Report) -> str:
             return f"Stay with {short(only.baseline.model)}"
         case "no baseline" if only.gain:
             shown = "Improved" if only.gain.improved else "No gain shown"
+            shown = "Scored less than at the start" if scored_less(only) else shown
             return f"{shown}, with no baseline to compare"
         case "needs a judge":
             return "No verdict yet: nobody judged the text"
         case "unfinished":
             return "No verdict yet: the run has not finished"
     return verdict(only)
+
+
+def _tally(decisions: Sequence[Decision]) -> str:
+    noun = "comparison"
+    if len({one.task for one in decisions}) == len(decisions):
+        noun = "task"
+    elif len({one.model for one in decisions}) == len(decisions):
+        noun = "model"
+    counts = Counter[str](one.verdict for one in decisions)
+    if len(counts) == 1:
+        every = "both" if len(decisions) == 2 else f"all {len(decisions)}"
+        return f"{decisions[0].verdict} for {every} {noun}s"
+    found = (name for name in get_args(Verdict.__value__) if counts[name])
+    return "; ".join(f"{name} for {count(counts[name], noun)}" for name in found)
+
+
+def edit_title(edit: EditRecord) -> str:
+    again = f" (edit {edit.repeats}, tried again)" if edit.repeats else ""
+    return f"{edit.summary}{again}{replacement(edit)}"
+
+
+def replacement(edit: EditRecord) -> str:
+    parts = (f"edit {n} replaces its {mode(part)}" for part, n in edit.replaced.items())
+    return f" ({'; '.join(parts)})" if edit.replaced else ""
 
 
 def lead(report: Report) -> str:
@@ -139,7 +157,7 @@ def reason(decision: Decision, margin: float) -> str:
     saved = saving(decision)
     on_saving = saved and f"A switch saves {saved[0]} of the cost, {saved[1]}."
     parts = _on_gap(decision, margin), on_saving, _on_handovers(decision), _on_gain(decision)
-    return " ".join(filter(None, parts))
+    return " ".join(filter(None, (*parts, advise(decision)[1])))
 
 
 def _on_handovers(decision: Decision) -> str:
@@ -180,6 +198,8 @@ def _on_gap(decision: Decision, margin: float) -> str:
     scores += f", against {percent(baseline.accuracy.value)} for {short(baseline.model)}."
     allowed, cases = f"the margin of {100 * margin:g} points", count(gap.cases, "case")
     the_gap = f"the gap on {gap.kind} steps" if gap.kind else "the gap"
+    if decision.both_fail:
+        return f"{scores} Both fail nearly every case, so to match the baseline shows nothing."
     if gap.wider:
         return f"{scores} On {cases}, {the_gap} is shown to be wider than {allowed}."
     if saves_nothing(small.cost.per_case, baseline.cost.per_case):
@@ -194,7 +214,7 @@ def _on_gap(decision: Decision, margin: float) -> str:
     if gap.needs_grades:
         return (
             f"{scores} That is on the {cases} with a grade, and the others could reverse it. "
-            "Fix the task, and repeat the command."
+            "Repeat the command: it grades them again, or says why it cannot."
         )
     unsettled = f"{scores} With {cases}, {the_gap} may lie on either side of {allowed}."
     measured = gap.by_kind[gap.kind] if gap.kind else gap.difference
@@ -225,6 +245,11 @@ def _on_gain(decision: Decision) -> str:
         return ""
     if not any(edit.kept for edit in decision.edits) and gain.difference.value == 0:
         return "No edit held up, so the best harness is the starting one."
+    if scored_less(decision):
+        return (
+            "The harness that the search chose scored less than the starting one: "
+            f"{percent(score_of(decision.small))} against {percent(score_of(decision.start))}."
+        )
     shown = "a gain that the paired test confirms" if gain.improved else "which is no proven gain"
     moved = points(gain.difference.value)
     return f"The search moved {measure(decision)} by {moved} points, {shown}."
@@ -252,16 +277,38 @@ def caveats(decision: Decision) -> Iterator[str]:
             "larger model on them, run eval with --fallback."
         )
     if missing := sum(one.missing for one in (decision.start, small, baseline) if one):
-        yield f"Left out for want of a grade: {count(missing, 'rollout')}."
+        yield (
+            f"Left out for want of a grade: {count(missing, 'rollout')}. The scores of a run are "
+            "over the cases that all its measurements have."
+        )
     if baseline and (gap := decision.gap) and gap.cases < max(small.cases, baseline.cases):
         yield (
             f"The gap counts only the {count(gap.cases, 'case')} that both ran. Each "
             f"{measure(decision)} and cost is over that model's own cases."
         )
-    if baseline and baseline.accuracy.value < WEAK_BASELINE:
+    yield from doubts(decision)
+
+
+def unwanted(decision: Decision) -> str:
+    if not (decision.small and decision.small.unwanted_calls):
+        return ""
+    source = "log" if decision.small.by_kind else "case"
+    calls = in_words(decision.small.unwanted_calls)
+    return f"Unwanted calls, of tools that the {source} does not call there: {calls}."
+
+
+def doubts(decision: Decision) -> Iterator[str]:
+    """The caveats on the comparison with the baseline."""
+    small, baseline = decision.small, decision.baseline
+    if not (small and baseline):
+        return
+    if baseline.accuracy.value < WEAK_BASELINE and not decision.both_fail:
         yield "The baseline itself fails most of this task, so matching it says little."
-    if baseline and not (small.cost.is_priced and baseline.cost.is_priced):
+    if not (small.cost.is_priced and baseline.cost.is_priced):
+        # A rollout does not keep the tokens of its two models apart.
+        where = " with a new --run-dir" if decision.fallback else ""
         yield (
             f"A model here has no bill or no known price, so this rests on {measure(decision)} "
-            "alone. A price or usd_per_hour in models.toml adds the cost."
+            "alone. To add the cost, give it a price or usd_per_hour in models.toml, and repeat "
+            f"the search or eval{where}."
         )

@@ -1,11 +1,12 @@
 """What a run notes about itself as it goes, so that a report needs the journal alone."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Self
 
 from harness_search.common.data import Json, as_text
 from harness_search.harness.edit import Candidate, Edit
+from harness_search.models.usage import Usage
 from harness_search.task.case import Case
 
 
@@ -25,6 +26,11 @@ class Rates:
     per_token: tuple[float, float] | None
     """List prices of input and output, in dollars. None if they are unknown."""
     usd_per_hour: float | None = None
+
+    def list_usd(self, usage: Usage) -> float | None:
+        if self.per_token is None:
+            return None
+        return usage.input_tokens * self.per_token[0] + usage.output_tokens * self.per_token[1]
 
 
 @dataclass(frozen=True)
@@ -89,6 +95,8 @@ class Plan(Entry):
     """Logged text steps that any text passes."""
     is_text_graded: bool = True
     classes: tuple[Expecting, ...] = ()
+    unwanted: Mapping[str, Mapping[str, tuple[str, ...]]] = field(default_factory=dict)
+    """By measurement and tool: the cases in which it was called, and should not have been."""
 
 
 @dataclass(frozen=True)

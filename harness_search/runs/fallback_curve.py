@@ -26,7 +26,7 @@ from harness_search.models.client import ModelClient
 from harness_search.models.model import Model
 from harness_search.models.usage import Usage
 from harness_search.runs.records import Graded
-from harness_search.runs.results import FallbackCurve, Point
+from harness_search.runs.results import FallbackCurve, Point, require_graded
 from harness_search.runs.roles import FALLBACK, FALLBACK_ALONE, MODEL, WITH_FALLBACK
 from harness_search.runs.run import Job, Run, Subject
 from harness_search.task.case import Case
@@ -150,9 +150,7 @@ def _at(paths: Sequence[_Paths], threshold: float) -> list[Graded]:
 
 def _means(results: Sequence[Graded]) -> tuple[float, float | None]:
     """Accuracy and cost, of the rollouts that could be graded."""
-    graded = [one for one in results if one.score is not None]
-    if not graded:
-        raise BadInput(f"{results[0].mode}; no rollout could be graded, so fix the task")
+    graded = [one for one in require_graded([*results]) if one.score is not None]
     usd = sum((one.usage for one in graded), Usage()).cost_usd
     return fmean(one.score or 0.0 for one in graded), usd and usd / len(graded)
 

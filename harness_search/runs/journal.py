@@ -12,6 +12,7 @@ from harness_search.common.errors import BadInput, HarnessSearchError, describe
 from harness_search.harness.schema import FITTED_PARTS, Harness
 from harness_search.harness.trajectory import Trajectory
 from harness_search.models.exchange import Reply
+from harness_search.models.usage import Usage
 from harness_search.runs.entries import Entry, Proposed
 from harness_search.runs.harness_store import VERSION, HarnessStore
 from harness_search.runs.records import Graded, from_json, to_json
@@ -174,6 +175,13 @@ class Journal:
         total = "CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END"
         return dict(self._sql(f"SELECT role, {total} FROM calls GROUP BY role"))
 
+    def priced_and_not(self, role: str) -> tuple[float, Usage]:
+        """The dollars of its calls that had a price, and the tokens of the others."""
+        tokens = "total(json_extract(reply, '$.usage.{}_tokens')) FILTER (WHERE cost_usd IS NULL)"
+        sums = f"total(cost_usd), {tokens.format('input')}, {tokens.format('output')}"
+        ((usd, read, written),) = self._sql(f"SELECT {sums} FROM calls WHERE role = ?", role)
+        return usd, Usage(input_tokens=int(read), output_tokens=int(written))
+
     def answered_usd(self) -> float:
         """Without the calls that a kill has lost, so a resumed run has the same sum."""
         paid = "SELECT max(cost_usd) AS usd FROM calls WHERE reply IS NOT NULL GROUP BY key, role"
@@ -254,6 +262,12 @@ class Journal:
     def all_graded(self) -> dict[RolloutKey, Graded]:
         rows = self._sql("SELECT role, harness, case_id, trial, graded FROM rollouts")
         return {row[:4]: from_json(Graded, row[4]) for row in rows}
+
+    def failed_checks(self) -> dict[RolloutKey, list[str]]:
+        """Of each rollout without full marks."""
+        failed = "FROM rollouts WHERE json_extract(graded, '$.score') < 1"
+        rows = self._sql(f"SELECT role, harness, case_id, trial, score {failed}")
+        return {row[:4]: from_json(Score, row[4]).failed_checks for row in rows}
 
     def rollout(self, key: RolloutKey) -> Rollout | None:
         rows = self._sql(f"SELECT trajectory, score {_ONE_ROLLOUT}", *key)

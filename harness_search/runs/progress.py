@@ -21,6 +21,8 @@ class Progress:
     done: int = 0
     total: int | None = None
     """The activity's rollouts so far, and all that it needs, if that is known."""
+    priced_usd: float = 0.0
+    """What the budget counts: all that is spent on the models that have a price."""
 
 
 type Watcher = Callable[[Progress], None]

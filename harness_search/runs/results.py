@@ -16,10 +16,12 @@ from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.models.usage import Usage
 from harness_search.runs import agreement
 from harness_search.runs.entries import CaseText, Plan
+from harness_search.runs.late_prices import LatePrices
 from harness_search.runs.model_share import model_share
 from harness_search.runs.records import Graded
 from harness_search.runs.roles import WITH_FALLBACK
 from harness_search.runs.run import Job, Run, Subject
+from harness_search.runs.unwanted import Unwanted, counted, unwanted_calls
 from harness_search.runs.worst import ClassScore, expecting, worst
 from harness_search.task.case import Case
 from harness_search.task.logged_step import LoggedStep
@@ -30,7 +32,7 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Measurement:
-    """One harness on one model. Means are over the rollouts that could be graded."""
+    """One harness on one model. Scores are over the cases that all its run's rows could grade."""
 
     model: str
     harness_hash: str
@@ -63,6 +65,8 @@ class Measurement:
     """The rollouts that a fallback took over. Their scores are those of its answers."""
     unfamiliar: int = 0
     """The rollouts whose request is unlike the train cases. They are graded like any other."""
+    unwanted_calls: Mapping[str, int] = field(default_factory=dict)
+    """By tool that may write: in how many cases it was called although the case does not."""
 
     def as_json(self) -> Json:
         left_out = ["scores", *["by_kind"] * (not self.by_kind)]
@@ -77,7 +81,7 @@ class NoModel:
     """How it compares with the best harness or, without a measurement, why it is left out."""
     measurement: Measurement | None = None
     is_enough: bool = False
-    """It scores no less than any other measurement."""
+    """It is shown to do as well as every other measurement."""
     needs_text: bool = False
     """It chose to speak on some case, and a model would have to write that text."""
     harness_dir: Path | None = None
@@ -242,7 +246,7 @@ class Incomplete(HarnessSearchError):
     """Some rollouts could not be graded. `result` holds the figures for the others."""
 
     def __init__(self, result: Evaluation | SearchResult, causes: Sequence[str]) -> None:
-        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}; fix the task")
+        super().__init__(f"{len(causes)} rollouts have no score, as {causes[0]}")
         self.result = result
 
 
@@ -272,18 +276,31 @@ def measure_all(
     plan = replace(plan, test_uses=run.count_test_use(plan))
     run.journal.record(plan)
     run.stored.check_all()  # no reported score is taken on trust
-    measured: dict[str, Measurement] = {}
-    first = None
+    graded: dict[str, list[Graded]] = {}
+    unwanted: dict[str, Unwanted] = {}
     for name, subject in subjects.items():
         what = {"start": "starting harness", "best": "best harness"}.get(name, name)
         run.report(activity=f"measuring the {what}", total=len(cases) * trials)
-        graded = run.measure([Job(subject, case, n) for n in range(trials) for case in cases])
-        scores = scores_of(graded, trials)
-        model = run.models[subject.role].name
-        measured[name] = summary_of(model, subject.hash, graded, scores, first, plan)
-        first = first or scores
-    run.journal.record(replace(plan, finished=True))
+        jobs = [Job(subject, case, n) for n in range(trials) for case in cases]
+        graded[name] = require_graded(run.measure(jobs))
+        unwanted[name] = unwanted_calls(run.task, ((job.case, run.rollout(job)) for job in jobs))
+    scores = {name: scores_of(own, trials) for name, own in graded.items()}
+    shared = statistics.shared_cases([one.graded for one in scores.values()])
+    measured: dict[str, Measurement] = {}
+    prices, first = LatePrices.of(run.journal), None
+    for name, subject in subjects.items():
+        model, own = run.models[subject.role].name, scores[name].on(shared)
+        priced = [prices.priced(subject.role, one) for one in graded[name]]
+        measured[name] = summary_of(model, subject.hash, priced, own, first, plan, unwanted[name])
+        first = first or own
+    run.journal.record(replace(plan, finished=True, unwanted=unwanted))
     return measured
+
+
+def require_graded(graded: list[Graded]) -> list[Graded]:
+    if all(one.score is None for one in graded):
+        raise BadInput(f"no rollout could be graded, as {graded[0].mode}")
+    return graded
 
 
 def _ignores_text(grader: object) -> bool:
@@ -305,6 +322,7 @@ def summary_of(
     scores: Scores,
     first: Scores | None,
     plan: Plan,
+    unwanted: Unwanted,
 ) -> Measurement:
     usage, failures, repairs = Usage(), Counter[str](), Counter[str]()
     for one in graded:
@@ -312,9 +330,6 @@ def summary_of(
             usage += one.usage
             failures.update([one.mode] if one.mode else [])
             repairs.update(one.repairs)
-    ungraded = [str(one.mode) for one in graded if one.score is None]
-    if not scores.graded:
-        raise BadInput(f"{ungraded[0]}; no rollout could be graded, so fix the task")
     gains = scores.minus(first, plan.units) if first else None
     work = [one.model_work for one in graded if one.score is not None]
     count = len(work)
@@ -330,7 +345,7 @@ def summary_of(
         seconds_per_case=usage.seconds / count,
         failures=dict(failures.most_common()),
         repairs=dict(repairs),
-        ungraded=ungraded,
+        ungraded=[str(one.mode) for one in graded if one.score is None],
         scores=scores.graded,
         by_kind=agreement.by_kind(scores.graded, plan.cases),
         model_share=model_share(work, is_text_graded=plan.is_text_graded),
@@ -339,4 +354,5 @@ def summary_of(
         handed_over=failures[HANDED_OVER],
         to_fallback=sum(one.went_to_fallback for one in graded),
         unfamiliar=sum(one.is_unfamiliar for one in graded),
+        unwanted_calls=counted(unwanted),
     )

@@ -265,12 +265,18 @@ class Run:
         if "activity" in changes:
             changes = {"done": 0, "total": None} | changes
         with self._lock:
-            spent = self.ledger.spent_usd
-            self._progress = replace(
-                self._progress, rollouts=self.rollouts, spent_usd=spent, **changes
-            )
+            changes |= {"spent_usd": self.ledger.spent_usd, "priced_usd": self.ledger.priced_usd}
+            self._progress = replace(self._progress, rollouts=self.rollouts, **changes)
             if self._watcher:
                 self._watcher(replace(self._progress, news=news))
+
+    @contextmanager
+    def doing(self, activity: str) -> Iterator[None]:
+        """Show a passing activity, and then the one that it interrupted."""
+        before = self._progress
+        self.report(activity=activity)
+        yield
+        self.report(activity=before.activity, done=before.done, total=before.total)
 
     def _known(self, job: Job) -> Graded | None:
         return self.ungraded.get(job.key) or self.journal.graded(job.key)
@@ -390,8 +396,8 @@ def open_run(
         try:
             rates = {}
             for role, model in models.items():
-                run.report(activity=f"loading {model.name}")
-                price = run.client.admit(model).price
+                with run.doing(f"loading {model.name}"):
+                    price = run.client.admit(model).price
                 per_token = (price.input, price.output) if price else None
                 rates[role] = Rates(model.name, per_token, model.usd_per_hour)
             journal.record(About(task.name, rates, _workers(limits, models)))

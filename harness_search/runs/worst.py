@@ -51,14 +51,18 @@ def worst(scores: Mapping[str, float], classes: Sequence[Expecting]) -> list[Cla
     return [one for own in by_kind for one in own[:SHOWN]]
 
 
-def _classes(task: Task, case: Case, labels: set[Label]) -> Iterator[tuple[Kind, str]]:
+def expected_tools(task: Task, case: Case) -> set[str] | None:
+    """None if the case does not say which it calls."""
     if isinstance(task.grade, ToolCalls):  # its `expected` may hold the calls
         with suppress(BadInput):  # the grader reports it
-            names = {call.name for call in expected_calls(case)}
-            yield from (("tool", name) for name in names.difference(task.grade.ignore_tools))
-        return
-    yield from (("tool", name) for name in called_in(case) or ())
-    if case.expected is not None and not case.step_kind:
+            return {call.name for call in expected_calls(case)} - set(task.grade.ignore_tools)
+        return None
+    return set() if case.step_kind == "text" else called_in(case)
+
+
+def _classes(task: Task, case: Case, labels: set[Label]) -> Iterator[tuple[Kind, str]]:
+    yield from (("tool", name) for name in expected_tools(task, case) or ())
+    if case.expected is not None and not (case.step_kind or isinstance(task.grade, ToolCalls)):
         for field, value in leaves(parsed(case.expected)):
             if Label(value, field) in labels:
                 keys = ".".join(key for key in field if key != ITEM)

@@ -118,8 +118,8 @@ class Banks:
             return solved_steps(task, cases, self._labels, teacher)
         note = f"solved steps/{digest(journal.note('code'), [case.id for case in cases])}"
         if (stored := journal.note(note)) is None:
-            self._run.report(activity="rehearsing solutions")
-            stored = to_json(solved_steps(task, cases, self._labels, teacher))
+            with self._run.doing("rehearsing solutions"):
+                stored = to_json(solved_steps(task, cases, self._labels, teacher))
             journal.set_note(note, stored)
         return from_json(list[SolvedStep], stored)
 
@@ -139,9 +139,9 @@ class Banks:
             requests = [step.request for step in self._train_steps]
             name = asked or default_embedding_model(requests)
             choice = {"asked": asked, "used": name}
-            run.report(activity=f"loading {name}")
             try:
-                embed(name, ["text"])
+                with run.doing(f"loading {name}"):
+                    embed(name, ["text"])
             except EmbeddingUnavailable as error:
                 problem = f"the search has no embedding model, and goes by spelling alone ({error})"
                 choice |= {"used": None, "problem": problem}

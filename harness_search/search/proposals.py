@@ -149,9 +149,10 @@ class Proposals:
         made.add((parent.hash, edited.hash))
         diff = edited.diff(parent)
         run.journal.record(entries.Proposed(len(attempts), ask.parent, offer.edit, diff))
+        is_repeat = any(one.edit.summary == offer.edit.summary for one in attempts)
         past = PastEdit(offer.edit, parent.hash, edited_hash=edited.hash)
         attempts.append(replace(past, by_model=by_model, is_last=offer.is_last))
-        run.report(f"Edit {len(attempts)}: {offer.edit.summary}")
+        run.report(f"Edit {len(attempts)}: {offer.edit.summary}{' (again)' * is_repeat}")
         examples = frozenset(offer.edit.example_cases)
         return Proposal(len(attempts) - 1, examples, cost, must_gain=offer.must_gain)
 
