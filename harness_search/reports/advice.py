@@ -32,7 +32,7 @@ def advise(decision: Decision) -> tuple[Remedy, str]:
             return "other", "Read the failures: the cases or the grader may be at fault."
         case "stay" if small and baseline:
             if saves_nothing(small.cost.per_case, baseline.cost.per_case):
-                return "other", "Try a cheaper model."
+                return "other", "Try a model that costs less than the baseline."
             if 2 * small.wrong_without_model > small.wrong:
                 return "more cases", (
                     f"The harness made {small.wrong_without_model} of the {small.wrong} mistakes "

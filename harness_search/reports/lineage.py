@@ -82,7 +82,7 @@ def _undone(kept: Mapping[int, Edit]) -> defaultdict[int, dict[int, int]]:
             without, harness = harness, operation.apply(harness)
             for later in numbers[place + 1 :] if without != harness else ():
                 if kept[later].apply(without) == kept[later].apply(harness):
-                    found[number][at] = later
+                    found[number].setdefault(at, later)
     return found
 
 

@@ -139,6 +139,8 @@ def edit_title(edit: EditRecord) -> str:
 
 
 def replacement(edit: EditRecord) -> str:
+    if edit.is_replaced:
+        return f" (replaced by edit {'+'.join(map(str, sorted({*edit.replaced.values()})))})"
     parts = (f"edit {n} replaces its {mode(part)}" for part, n in edit.replaced.items())
     return f" ({'; '.join(parts)})" if edit.replaced else ""
 

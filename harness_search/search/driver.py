@@ -230,6 +230,7 @@ class Driver:
     def _size_test(self, first: Sequence[Try]) -> None:
         """Before the bulk of the strategy's first rollouts, which may be all of validation."""
         self._is_sized = True
+        self._run.report(activity=f"trying {self._label(first[0].candidate)}")
         probes = [self._job(ask) for ask in first[:COST_PROBES]]
         graded = [one for one in self._run.measure(probes) if one.score is not None]
         if graded:

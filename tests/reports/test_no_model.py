@@ -15,11 +15,11 @@ TOPICS = {"card": "my card is lost", "loan": "I want to borrow money", ODD: "wha
 SPLITS = ["train"] * 5 + ["val"] * 2 + ["test"] * 3
 
 
-def labelled(**keywords):
+def labelled(tested=3, **keywords):
     cases = [
         {"input": f"{text}, number {n}", "expected": label, "split": split}
         for label, text in TOPICS.items()
-        for n, split in enumerate(SPLITS)
+        for n, split in enumerate(SPLITS[:7] + ["test"] * tested)
     ]
     return hs.Task("Name the topic.", cases, **keywords)
 
@@ -53,10 +53,10 @@ pytestmark = pytest.mark.usefixtures("in_tmp")
 
 def test_a_router_that_matches_the_model_is_free_and_is_saved_for_serving(server):
     model = server.model("small", knows_topics)
-    found = search(labelled(), model, max_rollouts=30)
+    found = search(labelled(25), model, max_rollouts=162)
     alone = found.no_model
     assert alone.is_enough and alone.summary.startswith("No language model is needed:")
-    assert (alone.measurement.accuracy.value, alone.measurement.cases) == (1, 9)
+    assert (alone.measurement.accuracy.value, alone.measurement.cases) == (1, 75)
     assert (alone.measurement.tokens_per_case, alone.measurement.usd_per_case) == (0, 0)
     assert (found.model_share, alone.measurement.model_share) == (1, 0)
     assert found.rollouts == len(server.requests)
@@ -67,6 +67,23 @@ def test_a_router_that_matches_the_model_is_free_and_is_saved_for_serving(server
     assert hs.solve(labelled(), saved, "help, my card is lost", model=model) == "card"
     assert found.rollouts == len(server.requests)
     assert {step.request[-1] for step in saved.bank.steps} == set("0123456")  # no test case
+
+
+def test_a_tie_on_a_few_cases_does_not_recommend_it(server):
+    alone = search(labelled(), server.model("small", knows_topics)).no_model
+    assert alone.measurement.accuracy.value == 1 and not alone.is_enough
+    assert "on 9 cases, a loss of 5 points is not ruled out" in alone.summary
+    assert "To use it" not in alone.summary
+
+
+def test_a_lead_does_not_recommend_it_where_a_label_always_fails(server):
+    odd = [{"input": f"my card is lost, oddly {n}", "expected": "odd"} for n in range(3)]
+    cases = [*labelled(25).cases, *(one | {"split": "test"} for one in odd)]
+    cases += [{"input": f"zzz {n}", "expected": "odd", "split": "train"} for n in range(3)]
+    model = server.model("small", lambda r: say("odd" if "odd" in last(r) else "card"))
+    alone = search(hs.Task("Name it.", cases), model).no_model
+    assert alone.measurement.accuracy.value > 0.9 and not alone.is_enough
+    assert "no reason to drop the model: it fails every case of odd." in alone.summary
 
 
 def test_a_model_that_does_better_is_said_to(server):

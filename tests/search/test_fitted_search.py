@@ -192,7 +192,7 @@ def test_spellings_of_a_label_that_the_grader_takes_for_one_are_one_label(server
     rows = [row | {"expected": ways[at % 3](row["expected"])} for at, row in enumerate(tickets())]
     run = search(server, hs.Task("Label it.", rows))
     assert run.best.bank.labels == run.best.decoding.answer_choices == tuple(TOPICS)
-    assert run.after == 1 and run.no_model.is_enough
+    assert run.after == run.no_model.measurement.accuracy.value == 1
 
 
 def test_json_answers_get_similar_steps(server):
@@ -241,4 +241,4 @@ def test_the_command_takes_an_embedding_model(server, capsys):
     command += ["--base-url", server.url, "--run-dir", "run", "--embedding-model", "none"]
     assert main(command) == 0
     assert hs.Harness.load("run/best").router
-    assert "embedding" not in "".join(capsys.readouterr())
+    assert "embedding model" not in "".join(capsys.readouterr())
