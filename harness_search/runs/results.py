@@ -299,7 +299,7 @@ def measure_all(
 
 def require_graded(graded: list[Graded]) -> list[Graded]:
     if all(one.score is None for one in graded):
-        raise BadInput(f"no rollout could be graded, as {graded[0].mode}")
+        raise BadInput(f"{graded[0].mode}; no rollout could be graded")
     return graded
 
 

@@ -274,7 +274,7 @@ class Driver:
             self._preflight.review(jobs)
         self._any_graded |= any(one.score is not None for one in graded)
         if graded and not self._any_graded and self._run.rollouts >= min(5, len(self._cases)):
-            raise BadInput(f"no rollout could be graded, as {graded[0].mode}")
+            raise BadInput(f"{graded[0].mode}; no rollout could be graded")
         scores = [(job, one.score) for job, one in zip(jobs, graded, strict=True)]
         self._modes.add(
             failed=[job for job, score in scores if score not in (None, 1)],

@@ -147,7 +147,7 @@ def test_reproduce_the_paper(script, cli, monkeypatch):
     assert len(hs.report("runs/rq1-small").decisions) == 2
     assert [one.baseline.cases >= 46 for one in hs.report("runs/mine").decisions] == [True] * 2
     assert Path("small.html").exists() and Path("report.html").exists()
-    assert "Estimated cost: $44" in out and suggested[1:4] == ["experiment", "rq1", "--budget-usd"]
+    assert "Estimated cost: $4,4" in out and suggested[1:4] == ["experiment", "rq1", "--budget-usd"]
 
 
 def test_write_a_proposer_or_a_strategy(script, server, cli, capfd):
