@@ -24,7 +24,7 @@ TIE, RECENT = 0.25, 6
 """With deterministic outcomes the latest edits may seem to lose this, as others may need them."""
 SEEN_GAIN = 0.5
 """The least gain of an edit that has fixed an unread case and broken none, with no noise."""
-AT_ONCE, SUBSETS, FLIP = 4, 8, 0.27
+AT_ONCE, SUBSETS, FLIP = 3, 8, 0.27
 """For a narrow batch: the edits under test, the harnesses drawn, and the chance of a change."""
 LEAST_SHARE = 1 / 8
 """An edit is tested only if it has this much to tell, beside the one that has the most."""

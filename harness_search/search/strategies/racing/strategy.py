@@ -18,7 +18,7 @@ from harness_search.search.strategies.racing.failures import Failures, Group
 from harness_search.search.strategies.racing.probit import CASE_SD
 from harness_search.search.strategies.racing.race import Race
 
-BATCH, FIRST_BATCH = 2, 10
+FIRST_BATCH = 10
 WORKERS_A_PROPOSAL = 4
 PROPOSAL_WORTH, SLOWDOWN = 0.83, 100
 """What a proposal is worth at first, and the rollouts over which that falls to a third."""
@@ -48,7 +48,7 @@ class Racing:
         self._evidence = Evidence(train, val, seed, greedy)
         self._rng = np.random.default_rng(abs(seed))
         self._race = Race(self._evidence, self._rng, width)
-        self._width, self._batch = width, max(BATCH, width)
+        self._width = width
         self._failures = Failures(self._evidence, self._race, self._run, width, texts or {})
         self._proposes_at_once = proposes_at_once
         self._price = 0.0  # of the last proposal, in rollouts
@@ -112,8 +112,10 @@ class Racing:
         evidence, race = self._evidence, self._race
         if evidence.is_deterministic:
             least_worth = max(least_worth, FINAL_WORTH / 2)
-        while tries := race.experiments(self._batch, least_worth):
-            if evidence.wants_repeat:
+        while tries := race.experiments(self._width, least_worth):
+            # Until a case is fixed, repeats tend to agree even with noise. So they wait if they can.
+            is_urgent = race.keeps_ties or self._stalled > PATIENCE / 2
+            if evidence.wants_repeat and (is_urgent or any(race.fixed.values())):
                 tries += self._repeats(tries)
             yield from self._run(tries)
 
@@ -146,7 +148,7 @@ class Racing:
             if min(scores, default=1) < 1:
                 return False
             risks = (1 - self._race.effects.scores.chances(edits)) * ~evidence.is_train
-            count = max(self._batch, min(len(scores), 32))
+            count = max(self._width, min(len(scores), 32))
             if not (tries := self._evidence.requests(edits, risks, count)):
                 return len(scores) == (~evidence.is_train).sum()  # one with no grade may fail
             yield from self._run(tries)
@@ -215,7 +217,7 @@ class Racing:
         head, effects = race.head, race.effects
         gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
         if not self._evidence.by_harness[head]:
-            yield from self._run(self._evidence.requests(head, np.exp(gains), self._batch))
+            yield from self._run(self._evidence.requests(head, np.exp(gains), self._width))
         can_judge = self._evidence.can_run(head, math.inf) & ~race.was_read(head)
         cases = np.argsort(-gains, kind="stable")
         is_unproven = any(race.fixed[edit] and not race.unread_fixes(edit) for edit in head)
@@ -230,7 +232,7 @@ class Racing:
         if evidence.is_deterministic:
             needed = head & race.clear_gains()
             fixed = {edit: sorted(race.unread_fixes(edit))[:2] for edit in sorted(head - needed)}
-            ablation = Ablation(evidence, self._measure, head, self._batch)
+            ablation = Ablation(evidence, self._measure, head, self._width)
             self._choose((yield from ablation.fewest_edits(needed, fixed, cases)))
 
     def _run(self, tries: list[Try]) -> Steps[None]:
