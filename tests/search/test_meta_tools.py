@@ -83,6 +83,17 @@ def test_code_that_acts_on_the_answer_or_hands_over_can_be_tried(server):
     )
     assert "Mean score: 1.000 on 6" in told[1]
     assert "broke 2" in told[2] and "handed the case over: not my work" in told[2]
+    assert "| the model said lost |" in told[2]
+
+
+def test_it_is_told_of_a_low_step_limit_and_that_cases_have_no_answers(server):
+    cases = [{key: case[key] for key in ("input", "split")} for case in ORDERS.cases]
+    task = hs.Task("Help.", cases, grade=lambda _, got: got == "yes", max_steps=3)
+    _, told = converse(
+        server, call("read", name="answers"), finish("No."), task=task, small=lambda _: say("no")
+    )
+    assert "## Step limit\n3 a turn" in text_of(server.sent_to("meta")[0])
+    assert "The cases hold no answers" in told[0]
 
 
 def test_it_tries_a_draft_on_many_cases_and_on_its_own_requests(server):

@@ -9,7 +9,7 @@ from harness_search.agents.rollout import WRONG_ANSWER, Rollout
 from harness_search.common.data import Json, as_text
 from harness_search.common.errors import one_line
 from harness_search.common.tool_names import FINISH
-from harness_search.harness.trajectory import HANDED_OVER, Trajectory
+from harness_search.harness.trajectory import HANDED_OVER, Event, Trajectory
 from harness_search.search.conversations import logged_calls
 from harness_search.search.free_labels import FreeLabels
 from harness_search.search.proposers.brief import Brief, Effect
@@ -100,6 +100,8 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
     done, parts = rollout.trajectory, []
     if case.expected is not None:
         parts.append(f"want {as_text(case.expected)}")
+    if (said := _last_said(done)) not in ("", done.answer):  # code may have acted on it
+        parts.append(f"the model said {said}")
     if done.answer:
         parts.append(f"got {done.answer}")
     if names := Counter(call.name for call in done.calls if call.name != FINISH):
@@ -111,6 +113,15 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
     if rollout.score.feedback and case.expected is None:
         parts.append(rollout.score.feedback)
     return [one_line(part, ANSWER_CHARS) for part in parts]
+
+
+def _last_said(done: Trajectory) -> str:
+    match [event for event in done.events if event.kind != "note"][-1:]:
+        case [Event(kind="say", text=text)]:
+            return text.strip()
+        case [Event(name=name, arguments=dict(given))] if name == FINISH:
+            return as_text(given.get("message", given))
+    return ""
 
 
 def _value(value: object) -> str:

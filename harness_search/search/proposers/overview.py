@@ -15,6 +15,7 @@ from harness_search.search.proposers.brief import Brief, TrainResults
 from harness_search.search.proposers.schema_text import fields
 from harness_search.search.varying import what_varies
 from harness_search.task.labels import by_field
+from harness_search.task.task import Task
 
 MOST_LABELS = 200
 CUT = "\n[cut: `read` it]"
@@ -82,6 +83,7 @@ def task_sections(brief: Brief) -> dict[str, Section]:
             "The task's tools": Section("\n".join(signatures), ", ".join(task.specs)),
             "Tools that may write": ", ".join(Writes.of(brief).names),
             "Labels that must stay possible": "\n".join(labels),
+            "Step limit": f"{task.max_steps} a turn" * (task.max_steps < Task.max_steps),
             "Locked parts": ", ".join(task.locked),
             "Cases with a teacher's trace": one_line(", ".join(brief.teacher), 200),
         }

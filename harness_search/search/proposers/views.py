@@ -132,8 +132,9 @@ def answers(brief: Brief) -> str:
         listed = _listed(case)
         calls = ", ".join(call_text(one["name"], one["arguments"]) for one in logged_calls(case))
         asked = " / ".join(listed.get("last_messages", ())) or case.input
-        rows.append(f"{case.id} | {asked} | {calls or as_text(listed['expected'])}")
-    return "\n".join(rows)
+        if calls or listed["expected"] is not None:
+            rows.append(f"{case.id} | {asked} | {calls or as_text(listed['expected'])}")
+    return "\n".join(rows) or "The cases hold no answers. A grader checks what was done."
 
 
 def _listed(case: Case) -> Json:
