@@ -1,5 +1,6 @@
 import random
 import runpy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -95,6 +96,20 @@ def test_an_edit_that_only_adds_cost_is_pruned(seed):
     strategy, run = search("racing", ladder)
     assert any("padding" in ladder.on(best) for _, best in run.bests)
     assert ladder.on(strategy.best) == {"filter"}
+
+
+class Trimming(Ladder):
+    def rollout(self, candidate, case, trial=0):
+        result = super().rollout(candidate, case, trial)
+        return replace(result, cost=0.01 if "trim" in self.on(candidate) else 1.0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_edit_that_saves_cost_stays_and_an_idle_one_beside_it_goes(seed):
+    levers = ("filter", "trim", "idle")
+    ladder = Trimming(levers, lambda on: 0.7 * ("filter" in on), seed, churn=0)
+    strategy, _ = search("racing", ladder, greedy=True)
+    assert ladder.on(strategy.best) == {"filter", "trim"}
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,6 +6,9 @@ from itertools import compress
 from harness_search.search.strategies.protocol import Steps, Try
 from harness_search.search.strategies.racing.evidence import Edits, Evidence
 
+LEAST_SAVING = 0.1
+"""A case does *worse* than under the head if it scores less, or the same for this much more."""
+
 
 class Ablation:
     def __init__(
@@ -16,7 +19,7 @@ class Ablation:
     def fewest_edits(
         self, needed: Edits, fixed: dict[int, list[int]], cases: Sequence[int]
     ) -> Steps[Edits]:
-        """`needed` and those of the head's other edits without which one of `cases` scores less.
+        """`needed` and those of the head's other edits without which one of `cases` does worse.
 
         `fixed` holds cases that each edit is thought to fix, which are the quickest proof.
         """
@@ -39,12 +42,12 @@ class Ablation:
         return others[losses.index(min(losses))]
 
     def _needed(self, checks: Sequence[tuple[int, int]]) -> Steps[Edits]:
-        """Of pairs of an edit and a case: the edits without which their case scores less."""
+        """Of pairs of an edit and a case: the edits without which their case does worse."""
         losses = yield from self._losses([(self._head - {edit}, case) for edit, case in checks])
         return frozenset(edit for (edit, _), lost in zip(checks, losses, strict=True) if lost)
 
     def _first_losses(self, edits: Edits, cases: Sequence[int]) -> Steps[list[int]]:
-        """The cases that score less than under the head, of the first batch that has any."""
+        """The cases that do worse, of the first batch that has any."""
         done = 0
         while batch := cases[done : done + max(self._batch, min(done, 32))]:
             losses = yield from self._losses([(edits, case) for case in batch])
@@ -54,13 +57,19 @@ class Ablation:
         return []
 
     def _losses(self, pairs: Sequence[tuple[Edits, int]]) -> Steps[list[bool]]:
-        """For each harness and case, whether it scores less than the head or gets no grade."""
+        """For each harness and case, whether it does worse or gets no grade."""
         evidence, head = self._evidence, self._head
         both = dict.fromkeys([*pairs, *((head, case) for _, case in pairs)])
         yield from self._run(
             [evidence.request(edits, case) for edits, case in both if evidence.can_run(edits)[case]]
         )
-        to_match = evidence.scores(head)
-        return [
-            evidence.scores(edits).get(case, 0) < to_match.get(case, 0) for edits, case in pairs
-        ]
+        return [self._is_worse(edits, case) for edits, case in pairs]
+
+    def _is_worse(self, edits: Edits, case: int) -> bool:
+        by_harness = {one.edits: one for one in self._evidence.by_case[case]}
+        if (to_match := by_harness.get(self._head)) is None:
+            return False
+        if (own := by_harness.get(edits)) is None:
+            return to_match.score > 0
+        is_dearer = own.cost > to_match.cost * (1 + LEAST_SAVING)
+        return own.score < to_match.score or (own.score == to_match.score > 0 and is_dearer)

@@ -133,10 +133,9 @@ class Race:
         return np.isin(range(len(self._evidence.cases)), read)
 
     def clear_gains(self) -> Edits:
-        """The edits that surely raise the score, or that save a tenth of the cost."""
+        """The edits that surely raise the score."""
         means, variances = self.effects.scores.effects()
-        is_sure = means > 2.5 * np.sqrt(variances)
-        return frozenset(np.flatnonzero(is_sure | (self._added_costs < -0.1)).tolist())
+        return frozenset(np.flatnonzero(means > 2.5 * np.sqrt(variances)).tolist())
 
     def experiments(self, count: int, least_worth: float) -> list[Try]:
         """Rollouts that each vary the doubtful edits, if they are worth so much on average.
