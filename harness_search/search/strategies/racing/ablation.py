@@ -48,6 +48,10 @@ class Ablation:
 
     def _first_losses(self, edits: Edits, cases: Sequence[int]) -> Steps[list[int]]:
         """The cases that do worse, of the first batch that has any."""
+        has_run = self._evidence.scores(edits)
+        known = [case for case in cases if case in has_run and self._is_worse(edits, case)]
+        if len(known) * len(self._head - edits) >= self._batch:  # their checks fill a batch
+            return known
         done = 0
         while batch := cases[done : done + max(self._batch, min(done, 32))]:
             losses = yield from self._losses([(edits, case) for case in batch])
