@@ -116,7 +116,8 @@ class Racing:
             # Until a case is fixed, repeats tend to agree even with noise. So they wait if they can.
             is_urgent = race.keeps_ties or self._stalled > PATIENCE / 2
             if evidence.wants_repeat and (is_urgent or any(race.fixed.values())):
-                tries += self._repeats(tries)
+                repeats = self._repeats(tries)  # beyond the width they would take a second turn
+                tries = tries[: max(2, self._width - len(repeats))] + repeats
             yield from self._run(tries)
 
     def _start_afresh(self) -> Steps[None]:
