@@ -71,10 +71,10 @@ class Proposals:
         self._declined: list[Declined] = []
         self._parents: list[Candidate] = []
         self._usd_for_edits = 0.0
-        self._edits_before_batch = 0
+        self._is_outdated = self._ties_have_ended = False
 
     def start_batch(self) -> None:
-        self._edits_before_batch = len(self._candidates.attempts)
+        self._is_outdated = False
 
     def begin(self, requests: Sequence[tuple[Propose, Sequence[Job]]]) -> Round:
         """Number the requests and write their briefs. Each comes with the rollouts to show."""
@@ -131,6 +131,8 @@ class Proposals:
         """`made` holds the hashes before and after each edit of the round so far."""
         run, attempts = self._run, self._candidates.attempts
         self._rejections += offer.rejections
+        self._ties_have_ended |= offer.ends_ties
+        self._is_outdated |= offer.ends_ties or offer.edit is not None
         cost = comparable_cost(run, offer.usage, META) if offer.usage.calls else 0.0
         self._spending.add_proposal(cost, offer.usage.cost_usd or 0.0)
         parent, by_model = self._candidates.without_bank(ask.parent), bool(offer.usage.calls)
@@ -140,7 +142,7 @@ class Proposals:
             if offer.problem:
                 run.report(f"No edit: {offer.problem}")
                 self._ended_by_critic += [one.reason for one in offer.rejections[-1:]]
-            return Proposal(None, cost=cost, exhausted=offer.exhausted)
+            return Proposal(None, cost=cost, exhausted=offer.exhausted, ends_ties=offer.ends_ties)
         self._usd_for_edits += offer.usage.cost_usd or 0.0
         run.journal.set_note(_USD_FOR_EDITS, self._usd_for_edits)
         edited = offer.edit.apply(parent)
@@ -172,7 +174,8 @@ class Proposals:
             runner=self._runner(ask.parent, note),
             declined=tuple(self._declined),
             spent=spent,
-            edits_in_batch=len(self._candidates.attempts) - self._edits_before_batch,
+            is_outdated=self._is_outdated,
+            ties_have_ended=self._ties_have_ended,
         )
 
     def _runner(self, parent: Candidate, note: str) -> TrainRuns:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import shop
-from scripted import call, finish, in_turn, say, text_of
+from scripted import call, finish, in_turn, say, text_of, together
 
 import harness_search as hs
 from harness_search.harness.difference import operations_between
@@ -232,6 +232,26 @@ HARNESS = hs.Harness(
 
 def patched(*changes):
     return changed(HARNESS, read_changes(list(changes)), "Be kind.")
+
+
+def test_code_may_be_broken_between_two_patches():
+    edited = patched(
+        {"op": "patch", "old": "call_tool(", "new": "print(call_tool("},
+        {"op": "patch", "old": '"Oslo")', "new": '"Oslo"))'},
+    )
+    assert edited.code.hooks["h"].endswith('print(call_tool("get_weather", city="Oslo"))')
+
+
+def test_after_a_failed_draft_that_reply_does_not_try_or_submit_the_old_one(server):
+    faulty = draft({"op": "patch", "old": "nowhere", "new": ""})
+    run, told = converse(
+        server,
+        draft({"op": "change_rules", "add": ["Old."]}),
+        together(faulty, call("try_with_model"), shop.submit()),
+        shop.submit({"op": "change_rules", "add": ["New."]}),
+    )
+    assert ["Not run" in text for text in told] == [False, False, True, True]
+    assert run.best.rules == ("Old.", "New.")
 
 
 def test_patches_change_only_what_they_name():

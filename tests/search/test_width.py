@@ -52,3 +52,12 @@ def test_after_the_miner_and_its_first_edit_a_meta_model_is_asked_for_several(se
     meta_model = server.model("meta", meta, price=price)
     wide_search.search(server, meta_model=meta_model, proposer=None, only="rules")
     assert len(server.sent_to("meta")) > 2 and not together.broken
+
+
+def test_the_meta_model_does_not_build_on_what_the_miner_tried_in_vain(server):
+    news = []
+    found = wide_search.search(
+        server, proposer=None, embedding_model="none", on_progress=lambda now: news.append(now.news)
+    )
+    assert any("worked examples" in line for line in filter(None, news))
+    assert found["accuracy"] == 1 and not found["best"].examples

@@ -181,8 +181,9 @@ class Brief:
     """The share of the search's limits that is used up."""
     place: int = 0
     """Among the proposals that are being made at once."""
-    edits_in_batch: int = 0
-    """Those made before it in its batch, which the strategy has not seen yet."""
+    is_outdated: bool = False
+    """An earlier proposal of its batch may lead the strategy to another harness."""
+    ties_have_ended: bool = False
 
     @property
     def failures(self) -> list[Failure]:
@@ -209,6 +210,8 @@ class ProposerResult:
     """See `Proposal`."""
     is_last: bool = False
     """See `PastEdit`."""
+    ends_ties: bool = False
+    """See `Proposal`."""
 
 
 class Proposer(Protocol):

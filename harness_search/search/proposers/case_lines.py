@@ -112,7 +112,7 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
         parts.append(str(rollout.mode))
     if rollout.score.feedback and case.expected is None:
         parts.append(rollout.score.feedback)
-    return [one_line(part, ANSWER_CHARS) for part in parts]
+    return [one_line(part, ANSWER_CHARS * (3 if part == done.failure else 1)) for part in parts]
 
 
 def _last_said(done: Trajectory) -> str:

@@ -32,6 +32,7 @@ class MetaAgentTools:
         self.usage = Usage()
         self.edit: Edit | None = None
         self.is_last = False
+        self._failed_reply: int | None = None
         self.rejections: list[Rejection] = []
 
     def tools(self) -> list[Callable[..., Any]]:
@@ -70,7 +71,9 @@ class MetaAgentTools:
     def draft_edit(self, operations: list[Json] | str, restart: bool = False) -> str:
         """Apply operations (a list, or its JSON text) to your draft. `restart` drops the draft
         first."""
+        self._failed_reply = self.usage.calls  # unless the next line succeeds
         self._draft = self._changed(self._brief.harness if restart else self._draft, operations)
+        self._failed_reply = None
         try:
             self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
         except Rejected as reason:
@@ -82,13 +85,14 @@ class MetaAgentTools:
     ) -> str:
         """Run the draft: see one case in full, or what several fix and break. `inputs` are requests
         of your own, run ungraded in the setting of `case`."""
+        draft = self._intended_draft()
         if inputs:
-            return self._try(self._draft, lambda t: t.own_requests(case, inputs, requests=requests))
-        return self._try(self._draft, lambda tries: tries.with_model(case, requests=requests))
+            return self._try(draft, lambda t: t.own_requests(case, inputs, requests=requests))
+        return self._try(draft, lambda tries: tries.with_model(case, requests=requests))
 
     def try_calls(self, case: str, calls: list[PlannedCall]) -> str:
         """Make calls in the model's place under the draft, and see the grade. Free."""
-        return self._try(self._draft, lambda tries: tries.calls(case, calls))
+        return self._try(self._intended_draft(), lambda tries: tries.calls(case, calls))
 
     def try_script(self, case: str, source: str) -> str:
         """Run Python as generated code, and see what it prints. Free."""
@@ -104,7 +108,7 @@ class MetaAgentTools:
     ) -> str:
         """Submit the draft, after any further `operations`. Set `last` if you would have no more
         edits once it is kept."""
-        harness = self._changed(self._draft, operations)
+        harness = self._changed(self._intended_draft(), operations)
         try:
             self.edit = self._reviewed(harness, summary, failure_class, prediction, remember=True)
         except Rejected as reason:
@@ -117,6 +121,11 @@ class MetaAgentTools:
         with suppress(Rejected):
             self.edit = self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
         return self.edit is not None
+
+    def _intended_draft(self) -> Harness:
+        if self._failed_reply == self.usage.calls:
+            raise ToolError("Not run, as this reply's draft_edit failed.")
+        return self._draft
 
     def _changed(self, harness: Harness, operations: object) -> Harness:
         with _as_tool_error():

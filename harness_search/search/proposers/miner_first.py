@@ -15,13 +15,19 @@ class MinerFirst:
     def propose(self, brief: Brief) -> ProposerResult:
         if _is_miners_turn(brief) and (offer := self._miner.propose(brief)).edit:
             return offer
-        if brief.edits_in_batch:  # the model is not paid to edit a harness that is about to change
+        if brief.is_outdated:  # the model is not paid to edit a harness that is about to change
             return ProposerResult(None)
+        if brief.attempts and not (brief.ties_have_ended or _model_was_asked(brief)):
+            return ProposerResult(None, ends_ties=True)
         return self._meta.propose(brief)
 
 
+def _model_was_asked(brief: Brief) -> bool:
+    return bool(brief.declined) or any(attempt.by_model for attempt in brief.attempts)
+
+
 def _is_miners_turn(brief: Brief) -> bool:
-    if brief.declined or any(attempt.by_model for attempt in brief.attempts):
+    if brief.ties_have_ended or _model_was_asked(brief):
         return False
     current = brief.harness.hash
     failed = sum(attempt.parent_hash == current for attempt in brief.attempts)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -50,34 +51,44 @@ def read_changes(given: object) -> list[Change]:
 
 def changed(harness: Harness, changes: Iterable[Change], instructions: str) -> Harness:
     """`instructions` stand for `prompt.md` where the harness has none. Raises BadInput."""
-    for change in changes:
-        if isinstance(change, Patch):
-            harness = _patched(harness, change, instructions)
-        elif isinstance(change, RemoveExamples):
-            if unknown := set(change.inputs) - {example.input for example in harness.examples}:
-                raise BadInput(f"no worked example has the input {one_line(min(unknown), 80)!r}")
-            kept = tuple(one for one in harness.examples if one.input not in change.inputs)
-            harness = harness.model_copy(update={"examples": kept})
-        else:
-            try:
-                harness = change.apply(harness)
-            except ValidationError as error:
-                raise BadInput(f"fix {change.op}: {describe(error)}") from error
+    # Patches in a row are checked together, as code may be broken between two of them.
+    for _, group in groupby(changes, type):
+        patches = []
+        for change in group:
+            if isinstance(change, Patch):
+                patches.append(change)
+            else:
+                harness = _applied(harness, change)
+        if patches:
+            harness = _patched(harness, patches, instructions)
     return harness
 
 
-def _patched(harness: Harness, patch: Patch, instructions: str) -> Harness:
+def _applied(harness: Harness, change: Operation | RemoveExamples) -> Harness:
+    if isinstance(change, RemoveExamples):
+        if unknown := set(change.inputs) - {example.input for example in harness.examples}:
+            raise BadInput(f"no worked example has the input {one_line(min(unknown), 80)!r}")
+        kept = tuple(one for one in harness.examples if one.input not in change.inputs)
+        return harness.model_copy(update={"examples": kept})
+    try:
+        return change.apply(harness)
+    except ValidationError as error:
+        raise BadInput(f"fix {change.op}: {describe(error)}") from error
+
+
+def _patched(harness: Harness, patches: Iterable[Patch], instructions: str) -> Harness:
     files = harness.files()
-    if patch.file == harness_folder.PROMPT:
-        files.setdefault(patch.file, instructions)
-    if patch.file is not None and patch.file not in files:
-        raise BadInput(f"there is no file {patch.file!r}; choose from: {', '.join(files)}")
-    names = list(files) if patch.file is None else [patch.file]
-    count = sum(files[name].count(patch.old) for name in names)
-    if count != 1 and not (count and patch.all):
-        remedy = "give more of the text, or set `all`" if count else "copy it exactly"
-        raise BadInput(f"{one_line(patch.old, 80)!r} occurs {count} times; {remedy}")
-    files |= {name: files[name].replace(patch.old, patch.new) for name in names}
+    for patch in patches:
+        if patch.file == harness_folder.PROMPT:
+            files.setdefault(patch.file, instructions)
+        if patch.file is not None and patch.file not in files:
+            raise BadInput(f"there is no file {patch.file!r}; choose from: {', '.join(files)}")
+        names = list(files) if patch.file is None else [patch.file]
+        count = sum(files[name].count(patch.old) for name in names)
+        if count != 1 and not (count and patch.all):
+            remedy = "give more of the text, or set `all`" if count else "copy it exactly"
+            raise BadInput(f"{one_line(patch.old, 80)!r} occurs {count} times; {remedy}")
+        files |= {name: files[name].replace(patch.old, patch.new) for name in names}
     with tempfile.TemporaryDirectory() as folder:
         try:
             harness_folder.write(Path(folder), files)

@@ -65,6 +65,8 @@ class Proposal:
     """The proposer has nothing more for this parent, whatever it is shown."""
     must_gain: bool = False
     """No later edit will build on this one, so a tie is no reason to keep it."""
+    ends_ties: bool = False
+    """Another proposer takes over, which builds on no edit that has only tied."""
     at_once: bool = False
     """From now on, the proposals of a batch are made at once."""
 

@@ -113,7 +113,7 @@ class Racing:
         if evidence.is_deterministic:
             least_worth = max(least_worth, FINAL_WORTH / 2)
         while tries := race.experiments(self._width, least_worth):
-            # Until a case is fixed, repeats tend to agree even with noise. So they wait if they can.
+            # Repeats wait for a fix if they can, as before one they tend to agree even with noise.
             is_urgent = race.keeps_ties or self._stalled > PATIENCE / 2
             if evidence.wants_repeat and (is_urgent or any(race.fixed.values())):
                 repeats = self._repeats(tries)  # beyond the width they would take a second turn
@@ -172,6 +172,9 @@ class Racing:
         for (target, shown), proposal in zip(groups, proposals, strict=True):
             if proposal.exhausted:
                 self._exhausted.add(parent)
+            if proposal.ends_ties:
+                race.keeps_ties = False
+                race.drop_ties()
             if proposal.edit is not None:
                 self._price = evidence.in_rollouts(proposal.cost)
                 # A proposer with no model offers one part at a time, whatever the target.
