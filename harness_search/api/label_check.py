@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from rapidfuzz.distance import OSA
 
+from harness_search.api import probes
 from harness_search.common.data import as_text
 from harness_search.task.case import Case, named
 from harness_search.task.exact import exact, folded
@@ -108,6 +109,8 @@ def untold_labels(task: Task, cases: Sequence[Case]) -> Iterator[str]:
     answers = ((folded(as_text(case.expected)), case) for case in cases)
     untold = sum(one in unnamed and not _mentions(folded(c.input), one) for one, c in answers)
     if untold <= len(cases) / 2:
+        return
+    if probes.run_probe(probes.expected(task, cases[:1])).needs_judge:  # it may take other words
         return
     shown = sorted(words.values())
     choices = ", ".join(shown[:MOST_LISTED] + ["..."] * (len(shown) > MOST_LISTED))

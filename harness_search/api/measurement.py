@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 
+from harness_search.api.label_check import untold_labels
 from harness_search.common.money import total
 from harness_search.harness.schema import Harness
 from harness_search.runs import agreement, outputs
@@ -22,11 +23,13 @@ from harness_search.runs.results import (
     measure_all,
     reuse_warning,
 )
-from harness_search.runs.roles import BASELINE
+from harness_search.runs.roles import BASELINE, FALLBACK_ALONE
 from harness_search.runs.run import Run, Subject
 from harness_search.task.case import Case
 
 type Location = str | PathLike[str]
+
+_YARDSTICKS = ("start", BASELINE, FALLBACK_ALONE)
 
 
 def baseline_subject(run: Run, harness: Harness) -> dict[str, Subject]:
@@ -52,6 +55,8 @@ def measure_and_save[R: Evaluation | SearchResult](
         result_type = partial(result_type, no_model=no_model(measured))
     (plan,) = run.journal.entries(Plan)
     caveats = [*caveats, *agreement.caveats(run, cases), *run.tool_crashes.warnings().values()]
+    if any(one.hash == Harness().hash for name, one in subjects.items() if name in _YARDSTICKS):
+        caveats += untold_labels(run.task, every or cases)  # any other harness may name them
     caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
     reached = any(one.tokens_per_case or one.model_share < 1 for one in measured.values())
     if run.task.has_program and not reached:

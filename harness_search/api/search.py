@@ -23,7 +23,7 @@ from harness_search.runs.roles import BASELINE, DIAGNOSIS, META, MODEL
 from harness_search.runs.run import Run, Subject
 from harness_search.runs.teacher import Taught, needs_answer, teach
 from harness_search.search.balance import balanced
-from harness_search.search.banks import Banks
+from harness_search.search.banks import Banks, named_embedding_model
 from harness_search.search.driver import Driver
 from harness_search.search.final_test_budget import cut_test_warning
 from harness_search.search.proposals import share_without_edit
@@ -133,6 +133,7 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     models = options.models(
         {META: meta_model, BASELINE: options.baseline, DIAGNOSIS: diagnosis_model}
     )
+    embedding_model = named_embedding_model(options.embedding_model, task)
     greedy = models[MODEL].is_greedy(start.decoding.temperature) and proposer != "settings"
     searcher = partial(make_strategy, strategy, seed=seed, keep_ties=keep_ties, greedy=greedy)
     searcher(train=_ids(train), val=_ids(val))  # refuses a bad one before anything is paid for
@@ -157,6 +158,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
     cases = options.cases
     notes = [] if options.teacher else _checked(task, cases)
     with options.open(models, settings, options.run_dir) as run:
+        if embedding_model and not embedding_model.is_local:
+            run.client.admit(embedding_model)  # while the run's settings may still be changed
         if task.has_program:
             from harness_search.runs.program_tools import store_tools
 
@@ -175,6 +178,8 @@ def search(options: SearchOptions, shared_test: SharedTest | None = None) -> Sea
             notes = [text for text in checked if text not in told]
         if options.meta_model and not meta_model:
             notes.append(f"warning: the meta-model is not used, as the proposer is {proposer!r}")
+        if options.guidance and proposer in ("miner", "settings"):
+            notes.append(f"warning: --guidance is not used, as the proposer is {proposer!r}")
         labels = labels_of(taught.for_proposers(cases))
         held_out = [case for case in cases if case.split != "train"]
         banks = Banks(run, start, train, held_out, labels, teacher, options.embedding_model)

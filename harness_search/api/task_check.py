@@ -131,7 +131,7 @@ def check_task(
         *failing,
         *label_check.blank_answers(cases),
         *label_check.misspelt_labels(task, cases),
-        *([] if grading.right.needs_judge else label_check.untold_labels(task, cases)),
+        *label_check.untold_labels(task, cases),
         *(grading.unproven() if rehearse else []),
     )
     return TaskCheck(

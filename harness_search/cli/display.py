@@ -17,8 +17,8 @@ from harness_search.cli.flags import keywords_of
 from harness_search.cli.next_command import short, to_report
 from harness_search.cli.output import Output, console, line
 from harness_search.cli.time_left import TimeLeft
-from harness_search.common import money
 from harness_search.common.errors import one_line
+from harness_search.common.money import dollars
 from harness_search.models.wire.server_hints import SERVER_HINTS
 from harness_search.runs.no_model import NO_MODEL
 from harness_search.runs.progress import Progress, Watcher
@@ -267,10 +267,6 @@ def _gain(one: Measurement) -> str:
     if one.gain is None:
         return ""
     return f"{100 * one.gain.value:+.1f} ({100 * one.gain.low:+.0f} to {100 * one.gain.high:+.0f})"
-
-
-def dollars(amount: float | None) -> str:
-    return "$0.00" if amount == 0 else money.dollars(amount)
 
 
 def _counts(counts: Counter[str]) -> str:

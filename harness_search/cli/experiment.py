@@ -26,8 +26,9 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> "Output":
-    from harness_search.cli.display import dollars, watching
+    from harness_search.cli.display import watching
     from harness_search.cli.output import Output, line
+    from harness_search.common.money import dollars
     from harness_search.experiments import experiment, missing_prices
 
     with watching() as watcher:

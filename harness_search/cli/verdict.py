@@ -46,11 +46,14 @@ class Verdict:
             flags += ["--fallback", args.baseline]
             yield to("serve your agent with the best harness", "proxy", *flags)
         elif remedy in ("baseline", "judge"):
-            model = {remedy: args.baseline or model_named("frontier")}
+            model = {remedy: args.baseline or model_named("frontier", task.folder)}
             yield _again("learn whether to switch", args, run_dir=folder, **model)
         elif remedy == "more cases":
             added = "recorded more" if result.by_kind else "added cases"
-            yield _again(f"search again, once you have {added}", args, run_dir=_beside(folder))
+            purpose = f"search again, once you have {added}"
+            if args.limit:  # added cases would go unused
+                purpose = "search again, with all the cases"
+            yield _again(purpose, args, run_dir=_beside(folder), limit=None)
         is_worth_trying = remedy == "serve" or (remedy == "baseline" and result.improved)
         if is_worth_trying and not (is_proxied or task.uses_case_data):
             flags += repeated(args, "instructions", "option", "agent")

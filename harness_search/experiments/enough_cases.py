@@ -2,10 +2,8 @@
 
 from bisect import bisect_left
 
-from harness_search.common.statistics import ALPHA, p_of_non_inferiority
+from harness_search.common.statistics import ALPHA, MOST_CASES, p_of_non_inferiority
 from harness_search.experiments.grid import Grid
-
-MOST_CASES = 100_000
 
 
 def too_few_cases(grid: Grid) -> str:

@@ -16,7 +16,7 @@ from harness_search.harness.schema import Harness
 from harness_search.models.model import Model, resolve_model
 from harness_search.models.prices import price_of
 from harness_search.runs.roles import BASELINE, MODEL
-from harness_search.search.banks import NO_EMBEDDINGS
+from harness_search.search.banks import named_embedding_model
 from harness_search.task.case import SPLITS, Case, Split
 from harness_search.task.inputs.cases import load_cases
 from harness_search.task.inputs.tasks import bundled_tasks, load_task
@@ -134,9 +134,8 @@ class Grid:
             source = bundled_tasks().get(entry.task, source)
         task = load_task(source, **entry.keywords | options)
         task = replace(load_task(task, agent=entry.agent or self.plan.agent), name=entry.label)
-        for name in (one.embedding_model for one in self.plan.every_search):
-            if name and name != NO_EMBEDDINGS:
-                resolve_model(name, folder=task.folder)  # as its search will, once it has begun
+        for settings in self.plan.every_search:  # before the first search is paid for
+            named_embedding_model(settings.embedding_model, task)
         if task.has_program:
             raise BadInput(
                 f"the agent of {entry.label} is a program, which an experiment cannot run; "

@@ -52,7 +52,11 @@ def _claims(study: Study) -> Table:
             "gain": difference(adapted, start),
             "improved": _shown(gain is not None and gain.improved),
             "against baseline": difference(adapted, baseline),
-            "gap closed": _closed(cell, gap),
+            "gap closed": (
+                "both fail"
+                if verdicts.both_fail(adapted.score, baseline.score, margin)
+                else _closed(cell, gap)
+            ),
         }
         for cell, (start, adapted, baseline), gain, gap in zip(
             cells, runs, gains, gaps, strict=True

@@ -38,6 +38,7 @@ KEYS = {
     "--max-rollouts": "`search.max_rollouts`",
     "--budget-usd": "`search.budget_usd`",
     "--limit": "`cases`",
+    "--instructions": "the task the `instructions`",
 }
 """The keys of an experiment's file that stand for a search's flags."""
 

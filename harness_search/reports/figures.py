@@ -121,7 +121,6 @@ class Decision:
     """Its scores are against a log or a teacher."""
     no_model: NoModelFigures | None
     both_fail: bool
-    """The model and the baseline score no more than the margin, so any model would match."""
 
 
 @dataclass(frozen=True)
@@ -264,7 +263,7 @@ def _decide(
         ours, theirs = small.cost, baseline.cost
         is_judged = not (run.plan and run.plan.unjudged_steps)
         verdict = verdicts.verdict_of(gap, ours.per_case, theirs.per_case, is_judged=is_judged)
-        if both_fail := max(small.accuracy.value, baseline.accuracy.value) <= margin:
+        if both_fail := verdicts.both_fail(small.accuracy.value, baseline.accuracy.value, margin):
             verdict, gap = "stay", replace(gap, more_cases=None, more_conversations=None)
         list_ratio = costs.ratio(ours.list_per_case, theirs.list_per_case)
         ratio = costs.ratio(ours.per_case, theirs.per_case)

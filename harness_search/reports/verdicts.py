@@ -128,6 +128,11 @@ def verdict_of(
     return "switch" if gap.closed else "not enough cases"
 
 
+def both_fail(small: float, baseline: float, margin: float) -> bool:
+    """Neither scores more than the margin, so any model would match the baseline."""
+    return max(small, baseline) <= margin
+
+
 def saves_nothing(small_usd: float | None, baseline_usd: float | None) -> bool:
     """A baseline with no bill, such as a local model, gives no price to compare with."""
     return small_usd is not None and 0 < (baseline_usd or 0) <= small_usd

@@ -8,6 +8,7 @@ from harness_search.common.data import as_text, digest
 from harness_search.common.errors import BadInput, one_line
 from harness_search.harness.bank import MAX_STEPS, Bank, Move, SolvedStep, request_key
 from harness_search.harness.schema import Example, Harness
+from harness_search.models.model import Model, resolve_model
 from harness_search.runs.records import from_json, to_json
 from harness_search.runs.run import Run
 from harness_search.search.conversations import are_steps
@@ -17,9 +18,15 @@ from harness_search.task.case import Case
 from harness_search.task.exact import folded
 from harness_search.task.inputs.logs import load_teacher_traces
 from harness_search.task.labels import CALLED, Label
+from harness_search.task.task import Task
 
 NO_EMBEDDINGS = "none"
 _EMBEDDING_NOTE = "embedding model"
+
+
+def named_embedding_model(name: str | None, task: Task) -> Model | None:
+    """The user's choice, if that is a model. Raises BadInput for a slip in its name."""
+    return resolve_model(name, folder=task.folder) if name and name != NO_EMBEDDINGS else None
 
 
 class Banks:

@@ -119,7 +119,7 @@ def test_bad_input_gets_one_line_and_no_traceback(cli, small, server, in_tmp, ta
     *before, message = err.strip().splitlines()
     assert message.startswith("error: ") and named in message
     has_begun = flags[-1:] in (["openai/absent"], ["openai/locked"])
-    notes = [text for text in before if not text.startswith("  0 rollouts | spent $0.00")]
+    notes = [text for text in before if not text.startswith("  0 rollouts | spent $0")]
     assert notes == (list(check_task(hs.load_task(task), limit=1).notes) if has_begun else [])
 
 

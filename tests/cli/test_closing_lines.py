@@ -68,10 +68,34 @@ def test_the_next_command_leads_to_a_verdict_and_only_a_switch_is_served(cli):
 
 def test_too_few_cases_lead_to_a_new_run(cli):
     write_logs(3)
-    out, (again,) = cli(f"{SEARCH} --baseline big --judge big")
+    out, (again,) = cli(f"{SEARCH} --baseline big --judge big --limit 6")
     assert "Verdict: Not enough cases" in out
     assert again.startswith("search logs.jsonl") and "--run-dir r-2" in again
-    assert "--only decoding" in again
+    assert "--only decoding" in again and "--limit" not in again
+
+
+def test_the_suggested_baseline_is_the_tasks_own_frontier_model(cli):
+    cli("init mine")
+    _, (again,) = cli(SEARCH.replace("logs.jsonl", "mine --limit 1"), lambda _: finish())
+    assert "--baseline frontier" in again
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_unfair"),
+    [("--baseline big", True), ("--baseline big --instructions 'Say spam or ham.'", False)],
+)
+@pytest.mark.parametrize("verb", ["eval", "search --only rules --embedding-model none"])
+def test_a_baseline_that_is_never_told_the_labels_is_called_unfair(cli, verb, flags, is_unfair):
+    rows = (f"Mail {n},{('spam', 'ham')[n % 2]}\n" for n in range(12))
+    Path("c.csv").write_text("input,expected\n" + "".join(rows))
+    out, _ = cli(f"{verb} c.csv --model small --run-dir r {flags}", lambda _: say("spam"))
+    assert ("do not name the labels" in out) == is_unfair
+    assert ("do not name the labels" in cli("report r")[0]) == is_unfair
+
+
+def test_guidance_that_nothing_reads_is_pointed_out(cli):
+    write_logs(3)
+    assert "warning: --guidance is not used" in cli(f"{SEARCH} --guidance Hello")[0]
 
 
 def test_unwanted_calls_are_named_everywhere_and_nothing_is_served(cli):

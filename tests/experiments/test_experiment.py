@@ -421,7 +421,7 @@ def test_a_stored_search_keeps_the_hash_of_its_settings():
 def test_a_dry_run_gives_a_figure_or_says_what_is_missing(plan, capfd):
     assert main(["experiment", plan(), "--dry-run"]) == 0
     out, err = capfd.readouterr()
-    assert "Estimated cost: $0.23." in out  # a search, and 30 rollouts of 5,000 and 500 tokens
+    assert "Estimated cost: $0.230." in out  # a search, and 30 rollouts of 5,000 and 500 tokens
     assert "`tokens_per_rollout = " in out and 'embedding_model = "none"' in out
     assert err.endswith("plan.toml --budget-usd 1\n")
 
@@ -497,3 +497,11 @@ def test_the_small_workflows_are_solvable_and_differ_in_diversity(file, options,
     cases = [case for case in load_cases(task) if case.split == "test"]
     assert [run_probe(agent(task, cases)).mean for agent in (idle, reference)] == [0, 1]
     assert diversity(reference_routes(task, cases)) == pytest.approx(expected)
+
+
+def test_a_gap_is_not_closed_where_both_models_fail(plan, server):
+    file = plan(margin=0.5)
+    for name in ("small", "big"):
+        server.model(name, lambda _: finish("?"))
+    (claims,) = rows(hs.experiment(file, budget_usd=1), "Gain and remaining gap")
+    assert claims["gap closed"] == "both fail"

@@ -117,11 +117,14 @@ def test_search_a_workflow(script, cli):
     guide = commands("search-a-workflow")
     _, suggested = cli(next(guide))
     script({"small": guesses_unless_told, "frontier": help_desk}, "mine/models.toml")
-    said = {}
+    said, page = {}, (GUIDES / "search-a-workflow.md").read_text()
     for words in guide:
         if words[1] != "run":  # each is what the one before it suggested, with more flags
             assert words[: len(suggested)] == suggested
         said[words[1]], suggested = cli(words)
+        if words[1] == "check":  # the guide explains its one warning
+            (warning,) = re.findall(r"warning: (.*); add cases|warning: ", said["check"])
+            assert warning and warning in " ".join(page.split())
     assert "Improved" in said["search"] and "100.0%, against 100.0%" in said["report"]
     assert said["run"] == "wait\n" and suggested[1:3] == ["serve", "mine"]
 

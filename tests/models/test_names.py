@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from scripted import finish
 
 import harness_search as hs
 from harness_search.cli import main
@@ -35,6 +36,14 @@ def test_every_verb_names_the_entry_that_was_meant(entries, server, capfd, comma
     assert main(command.split()) == 1
     assert "did you mean frontier?" in "".join(capfd.readouterr())
     assert not server.requests
+
+
+@pytest.mark.parametrize(("name", "said"), [("fronteir", "did you mean"), ("minilm", "minilm")])
+def test_a_wrong_embedding_model_stops_a_search_before_any_call(entries, server, name, said):
+    small = server.model("small", lambda _: finish())
+    with pytest.raises(hs.BadInput, match=said):
+        hs.optimize("support", model=small, embedding_model=name, limit=2, run_dir="r")
+    assert not server.requests and Path("r").exists() == (name == "minilm")
 
 
 def test_a_real_model_may_have_nearly_an_entrys_name(entries, server):

@@ -13,6 +13,7 @@ from harness_search.harness.searched_for import SearchedFor
 from harness_search.harness.step.harnessed_model import HarnessedModel
 from harness_search.harness.trajectory import HANDED_OVER, Ending, Event, Trajectory
 from harness_search.models.usage import Usage
+from harness_search.task.case import named
 from harness_search.task.session import Session, Ungraded
 
 
@@ -51,4 +52,4 @@ def _without_answer(done: Trajectory, ending: Ending, ended: Exit, fault: str = 
 
 
 def _failed(session: Session, how: str) -> Ungraded:
-    return Ungraded(f"on case {session.case.id} the agent's program {how}")
+    return Ungraded(f"on case {named(session.case)} the agent's program {how}")

@@ -11,7 +11,7 @@ from harness_search.agents.program.server import StopProgram, serve_program
 from harness_search.common.data import Json
 from harness_search.common.errors import BadInput, ToolError
 from harness_search.common.tool_names import RESERVED_TOOLS
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.session import Session, Ungraded
 from harness_search.task.task import Task
 from harness_search.tools.toolset import Invoke, ToolContext, Toolset, ToolSpec
@@ -52,7 +52,7 @@ def with_program_tools(task: Task, case: Case) -> Task:
         raise BadInput(str(error)) from error
     if cause := ended.refused or ended.failure:
         raise BadInput(
-            f"on case {case.id} the agent's program failed before any model call: {cause}"
+            f"on case {named(case)} the agent's program failed before any model call: {cause}"
         )
     specs = [spec for name, spec in offered.items() if name not in RESERVED_TOOLS]
     return replace(task, tools=[ProgramTools(specs)]) if specs else task

@@ -28,7 +28,7 @@ from harness_search.models.model import Model
 from harness_search.models.pacing import Halted
 from harness_search.runs.ray.task_bundle import TaskBundle
 from harness_search.runs.ray.worker import PACKAGE, ModelCall, Raised, StoredBank, Worker, value_of
-from harness_search.task.case import Case
+from harness_search.task.case import Case, named
 from harness_search.task.task import Task
 
 ATTEMPTS = 3
@@ -81,8 +81,8 @@ class RayExecutor:
                     self._replace(worker)
                     client.forget_noted()
         raise Outage(
-            f"{ATTEMPTS} workers died while running case {case.id}; look in Ray's logs for a "
-            "tool that crashes or a node without memory"
+            f"{ATTEMPTS} workers died while running case {named(case)}; look in Ray's logs for "
+            "a tool that crashes or a node without memory"
         )
 
     def close(self) -> None:
