@@ -246,7 +246,7 @@ def test_another_key_is_refused(server):
     ],
 )
 def test_the_programs_own_crash_is_not_scored(server, source, cause):
-    with pytest.raises(hs.HarnessSearchError, match=f"{cause}.*no rollout could be graded"):
+    with pytest.raises(hs.HarnessSearchError, match=rf"\('Order A.*{cause}.*no rollout could be"):
         measure(python(source), server.model("small", lambda _: say("late")))
 
 
