@@ -21,7 +21,7 @@ LOADED_ON_USE = (
     "harness_search.search.proposers.miner.cross_validation",
     "harness_search.task.inputs.hub",
 )
-"""Their job is to import a heavy library: OpenHands, scikit-learn, Ray, dspy and datasets."""
+"""Their job is to import a heavy library: OpenHands, scipy, Ray, dspy and datasets."""
 IMPORT_EACH = """
 import importlib, json, logging, os, sys, threading
 
@@ -48,6 +48,7 @@ print(json.dumps(offenders))
 """
 EVALUATE = """
 import sys
+import harness_search as hs
 from harness_search.cli import main
 
 assert main(sys.argv[1:]) == 0
@@ -76,6 +77,17 @@ def test_an_evaluation_loads_no_heavy_library_and_no_search(server, tmp_path):
     loaded = output_of(EVALUATE, "eval", shop.__file__, *flags, cwd=tmp_path).splitlines()[-1]
     heavy = {"numpy", "scipy", "sklearn", "litellm", "openhands", "harness_search.search"}
     assert "harness_search.runs.run" in loaded and not heavy & set(loaded.split())
+
+
+def test_a_router_and_similar_steps_start_without_scikit_learn(server, tmp_path):
+    server.model("small", lambda _: say("billing"))
+    steps = [{"messages": [{"role": "user", "content": "Charged twice"}], "answer": "billing"}]
+    bank = {"steps": steps, "labels": ["billing", "shipping"]}
+    hs.Harness(bank=bank, router={}, similar={}).save(tmp_path / "h")
+    (tmp_path / "cases.csv").write_text("input,expected\nCharged again,billing")
+    flags = ["--harness", "h", "--model", "small", "--base-url", server.url]
+    loaded = output_of(EVALUATE, "run", "cases.csv", "Charged again", *flags, cwd=tmp_path).split()
+    assert "harness_search.harness.fitted.router" in loaded and "sklearn" not in loaded
 
 
 def test_a_diagnosed_search_of_free_text_loads_neither_litellm_nor_a_fitted_part(server, tmp_path):

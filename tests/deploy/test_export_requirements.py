@@ -16,6 +16,7 @@ from scripted import call, finish, in_turn, last
 
 import harness_search as hs
 from harness_search.cli import main
+from harness_search.harness.fitted.router import LANDMARKS
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -123,13 +124,17 @@ def test_mcp_tools_and_generated_code_bring_their_libraries(own_server):
     assert answer() == "SHIPPED"
 
 
-def routed(embedding_model):
+def routed(embedding_model, copies=1, **parts):
     steps = [
         {"messages": [{"role": "user", "content": text}], "answer": label}
         for text, label in {"Where is A1?": "shipping", "Refund me.": "billing"}.items()
     ]
-    bank = {"steps": steps, "labels": ["shipping", "billing"], "embedding_model": embedding_model}
-    hs.Harness(bank=bank, router={"decide_above": 0}).save("h")
+    bank = {
+        "steps": steps * copies,
+        "labels": ["shipping", "billing"],
+        "embedding_model": embedding_model,
+    }
+    hs.Harness(bank=bank, router={"decide_above": 0}, **parts).save("h")
     return "--harness", "h"
 
 
@@ -140,8 +145,19 @@ def test_a_router_brings_its_bank_its_libraries_and_its_embedding_model(own_serv
     Path("cases.csv").write_text("input,expected\nWhere is A1?,shipping")
     assert main(["export", "mine.py", *own_server, *routed("near"), "--out", "out"]) == 0
     assert "Where is A1?" in Path("out/harness/solved_steps.jsonl").read_text()
-    assert "scikit-learn" in declared() and declared().keys().isdisjoint({"onnxruntime", "litellm"})
+    assert "scipy" in declared()
+    assert declared().keys().isdisjoint({"scikit-learn", "onnxruntime", "litellm"})
     assert answer() == "shipping" and server.sent_to("words") and not server.sent_to("small")
+
+
+def test_a_large_bank_with_no_embedding_model_can_store_its_router(own_server, monkeypatch):
+    monkeypatch.setenv("HF_ASSETS_CACHE", str(cache := Path("cache").resolve()))
+    export(*own_server, *routed(None, copies=LANDMARKS // 2 + 1), tool="")
+    assert answer() == "shipping" and list(cache.rglob("*.npy"))
+
+
+def test_held_arguments_bring_scikit_learn(own_server):
+    assert "scikit-learn" in export(*own_server, *routed(None, arguments={}))
 
 
 def test_a_local_embedding_model_brings_its_runtime(own_server):

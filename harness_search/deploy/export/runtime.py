@@ -21,8 +21,12 @@ _CLI = "harness_search.cli"
 _ENTRY_POINTS = {f"{_CLI}.{name}" for name in ("run", "serve", "flags", "output")}
 _NEVER_USED = ["harness_search.deploy.registry", "harness_search.runs.ray"]
 _FOR_CASES = ["harness_search.task.inputs.hub", "harness_search.task.inputs.workbook", "pyarrow"]
-_FOR_LOCAL_MODELS = ["harness_search.models.local", "filelock", "huggingface_hub", "xllamacpp"]
-_FOR_FITTED_PARTS = ["harness_search.harness.fitted", "harness_search.harness.step.guidance"]
+_FOR_LOCAL_MODELS = ["harness_search.models.local", "filelock", "xllamacpp"]
+_FOR_FITTED_PARTS = [
+    "harness_search.harness.fitted",
+    "harness_search.harness.step.guidance",
+    "harness_search.models.embeddings",
+]
 
 
 @dataclass(frozen=True)
@@ -82,12 +86,13 @@ def _unused(task: Task, harness: Harness, models: Collection[Model]) -> list[str
         if models and not any(map(_is_hosted, filter(None, [*models, embedding]))):
             unused.append("litellm")
     if models and not any(model.is_local for model in models):
-        # The vectors of any embedding model are kept in the hub's folder.
-        unused += [name for name in _FOR_LOCAL_MODELS if not embedding or name != "huggingface_hub"]
+        unused += _FOR_LOCAL_MODELS
+        if not harness.needs_bank:  # vectors and large routers are kept in the hub's folder
+            unused.append("huggingface_hub")
     if not harness.needs_bank:
         unused += _FOR_FITTED_PARTS
-    if not embedding:
-        unused.append("harness_search.models.embeddings")
+    if not harness.arguments:
+        unused.append("sklearn")
     if not (embedding and embedding.is_local):
         unused += ["onnxruntime", "tokenizers"]
     if not harness.code.files:

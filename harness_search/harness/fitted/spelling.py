@@ -5,23 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-COLUMNS = 2**18
+from harness_search.harness.fitted.pieces import COLUMNS, count_pieces
+
 SAMPLE = 5000
 """So many texts are enough to tell rare pieces from common ones."""
 
 
 class Spelling:
     def __init__(self, texts: Sequence[str]) -> None:
-        from sklearn.feature_extraction.text import HashingVectorizer
-
-        self._pieces = HashingVectorizer(
-            analyzer="char_wb",
-            ngram_range=(2, 5),
-            n_features=COLUMNS,
-            alternate_sign=False,
-            norm=None,
-            dtype=np.float32,
-        )
         counts = self._counts(texts[:: len(texts) // SAMPLE + 1])
         holding = np.bincount(counts.indices, minlength=COLUMNS)
         self._rarity = (1 + np.log((1 + counts.shape[0]) / (1 + holding))).astype(np.float32)
@@ -47,4 +38,4 @@ class Spelling:
             return sparse.csr_matrix((len(texts), COLUMNS), dtype=np.float32)
         ones = np.ones(len(used), np.float32)
         by_word = sparse.csr_matrix((ones, used, starts), (len(texts), len(words)))
-        return by_word @ self._pieces.transform(list(words))
+        return by_word @ count_pieces(list(words))

@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import groupby, islice
 
 import numpy as np
-from sklearn.feature_extraction import DictVectorizer
 
 from harness_search.harness.fitted.span_model import IMPOSSIBLE, Array, Rows, SpanModel, Tagged
 from harness_search.harness.fitted.words import Key, Passage, Span
@@ -40,6 +39,8 @@ class Tagger:
     def __init__(
         self, calls: Mapping[str, Sequence[TaggedCall]], embedding_model: str | None, penalty: float
     ) -> None:
+        from sklearn.feature_extraction import DictVectorizer  # slow to import
+
         self._embedding_model = embedding_model
         self._known: dict[tuple[str, str], set[Key]] = {}
         for tool, own in calls.items():
