@@ -15,8 +15,8 @@ from harness_search.common.errors import BadInput, HarnessSearchError, ToolError
 from harness_search.search.proposers.rehearsal.play import expected_script
 from harness_search.search.solutions import rehearsed
 from harness_search.task.case import Case, named
-from harness_search.task.exact import folded
-from harness_search.task.score import Call, Score
+from harness_search.task.exact import folded, is_expected
+from harness_search.task.score import Call, Score, as_score
 from harness_search.task.session import GRACE_S, JudgeNeeded, Session, Ungraded, play
 from harness_search.task.task import CallTool, Task
 
@@ -133,6 +133,9 @@ def _answer(case: Case) -> str:
 
 
 def _reply(task: Task, case: Case, answer: str, calls: Sequence[Call] = ()) -> Score:
+    if not (task.grade or task.output or task.tools or task.uses_case_data):
+        # None of the user's code runs, and a session's thread and folder cost far more than this.
+        return as_score(is_expected(case.expected, answer))
     with Session(task, case) as session:
         session.calls.extend(calls)
         return session.grade(answer)

@@ -20,7 +20,10 @@ _NUMBER = re.compile(r"[-+]?(?!0\d)(\d++\.?\d*+|\.\d++)([eE][-+]?\d{1,4})?")
 
 def exact(case: Case, outcome: Outcome) -> bool:
     """The default grader: the answer is `case.expected`, but for letter case and spacing."""
-    expected, answer = case.expected, outcome.answer
+    return is_expected(case.expected, outcome.answer)
+
+
+def is_expected(expected: Any, answer: str) -> bool:
     if folded(answer) == folded(as_text(expected)) or same(expected, answer, strict=True):
         return True
     if isinstance(expected, str):

@@ -1,4 +1,5 @@
 import json
+import tempfile
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from scipy.stats import binom
 import harness_search as hs
 from harness_search.api.power import detectable_gain
 from harness_search.api.task_check import check_task
+from harness_search.task.exact import exact
 
 ROWS = [{"id": n, "input": f"double {n}", "expected": str(2 * n)} for n in range(10, 30)]
 
@@ -37,6 +39,12 @@ def test_without_a_reference_the_expected_answers_are_graded():
     report = check(limit=5).as_json()
     assert "reference_score" not in report
     assert (report["expected_score"], report["checked"], report["cases"]) == (1, 5, 20)
+
+
+def test_a_task_with_no_code_is_checked_without_a_folder_for_each_case(monkeypatch):
+    in_sessions = check(grade=exact)
+    monkeypatch.setattr(tempfile, "TemporaryDirectory", None)
+    assert check() == in_sessions
 
 
 @pytest.mark.parametrize(
