@@ -3,17 +3,14 @@
 from harness_search.harness.folder import INDEX, PROMPT, STEPS
 from harness_search.harness.schema import Harness
 from harness_search.reports.sources import Pair
-from harness_search.runs.journal import Journal
 
 
 def harness_files(pair: Pair) -> dict[str, str] | None:
     """By path, and empty for the empty harness. None if the run has stored no harness yet."""
     run = pair.chosen
     name = pair.small.harness if pair.small else run.harnesses.get(run.best)
-    with Journal.reading(run.folder) as journal:
-        if name is None or not journal.has_harness(name):
-            return None
-        harness = journal.harness(name)
+    if (harness := run.stored_harness(name)) is None:
+        return None
     files = {} if harness == Harness() else harness.files()
     place = {PROMPT: -2, INDEX: -1, STEPS: 1}
     return {path: files[path] for path in sorted(files, key=lambda path: place.get(path, 0))}

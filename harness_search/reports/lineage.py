@@ -52,7 +52,8 @@ def lineage(run: RunRecord) -> list[EditRecord]:
     scores = {frozenset(edits): by_harness[harness] for edits, harness in run.harnesses.items()}
     firsts = {one.edit.summary: one.number for one in reversed(run.proposed)}
     edits = {one.number: one.edit for one in run.proposed}
-    undone = _undone({number: edits[number] for number in run.best if number in edits})
+    start = run.stored_harness(run.harnesses.get(())) or Harness()
+    undone = _undone(start, {number: edits[number] for number in run.best if number in edits})
     return [
         EditRecord(
             number=one.number + 1,
@@ -74,9 +75,9 @@ def lineage(run: RunRecord) -> list[EditRecord]:
     ]
 
 
-def _undone(kept: Mapping[int, Edit]) -> defaultdict[int, dict[int, int]]:
+def _undone(start: Harness, kept: Mapping[int, Edit]) -> defaultdict[int, dict[int, int]]:
     """By edit and the place of its operation: the later edit after which it makes no difference."""
-    found, harness, numbers = defaultdict[int, dict[int, int]](dict), Harness(), list(kept)
+    found, harness, numbers = defaultdict[int, dict[int, int]](dict), start, list(kept)
     for place, number in enumerate(numbers):
         for at, operation in enumerate(kept[number].operations):
             without, harness = harness, operation.apply(harness)

@@ -15,6 +15,7 @@ from harness_search.common.data import digest
 from harness_search.common.errors import BadInput, describe
 from harness_search.common.statistics import Scores, shared_cases
 from harness_search.harness.edit import Candidate
+from harness_search.harness.schema import Harness
 from harness_search.harness.trajectory import HANDED_OVER
 from harness_search.runs import entries
 from harness_search.runs.journal import FILE, Journal, RolloutKey
@@ -110,6 +111,11 @@ class RunRecord:
         if not (self.no_model and self.no_model.graded):
             return None
         return Sample(NO_MODEL, self, NO_MODEL, self.no_model.harness, self.no_model.graded)
+
+    def stored_harness(self, name: str | None) -> Harness | None:
+        """By its hash. None if the run has not stored it yet."""
+        with Journal.reading(self.folder) as journal:
+            return journal.harness(name) if name and journal.has_harness(name) else None
 
     def sample(
         self, name: str, role: str, harness: str, cases: Sequence[entries.CaseText], trials: int

@@ -59,7 +59,20 @@ def test_a_rollout_counts_under_every_check_that_it_fails(server):
     assert "| check: first | 100.0% |\n| check: second | 75.0% |" in markdown("run")
 
 
-def test_an_edit_that_a_later_one_replaces_or_that_is_tried_again_says_so(tmp_path):
+def titles_of_kept(edits, start):
+    with Journal(write_run(Path("run"), start=[0.0], best=[1.0])) as journal:
+        journal.add_harness(start)
+        journal.record(entries.Tried((), start.hash))
+        for number, (summary, operations) in enumerate(edits):
+            edit = Edit(
+                summary=summary, failure_class="tool_use", prediction="x", operations=operations
+            )
+            journal.record(entries.Proposed(number, (), edit, ""))
+        journal.record(replace(journal.entries(entries.Search)[0], best=tuple(range(len(edits)))))
+    return [words.edit_title(one) for one in hs.report("run").decisions[0].edits]
+
+
+def test_an_edit_that_a_later_one_replaces_or_that_is_tried_again_says_so():
     router, other = SetRouter(router={"decide_above": 0}), SetRouter(router={"decide_above": 0.9})
     edits = [
         ("always route", [router]),
@@ -67,18 +80,26 @@ def test_an_edit_that_a_later_one_replaces_or_that_is_tried_again_says_so(tmp_pa
         ("always route", [router]),
         ("add a rule", [ChangeRules(add=["Look first."])]),
     ]
-    with Journal(write_run(tmp_path / "run", start=[0.0], best=[1.0])) as journal:
-        for number, (summary, operations) in enumerate(edits):
-            edit = Edit(
-                summary=summary, failure_class="tool_use", prediction="x", operations=operations
-            )
-            journal.record(entries.Proposed(number, (), edit, ""))
-        journal.record(replace(journal.entries(entries.Search)[0], best=(0, 1, 2, 3)))
-    assert [words.edit_title(one) for one in hs.report("run").decisions[0].edits] == [
+    assert titles_of_kept(edits, hs.Harness()) == [
         "always route (replaced by edit 2)",
         "route and tell (edit 3 replaces its router)",
         "always route (edit 1, tried again)",
         "add a rule",
+    ]
+
+
+def test_what_an_edit_removes_from_the_starting_harness_counts_as_its_work():
+    edits = [
+        ("swap a rule", [ChangeRules(add=["Look first."], remove=["Guess."])]),
+        ("drop the new rule", [ChangeRules(remove=["Look first."])]),
+        ("drop the prompt", [SetPrompt(text=None)]),
+        ("write a prompt", [SetPrompt(text="Be brief.")]),
+    ]
+    assert titles_of_kept(edits, hs.Harness(prompt="Be long.", rules=["Guess."])) == [
+        "swap a rule",
+        "drop the new rule",
+        "drop the prompt (replaced by edit 4)",
+        "write a prompt",
     ]
 
 
