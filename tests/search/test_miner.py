@@ -1,6 +1,7 @@
 """The miner on workflows of different shapes, given no successful rollout to copy."""
 
 import json
+import time
 from dataclasses import replace
 
 import pytest
@@ -78,6 +79,14 @@ def test_a_keyword_needs_more_evidence_than_chance_and_is_no_name(late, keywords
     ]
     hint = keyword_skills({"late": late, "send": others})[0]
     assert set(hint.skill.keywords) == keywords
+
+
+def test_keywords_of_thousands_of_requests_are_found_quickly():
+    topics = [f"topic{letter}" for letter in "abcdefghij"]
+    requests = {topic[-1]: [f"order {n} account {topic}" for n in range(400)] for topic in topics}
+    began = time.process_time()
+    assert [hint.skill.keywords for hint in keyword_skills(requests)] == [(one,) for one in topics]
+    assert time.process_time() - began < 2
 
 
 def test_answers_that_never_repeat_are_not_made_choices():

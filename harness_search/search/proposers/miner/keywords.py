@@ -34,23 +34,21 @@ def keyword_skills(requests_by_decision: Mapping[str, Sequence[str]]) -> list[Op
     names = Counter(word for decision in requests_by_decision for word in _words(decision))
     every = [request for requests in distinct.values() for request in requests]
     plain = {word for request in every for word in _words(_without_names(request))}
-    tested = [word for word in plain if usage[word].total() > 1]
+    tested = {word for word in plain if usage[word].total() > 1}
     operations: list[Operation] = []
     for decision, requests in sorted(distinct.items()):
         own_name = {word for word in _words(decision) if names[word] == 1}
+        # Purity comes first, as Fisher's test of a word that every decision uses is slow.
+        pure = {w for w in own_name | tested if usage[w][decision] >= PURITY * usage[w].total()}
         common = {
             word
-            for word in tested
+            for word in pure & tested
             if (hits := usage[word][decision]) >= COVERAGE * len(requests)
             and _chance(hits, usage[word].total(), len(requests), len(every)) * len(tested)
             <= CHANCE
         }
         decisive = sorted(
-            (
-                word
-                for word in own_name | common
-                if usage[word][decision] >= PURITY * usage[word].total()
-            ),
+            (pure & own_name) | common,
             key=lambda word: (word not in own_name, -usage[word][decision], word),
         )
         if keywords := tuple(decisive[:KEYWORDS_PER_DECISION]):
