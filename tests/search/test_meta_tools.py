@@ -242,16 +242,39 @@ def test_code_may_be_broken_between_two_patches():
     assert edited.code.hooks["h"].endswith('print(call_tool("get_weather", city="Oslo"))')
 
 
-def test_after_a_failed_draft_that_reply_does_not_try_or_submit_the_old_one(server):
-    faulty = draft({"op": "patch", "old": "nowhere", "new": ""})
+def test_a_syntax_error_quotes_its_line():
+    with pytest.raises(hs.BadInput, match=r'h.py: line 2: .*: `call_tool\("get_weather", city=\)`'):
+        patched({"op": "patch", "old": '"Oslo"', "new": ""})
+
+
+MISPLACED = draft({"op": "patch", "old": "nowhere", "new": ""})
+
+
+@pytest.mark.parametrize(
+    "drafts",
+    [
+        [MISPLACED],
+        [MISPLACED, draft({"op": "change_rules", "add": ["Old."]})],
+        [call("draft_edit", operation=[])],
+    ],
+    ids=["alone", "before one that works", "with a wrong argument"],
+)
+def test_after_a_failed_draft_that_reply_does_not_try_or_submit_the_old_one(server, drafts):
     run, told = converse(
         server,
         draft({"op": "change_rules", "add": ["Old."]}),
-        together(faulty, call("try_with_model"), shop.submit()),
+        together(*drafts, call("try_with_model"), shop.submit()),
         shop.submit({"op": "change_rules", "add": ["New."]}),
     )
-    assert ["Not run" in text for text in told] == [False, False, True, True]
+    assert ["Not run" in text for text in told] == [False] * (1 + len(drafts)) + [True, True]
     assert run.best.rules == ("Old.", "New.")
+
+
+def test_one_reply_may_draft_and_try_twice(server):
+    first, second = (draft({"op": "set_prompt", "text": text}) for text in ("Help.", "Be kind."))
+    trying = call("try_with_model")
+    _, told = converse(server, together(first, trying, second, trying), shop.submit())
+    assert ["of 6 pass" in text for text in told] == [False, True, False, True]
 
 
 def test_patches_change_only_what_they_name():

@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 from operator import or_
 from typing import Any, Literal
 
-from harness_search.common.errors import BadInput
+from harness_search.common.errors import BadInput, one_line
 from harness_search.tools.functions import FunctionTool
 from harness_search.tools.toolset import ToolSpec
 
@@ -39,7 +39,9 @@ def parse(source: str) -> ast.Module:
     try:
         return ast.parse(source)
     except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg}") from error
+        place = f"line {error.lineno}: " if error.lineno else ""
+        line = one_line(error.text or "", 120)
+        raise ValueError(f"{place}{error.msg}{f': `{line}`' if line else ''}") from error
     except (RecursionError, MemoryError) as error:
         raise ValueError("the code is nested too deeply") from error
 

@@ -67,7 +67,7 @@ class MetaAgent:
             if len(text.encode(errors="replace")) > MAX_REQUEST_BYTES:
                 return Reply({}, Usage(), overflow=True)
             reply = self._client.ask(self._model, request, role=self._role, scope=brief.number)
-            tools.usage += reply.usage
+            tools.note_reply(reply)
             return reply
 
         (prompt, message), recap = _opening(tools), ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import Any
 
 from harness_search.common.data import Json, as_text
@@ -10,6 +11,7 @@ from harness_search.common.errors import BadInput, ToolError, one_line
 from harness_search.harness.difference import operations_between
 from harness_search.harness.edit import Edit, FailureClass
 from harness_search.harness.schema import Harness
+from harness_search.models.exchange import Reply
 from harness_search.models.usage import Usage
 from harness_search.search.critic.review import Rejected, review_authored
 from harness_search.search.proposers import overview, views
@@ -32,8 +34,13 @@ class MetaAgentTools:
         self.usage = Usage()
         self.edit: Edit | None = None
         self.is_last = False
-        self._failed_reply: int | None = None
         self.rejections: list[Rejection] = []
+        self._calls_left: list[str] = []
+
+    def note_reply(self, reply: Reply) -> None:
+        """Its calls are listed here, as one with wrong arguments never reaches its tool."""
+        self.usage += reply.usage
+        self._calls_left = [call["function"]["name"] for call in reply.tool_calls]
 
     def tools(self) -> list[Callable[..., Any]]:
         """The same for every edit of a run, so that the provider can cache them."""
@@ -71,9 +78,8 @@ class MetaAgentTools:
     def draft_edit(self, operations: list[Json] | str, restart: bool = False) -> str:
         """Apply operations (a list, or its JSON text) to your draft. `restart` drops the draft
         first."""
-        self._failed_reply = self.usage.calls  # unless the next line succeeds
         self._draft = self._changed(self._brief.harness if restart else self._draft, operations)
-        self._failed_reply = None
+        self._cross_off("draft_edit")
         try:
             self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
         except Rejected as reason:
@@ -85,14 +91,14 @@ class MetaAgentTools:
     ) -> str:
         """Run the draft: see one case in full, or what several fix and break. `inputs` are requests
         of your own, run ungraded in the setting of `case`."""
-        draft = self._intended_draft()
+        draft = self._intended_draft("try_with_model")
         if inputs:
             return self._try(draft, lambda t: t.own_requests(case, inputs, requests=requests))
         return self._try(draft, lambda tries: tries.with_model(case, requests=requests))
 
     def try_calls(self, case: str, calls: list[PlannedCall]) -> str:
         """Make calls in the model's place under the draft, and see the grade. Free."""
-        return self._try(self._intended_draft(), lambda tries: tries.calls(case, calls))
+        return self._try(self._intended_draft("try_calls"), lambda tries: tries.calls(case, calls))
 
     def try_script(self, case: str, source: str) -> str:
         """Run Python as generated code, and see what it prints. Free."""
@@ -108,7 +114,7 @@ class MetaAgentTools:
     ) -> str:
         """Submit the draft, after any further `operations`. Set `last` if you would have no more
         edits once it is kept."""
-        harness = self._changed(self._intended_draft(), operations)
+        harness = self._changed(self._intended_draft("submit_edit"), operations)
         try:
             self.edit = self._reviewed(harness, summary, failure_class, prediction, remember=True)
         except Rejected as reason:
@@ -122,10 +128,15 @@ class MetaAgentTools:
             self.edit = self._reviewed(self._draft, UNSUBMITTED, "tool_use", "None given")
         return self.edit is not None
 
-    def _intended_draft(self) -> Harness:
-        if self._failed_reply == self.usage.calls:
+    def _intended_draft(self, tool: str) -> Harness:
+        if "draft_edit" in takewhile(lambda name: name != tool, self._calls_left):
             raise ToolError("Not run, as this reply's draft_edit failed.")
+        self._cross_off(tool)
         return self._draft
+
+    def _cross_off(self, tool: str) -> None:
+        with suppress(ValueError):
+            self._calls_left.remove(tool)
 
     def _changed(self, harness: Harness, operations: object) -> Harness:
         with _as_tool_error():
