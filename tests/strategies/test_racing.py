@@ -71,6 +71,29 @@ def test_an_edit_that_must_gain_is_kept_only_on_a_gain_that_was_seen():
     assert {kept_of_edits_that_must_gain(seed, cures=2) for seed in SEEDS} == {(0, 2)}
 
 
+@pytest.mark.parametrize("seed", range(10, 20))
+def test_a_search_that_stops_early_holds_no_edit_that_must_gain_and_has_only_tied(seed):
+    cases, rng = [str(number) for number in range(40)], random.Random(seed)
+    kinds = {case: rng.randrange(4) for case in cases}
+    strategy = make_strategy("racing", train=cases[:20], val=cases[20:], seed=seed)
+    edits, idle, tried = iter(range(4)), {0, 2}, []
+
+    def answer(ask):
+        if isinstance(ask, Propose):
+            edit = next(edits, None)
+            return Proposal(edit, exhausted=edit is None, must_gain=edit in idle)
+        tried.append(set(ask.candidate))
+        passes = kinds[ask.case] in {0} | (set(ask.candidate) - idle)
+        return Result(float(passes), None if passes else "wrong")
+
+    steps, answers = strategy.steps(), None
+    with pytest.raises(StopIteration):
+        while True:
+            batch, best = steps.send(answers), set(strategy.best)
+            assert not any(best - {edit} in tried for edit in best & idle)
+            answers = [answer(ask) for ask in batch]
+
+
 def test_repeats_stop_once_they_are_seen_to_agree():
     for _, _, run in searches("racing", "small steps"):
         assert 0 < sum(request.trial > 0 for request in run.results) <= 11

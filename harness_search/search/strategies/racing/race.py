@@ -98,7 +98,7 @@ class Race:
         proven = [edit for edit in harmless if self.unread_fixes(edit)]
         gains[proven] = np.maximum(gains[proven], SEEN_GAIN)
         idle = [edit for edit in self.must_gain if len(self.fixed[edit]) <= len(self.broken[edit])]
-        gains[idle] = np.minimum(gains[idle], 0)
+        gains[idle] = np.minimum(gains[idle], -1e-6)  # so that a harness without them ranks higher
         ungradable = self._evidence.ungradable_edits()
         gains[ungradable] = -math.inf
         ties = [edit for edit in self._ties() if not self.broken[edit] or gains[edit] > -TIE]
