@@ -184,6 +184,7 @@ class Brief:
     is_outdated: bool = False
     """An earlier proposal of its batch may lead the strategy to another harness."""
     ties_have_ended: bool = False
+    """An earlier proposal had `ends_ties`, so the miner's turn is over."""
 
     @property
     def failures(self) -> list[Failure]:

@@ -7,7 +7,7 @@ from harness_search.search.strategies.protocol import Steps, Try
 from harness_search.search.strategies.racing.evidence import Edits, Evidence
 
 LEAST_SAVING = 0.1
-"""A case does *worse* than under the head if it scores less, or the same for this much more."""
+"""A case does *worse* than under the head if it scores less, or ties and costs this share more."""
 
 
 class Ablation:
