@@ -14,15 +14,19 @@ class SimilarityIndex:
         counts = [_pieces(text) for text in texts]
         spread = Counter(piece for count in counts for piece in count)
         self._rarity = {piece: math.log((1 + len(texts)) / n) for piece, n in spread.items()}
-        self._vectors = [self._vector(count) for count in counts]
+        self._count = len(texts)
+        self._holders: dict[str, list[tuple[int, float]]] = {piece: [] for piece in spread}
+        """For each piece, its weight in each text that has it, by the text's position."""
+        for position, count in enumerate(counts):
+            for piece, weight in self._vector(count).items():
+                self._holders[piece].append((position, weight))
 
     def ranked(self, text: str) -> list[int]:
         """The positions of the texts, the most similar first."""
-        query = self._vector(_pieces(text))
-        scores = [
-            sum(weight * vector.get(piece, 0.0) for piece, weight in query.items())
-            for vector in self._vectors
-        ]
+        scores = [0.0] * self._count
+        for piece, weight in self._vector(_pieces(text)).items():
+            for position, own in self._holders.get(piece, ()):
+                scores[position] += weight * own
         return sorted(range(len(scores)), key=lambda position: -scores[position])
 
     def _vector(self, count: Counter[str]) -> dict[str, float]:
