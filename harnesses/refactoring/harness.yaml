@@ -1,0 +1,8 @@
+version: 2
+tools:
+  allow: []
+decoding:
+  temperature: 0.0
+  max_tokens: 128
+  answer_choices:
+  - ok
