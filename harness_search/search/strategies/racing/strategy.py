@@ -173,7 +173,7 @@ class Racing:
             if proposal.exhausted:
                 self._exhausted.add(parent)
             if proposal.ends_ties:
-                race.keeps_ties = False
+                race.keeps_ties, self._stalled = False, 0
                 race.drop_ties()
             if proposal.edit is not None:
                 self._price = evidence.in_rollouts(proposal.cost)
