@@ -86,6 +86,13 @@ def test_code_that_acts_on_the_answer_or_hands_over_can_be_tried(server):
     assert "| the model said lost |" in told[2]
 
 
+def test_a_try_of_several_cases_says_why_a_hook_crashed(server):
+    source = "def after_answer(answer, calls):\n    return {}[answer]"
+    hook = {"op": "set_hook_code", "name": "h", "source": source}
+    _, told = converse(server, draft(hook), call("try_with_model"), finish("No."))
+    assert told[1].count("KeyError") == 6
+
+
 def test_it_is_told_of_a_low_step_limit_and_that_cases_have_no_answers(server):
     cases = [{key: case[key] for key in ("input", "split")} for case in ORDERS.cases]
     task = hs.Task("Help.", cases, grade=lambda _, got: got == "yes", max_steps=3)

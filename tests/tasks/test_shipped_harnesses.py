@@ -1,10 +1,15 @@
 """A change to a task or to the runtime must not break the harnesses that are shipped."""
 
+import json
+from dataclasses import replace
+from itertools import count
+
 import pytest
-from scripted import call, tool_names
+from scripted import call, say, tool_names
 
 import harness_search as hs
 from harness_search.common.paths import BUNDLED
+from harness_search.task.inputs.cases import load_cases
 
 pytestmark = [pytest.mark.needs_sandbox, pytest.mark.usefixtures("in_tmp")]
 
@@ -23,3 +28,37 @@ def test_on_unseen_templates_a_case_is_right_or_handed_over(server, name):
     task, harness = hs.load_task(name, held_out=True), BUNDLED / "harnesses" / name
     measured = hs.evaluate(task, harness, model=model, limit=6).measurements["harness"]
     assert measured.handed_over > 0 and measured.wrong == 0
+
+
+def accuracy(server, name, answer, fits, limit):
+    """On the cases whose text `fits`. `answer` gets the choices, if there are any."""
+
+    def reply(request):
+        schema = request["response_format"]["json_schema"]["schema"]["properties"]["answer"]
+        return say(json.dumps({"answer": answer(schema.get("enum"))}))
+
+    task, model = hs.load_task(name), server.model("small", reply)
+    task = replace(task, cases=[case for case in load_cases(task) if fits(case.input)])
+    harness = BUNDLED / "harnesses" / name
+    return hs.evaluate(task, harness, model=model, split="all", limit=limit).accuracy
+
+
+def test_refactoring_needs_only_a_reply(server):
+    assert accuracy(server, "refactoring", lambda choices: choices[0], bool, 4) == 1
+
+
+@pytest.mark.needs_chromium
+def test_playwright_passes_if_the_model_names_each_feature(server):
+    turns = count(-1)
+
+    def each_in_turn(choices):
+        return choices[max(next(turns), 0)]
+
+    assert accuracy(server, "playwright", each_in_turn, bool, 1) == 1
+
+
+@pytest.mark.needs_chromium
+def test_website_runs_the_models_query(server):
+    query = {"page": "reviews", "sort": "none", "show": "records", "calc": "count"}
+    asks = "How many reviews were written"
+    assert accuracy(server, "website", lambda _: query, lambda text: asks in text, 1) == 1

@@ -106,13 +106,21 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
         parts.append(f"got {done.answer}")
     if names := Counter(call.name for call in done.calls if call.name != FINISH):
         parts.append("called " + ", ".join(f"{name} x{n}" for name, n in names.items()))
-    if done.ending == HANDED_OVER:
-        parts.append(str(done.failure))
+    reason = _reason_of_code(done)
+    if reason:
+        parts.append(reason)
     elif rollout.mode != WRONG_ANSWER:
         parts.append(str(rollout.mode))
     if rollout.score.feedback and case.expected is None:
         parts.append(rollout.score.feedback)
-    return [one_line(part, ANSWER_CHARS * (3 if part == done.failure else 1)) for part in parts]
+    return [one_line(part, ANSWER_CHARS * (3 if part == reason else 1)) for part in parts]
+
+
+def _reason_of_code(done: Trajectory) -> str | None:
+    """Why generated code ended the rollout, if it did."""
+    if done.ending == "hook_crashed":
+        return f"{done.ending}: {done.events[-1].text}"
+    return done.failure if done.ending == HANDED_OVER else None
 
 
 def _last_said(done: Trajectory) -> str:
