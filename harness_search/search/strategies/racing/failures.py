@@ -88,6 +88,15 @@ class Failures:
                 failures.setdefault(one.case, one)
         return list(failures.values())
 
+    def across_labels(self, head: Edits) -> list[int]:
+        """The cases that last failed under the head or a part of it, taking turns by label."""
+        ranks, seen = {}, Counter[str | None]()
+        for case, ran in enumerate(self._evidence.by_case):
+            if (own := [one for one in ran if one.edits <= head]) and own[-1].score < 1:
+                seen[own[-1].mode] += 1
+                ranks[case] = seen[own[-1].mode]
+        return sorted(ranks, key=ranks.__getitem__)
+
     def groups(self, head: Edits, count: int) -> list[Group]:
         """For up to `count` proposals. Each group begins with a failure of the head itself."""
         read = Counter(case for cases in self._race.shown for case in cases)

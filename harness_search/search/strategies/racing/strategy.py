@@ -27,6 +27,8 @@ FREE_PRICE = 7
 FINAL_WORTH = 0.018
 """What a rollout must be worth, once there are no more proposals to compare it with."""
 ABLATION_CASES = 16
+FEWEST_CASES = 6
+"""On which an edit runs with no other rejected one, if no more edits will come."""
 PATIENCE, PATIENCE_WITH_NOISE = 25, 75
 """Proposals without a rise in accuracy. Noise makes each rise smaller and slower to show."""
 
@@ -81,7 +83,8 @@ class Racing:
                 if race.head in self._exhausted and race.all_scores_tie():
                     yield from self._start_afresh()
                 if race.head in self._exhausted:
-                    return (yield from self._finish("the proposer has no more edits"))
+                    reason = "the proposer has no more edits"
+                    return (yield from self._finish(reason, retries_left_out=True))
             parent = yield from failures.find(count := self._proposals_at_once())
             if not failures.of(parent):
                 if (yield from self._is_perfect(parent)):
@@ -211,12 +214,14 @@ class Racing:
         if accuracy > self._peak + 0.01 or has_fixed:
             self._peak, self._stalled = max(accuracy, self._peak), 0
 
-    def _finish(self, reason: str) -> Steps[str]:
+    def _finish(self, reason: str, *, retries_left_out: bool = False) -> Steps[str]:
         race = self._race
         while self._evidence.wants_repeat and (repeats := self._repeats([])):
             yield from self._run(repeats)
         if self._evidence.is_deterministic:  # with noise, many rejected edits would come back
             race.begin_ending()
+            if retries_left_out:
+                yield from self._retry_left_out()
         yield from self._test(FINAL_WORTH)
         head, effects = race.head, race.effects
         gains = effects.scores.chances(head) - effects.scores.chances(frozenset())
@@ -228,6 +233,23 @@ class Racing:
         count = None if is_unproven else ABLATION_CASES  # its other cases may be rare
         yield from self._drop_needless(head, cases[can_judge[cases]][:count].tolist())
         return reason
+
+    def _retry_left_out(self) -> Steps[None]:
+        """A good edit may have run mostly beside a harmful one. So try it on the head alone."""
+        evidence, race = self._evidence, self._race
+        head, cases = race.head, self._failures.across_labels(race.head)
+        for edit in sorted(set(range(len(race.shown))) - head - race.must_gain):
+            own = head | {edit}
+            alone = {one.case for one in evidence.observations if {edit} <= one.edits <= own}
+            if len(alone) < FEWEST_CASES and not race.broken[edit]:
+                yield from self._run(
+                    [
+                        evidence.request(edits, case)
+                        for case in cases[: FEWEST_CASES - len(alone)]
+                        for edits in (head, own)
+                        if evidence.can_run(edits)[case]
+                    ]
+                )
 
     def _drop_needless(self, head: Edits, cases: Sequence[int]) -> Steps[None]:
         """End on the head, without the edits that add nothing to it on these cases."""
