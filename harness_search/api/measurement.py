@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 
-from harness_search.api.label_check import untold_labels
 from harness_search.common.money import total
 from harness_search.harness.schema import Harness
 from harness_search.runs import agreement, outputs
@@ -56,6 +55,8 @@ def measure_and_save[R: Evaluation | SearchResult](
     (plan,) = run.journal.entries(Plan)
     caveats = [*caveats, *agreement.caveats(run, cases), *run.tool_crashes.warnings().values()]
     if any(one.hash == Harness().hash for name, one in subjects.items() if name in _YARDSTICKS):
+        from harness_search.api.label_check import untold_labels  # it loads a part of the search
+
         caveats += untold_labels(run.task, every or cases)  # any other harness may name them
     caveats += [reuse_warning(plan.test_uses)] * (plan.test_uses > 1)
     reached = any(one.tokens_per_case or one.model_share < 1 for one in measured.values())
