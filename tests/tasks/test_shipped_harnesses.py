@@ -43,8 +43,12 @@ def accuracy(server, name, answer, fits, limit):
     return hs.evaluate(task, harness, model=model, split="all", limit=limit).accuracy
 
 
-def test_refactoring_needs_only_a_reply(server):
-    assert accuracy(server, "refactoring", lambda choices: choices[0], bool, 4) == 1
+@pytest.mark.parametrize(("choice", "score"), [("rename", 1), ("merge", 0)])
+def test_refactoring_does_what_the_model_chooses(server, choice, score):
+    def answer(choices):
+        return choice if choice in choices else choices[0]
+
+    assert accuracy(server, "refactoring", answer, lambda text: "Rename" in text, 2) == score
 
 
 @pytest.mark.needs_chromium
