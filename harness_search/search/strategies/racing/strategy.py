@@ -28,7 +28,7 @@ FINAL_WORTH = 0.018
 """What a rollout must be worth, once there are no more proposals to compare it with."""
 ABLATION_CASES = 16
 FEWEST_CASES = 6
-"""On which an edit runs with no other rejected one, if no more edits will come."""
+"""When the proposer has no more edits, each left-out one runs on so many without the others."""
 PATIENCE, PATIENCE_WITH_NOISE = 25, 75
 """Proposals without a rise in accuracy. Noise makes each rise smaller and slower to show."""
 
@@ -238,15 +238,18 @@ class Racing:
         """A good edit may have run mostly beside a harmful one. So try it on the head alone."""
         evidence, race = self._evidence, self._race
         head, cases = race.head, self._failures.across_labels(race.head)
-        for edit in sorted(set(range(len(race.shown))) - head - race.must_gain):
-            own = head | {edit}
-            alone = {one.case for one in evidence.observations if {edit} <= one.edits <= own}
-            if len(alone) < FEWEST_CASES and not race.broken[edit]:
+        left_out = set(range(len(race.shown))) - head
+        for edit in sorted(left_out - race.must_gain - set(evidence.ungradable_edits())):
+            with_edit = head | {edit}
+            tried = {one.case for one in evidence.observations if {edit} <= one.edits <= with_edit}
+            if len(tried) < FEWEST_CASES and not race.broken[edit]:
+                can_run = evidence.can_run(with_edit)
+                untried = [case for case in cases if can_run[case] and case not in tried]
                 yield from self._run(
                     [
                         evidence.request(edits, case)
-                        for case in cases[: FEWEST_CASES - len(alone)]
-                        for edits in (head, own)
+                        for case in untried[: FEWEST_CASES - len(tried)]
+                        for edits in (head, with_edit)
                         if evidence.can_run(edits)[case]
                     ]
                 )
