@@ -59,7 +59,8 @@ def constant_reply(request):
 def run_once(task, harness, case):
     with Session(task, case) as session:
         done = run_agent(harness, session, constant_reply)
-        return done, 0.0 if done.ending == HANDED_OVER else session.grade(done.answer).value
+        # Without its checks, code may do the work and then crash. That is no pass.
+        return done, session.grade(done.answer).value if done.ending == "answered" else 0.0
 
 
 def without_model(task, harness, limit):
