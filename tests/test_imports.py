@@ -48,7 +48,6 @@ print(json.dumps(offenders))
 """
 EVALUATE = """
 import sys
-import harness_search as hs
 from harness_search.cli import main
 
 assert main(sys.argv[1:]) == 0

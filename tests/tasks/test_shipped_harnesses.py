@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 
 import pytest
 from scripted import call, say, tool_names
@@ -53,10 +53,10 @@ def test_refactoring_does_what_the_model_chooses(server, choice, score):
 
 @pytest.mark.needs_chromium
 def test_playwright_passes_if_the_model_names_each_feature(server):
-    turns = count(-1)
+    turns = chain([0], count())  # the first question is whether to write tests at all
 
     def each_in_turn(choices):
-        return choices[max(next(turns), 0)]
+        return choices[next(turns)]
 
     assert accuracy(server, "playwright", each_in_turn, bool, 1) == 1
 
