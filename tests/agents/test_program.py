@@ -18,6 +18,7 @@ from scripted import call, error, last, say, text_of
 
 import harness_search as hs
 from harness_search.cli import main
+from harness_search.search.proposers.case_lines import reason_of_code
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -365,3 +366,16 @@ def test_a_program_that_never_asks_the_runs_model_is_named(server):
     assert "never called the run's model" in hs.evaluate(task, **options).warnings[0]
     with pytest.raises(hs.Outage, match="never called the run's model"):
         hs.optimize(task, **options)
+
+
+def test_a_proposer_is_shown_why_a_hook_crashed(server):
+    harness = hs.Harness(code={"hooks": {"h": "def before_call(n, a, calls): return 1 / 0"}})
+    seen = []
+
+    def propose(brief):
+        seen.extend(reason_of_code(failure.trajectory) for failure in brief.failures)
+
+    model = server.model("small", able)
+    hs.optimize(task_for(support, CASES), harness=harness, model=model, proposer=propose, limit=2)
+    assert seen
+    assert all("ZeroDivisionError" in reason for reason in seen)

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import shop
-from scripted import call, finish, in_turn, say, text_of, together
+from scripted import call, finish, in_turn, say, text_of, together, tool_names
 
 import harness_search as hs
 from harness_search.harness.difference import operations_between
@@ -91,6 +91,31 @@ def test_a_try_of_several_cases_says_why_a_hook_crashed(server):
     hook = {"op": "set_hook_code", "name": "h", "source": source}
     _, told = converse(server, draft(hook), call("try_with_model"), finish("No."))
     assert told[1].count("KeyError") == 6
+
+
+def hook(source):
+    return {"op": "set_hook_code", "name": "h", "source": source}
+
+
+def test_a_try_says_why_a_hook_crashed_in_a_subagent(server):
+    def small(request):
+        if "aide" in tool_names(request):
+            return call("aide", request="x")
+        return call("find_order", order_id="A100") if "AIDE" in text_of(request) else say("no")
+
+    crashing = hook("def before_call(name, a, calls): return {}[name] if name != 'aide' else None")
+    aide = {"description": "d", "prompt": "AIDE", "tools": ["find_order"]}
+    drafted = draft(crashing, {"op": "set_subagent", "name": "aide", "subagent": aide})
+    _, told = converse(server, drafted, call("try_with_model"), finish("No."), small=small)
+    assert "KeyError" in told[1]
+
+
+def test_a_hook_that_crashes_in_a_new_way_does_not_fail_as_before(server):
+    source = "def after_answer(answer, calls): return "
+    start = hs.Harness(code={"hooks": {"h": source + "{}[answer]"}})
+    drafted = draft(hook(source + "1 / 0"))
+    _, told = converse(server, drafted, call("try_with_model"), finish("No."), harness=start)
+    assert "ZeroDivisionError" in told[1]
 
 
 def test_it_is_told_of_a_low_step_limit_and_that_cases_have_no_answers(server):

@@ -382,7 +382,7 @@ class Turn:
         turn.start(subagent.prompt, request, [{"role": "user", "content": request}])
         yield from turn.run()
         if turn.ending == "hook_crashed":
-            raise HookCrash(f"a hook crashed in {name}")
+            raise HookCrash(f"in {name}, {self._transcript.events[-1].text}")
         if turn.ending != "answered":
             return ToolResult(f"{name} gave no answer ({turn.ending}).", is_error=True)
         return ToolResult(turn.answer)

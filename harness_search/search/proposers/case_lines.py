@@ -106,7 +106,7 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
         parts.append(f"got {done.answer}")
     if names := Counter(call.name for call in done.calls if call.name != FINISH):
         parts.append("called " + ", ".join(f"{name} x{n}" for name, n in names.items()))
-    reason = _reason_of_code(done)
+    reason = reason_of_code(done)
     if reason:
         parts.append(reason)
     elif rollout.mode != WRONG_ANSWER:
@@ -116,7 +116,7 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
     return [one_line(part, ANSWER_CHARS * (3 if part == reason else 1)) for part in parts]
 
 
-def _reason_of_code(done: Trajectory) -> str | None:
+def reason_of_code(done: Trajectory) -> str | None:
     """Why generated code ended the rollout, if it did."""
     if done.ending == "hook_crashed":
         return f"{done.ending}: {done.events[-1].text}"

@@ -233,8 +233,10 @@ def _scores(rollouts: Mapping[str, Rollout]) -> dict[str, float]:
 
 def _fails_alike(now: Rollout, before: Rollout | None) -> bool:
     def outcome(rollout: Rollout) -> object:
-        calls = [(call.name, call.arguments) for call in rollout.trajectory.calls]
-        return rollout.score.value, rollout.mode, rollout.trajectory.answer, calls
+        done = rollout.trajectory
+        calls = [(call.name, call.arguments) for call in done.calls]
+        reason = case_lines.reason_of_code(done)
+        return rollout.score.value, rollout.mode, done.answer, calls, reason
 
     return before is not None and outcome(now) == outcome(before)
 
