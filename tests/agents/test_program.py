@@ -368,14 +368,26 @@ def test_a_program_that_never_asks_the_runs_model_is_named(server):
         hs.optimize(task, **options)
 
 
-def test_a_proposer_is_shown_why_a_hook_crashed(server):
-    harness = hs.Harness(code={"hooks": {"h": "def before_call(n, a, calls): return 1 / 0"}})
+def asks_within_its_tool(request, base_url, api_key):
+    ask, messages = client_for(base_url, api_key).chat.completions.create, opening(request)
+    message = ask(model="gpt", messages=messages, tools=TOOLS).choices[0].message
+    title = ask(model="gpt", messages=opening("Summarise")).choices[0].message.content
+    result = {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": title}
+    ask(model="gpt", messages=[*messages, message.model_dump(), result], tools=TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("agent", "hook"),
+    [(support, "before_call(n, a, calls)"), (asks_within_its_tool, "after_call(n, a, r, calls)")],
+)
+def test_a_proposer_is_shown_why_a_hook_crashed(server, agent, hook):
+    harness = hs.Harness(code={"hooks": {"h": f"def {hook}: return 1 / 0"}})
     seen = []
 
     def propose(brief):
         seen.extend(reason_of_code(failure.trajectory) for failure in brief.failures)
 
     model = server.model("small", able)
-    hs.optimize(task_for(support, CASES), harness=harness, model=model, proposer=propose, limit=2)
+    hs.optimize(task_for(agent, CASES), harness=harness, model=model, proposer=propose, limit=2)
     assert seen
     assert all("ZeroDivisionError" in reason for reason in seen)

@@ -1,6 +1,8 @@
 """What the meta-agent sees of train cases, and how it patches and tries a draft."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 import shop
@@ -95,6 +97,21 @@ def test_a_try_of_several_cases_says_why_a_hook_crashed(server):
 
 def hook(source):
     return {"op": "set_hook_code", "name": "h", "source": source}
+
+
+def test_a_try_of_logged_steps_says_why_a_hook_crashed(server):
+    tools = [{"type": "function", "function": {"name": "find", "parameters": {"type": "object"}}}]
+    found = {"id": "c", "type": "function", "function": {"name": "find", "arguments": "{}"}}
+    reply = {"role": "assistant", "tool_calls": [found]}
+    logs = [
+        {"tools": tools, "messages": [{"role": "user", "content": f"Order A{n}"}, reply]}
+        for n in range(20)
+    ]
+    Path("logs.jsonl").write_text("\n".join(map(json.dumps, logs)))
+    drafted = draft(hook("def before_call(n, a, calls): return 1 / 0"))
+    replies = drafted, call("try_with_model"), finish("No.")
+    _, told = converse(server, *replies, task="logs.jsonl", small=lambda _: call("find"))
+    assert told[1].count("ZeroDivisionError") > 1
 
 
 def test_a_try_says_why_a_hook_crashed_in_a_subagent(server):

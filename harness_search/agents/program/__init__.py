@@ -38,8 +38,7 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
     if record.is_handed_over:  # it is no pass, whatever the program made of the refusal
         return replace(done, answer="", ending=HANDED_OVER)
     if record.ending and (ended.failure or ended.was_stopped or not ended.answer):
-        crash = done.events[-1].text if record.ending == "hook_crashed" else ""
-        return _without_answer(done, record.ending, ended, crash)
+        return _without_answer(done, record.ending, ended, record.crash)
     if not ended.failure:
         return done
     if fault := fault_in_reply(record.last_replies, ended):

@@ -89,6 +89,7 @@ class Conversations:
 
     def _add_reply(self, request: ClientRequest, message: Json, turn: Trajectory | None) -> None:
         self.record.ending = turn.ending if turn and turn.failure else None
+        self.record.crash = turn.events[-1].text if turn and turn.ending == "hook_crashed" else ""
         if turn and turn.failure:
             self.record.is_handed_over |= turn.ending == HANDED_OVER
             raise NoReply(turn.failure)

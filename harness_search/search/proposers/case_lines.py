@@ -74,6 +74,8 @@ def _line(rollout: Rollout, case: Case, request: str) -> str:
     if rollout.passed:
         return " | ".join(parts)
     parts += _logged(done, case) if case.step_kind else _graded(rollout, case)
+    if reason := reason_of_code(done):
+        parts.append(one_line(reason, 3 * ANSWER_CHARS))
     if done.routes and done.routes[0].options:
         route = done.routes[0]
         parts.append(f"router {max(route.options.values()):.0%}" + ", model" * route.asked_model)
@@ -106,14 +108,11 @@ def _graded(rollout: Rollout, case: Case) -> list[str]:
         parts.append(f"got {done.answer}")
     if names := Counter(call.name for call in done.calls if call.name != FINISH):
         parts.append("called " + ", ".join(f"{name} x{n}" for name, n in names.items()))
-    reason = reason_of_code(done)
-    if reason:
-        parts.append(reason)
-    elif rollout.mode != WRONG_ANSWER:
+    if rollout.mode != WRONG_ANSWER and not reason_of_code(done):
         parts.append(str(rollout.mode))
     if rollout.score.feedback and case.expected is None:
         parts.append(rollout.score.feedback)
-    return [one_line(part, ANSWER_CHARS * (3 if part == reason else 1)) for part in parts]
+    return [one_line(part, ANSWER_CHARS) for part in parts]
 
 
 def reason_of_code(done: Trajectory) -> str | None:
