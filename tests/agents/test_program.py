@@ -376,9 +376,36 @@ def asks_within_its_tool(request, base_url, api_key):
     ask(model="gpt", messages=[*messages, message.model_dump(), result], tools=TOOLS)
 
 
+def apologises(request, base_url, api_key):
+    with suppress(openai.APIError):
+        return support(request, base_url, api_key)
+    return "Sorry."
+
+
+def asks_on_and_raises(request, base_url, api_key):
+    try:
+        return support(request, base_url, api_key)
+    finally:
+        ask = client_for(base_url, api_key).chat.completions.create
+        ask(model="gpt", messages=opening("Summarise"))
+
+
+def retries_to_the_step_limit(request, base_url, api_key):
+    for _ in range(10):
+        with suppress(openai.BadRequestError):
+            return support(request, base_url, api_key)
+    return ""
+
+
 @pytest.mark.parametrize(
     ("agent", "hook"),
-    [(support, "before_call(n, a, calls)"), (asks_within_its_tool, "after_call(n, a, r, calls)")],
+    [
+        (support, "before_call(n, a, calls)"),
+        (apologises, "before_call(n, a, calls)"),
+        (asks_on_and_raises, "before_call(n, a, calls)"),
+        (retries_to_the_step_limit, "before_call(n, a, calls)"),
+        (asks_within_its_tool, "after_call(n, a, r, calls)"),
+    ],
 )
 def test_a_proposer_is_shown_why_a_hook_crashed(server, agent, hook):
     harness = hs.Harness(code={"hooks": {"h": f"def {hook}: return 1 / 0"}})
@@ -388,6 +415,7 @@ def test_a_proposer_is_shown_why_a_hook_crashed(server, agent, hook):
         seen.extend(reason_of_code(failure.trajectory) for failure in brief.failures)
 
     model = server.model("small", able)
-    hs.optimize(task_for(agent, CASES), harness=harness, model=model, proposer=propose, limit=2)
+    task = task_for(agent, CASES, max_steps=4)
+    hs.optimize(task, harness=harness, model=model, proposer=propose, limit=2)
     assert seen
     assert all("ZeroDivisionError" in reason for reason in seen)

@@ -37,8 +37,10 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
         raise _failed(session, f"offered tools, but the harness is not for them ({offered})")
     if record.is_handed_over:  # it is no pass, whatever the program made of the refusal
         return replace(done, answer="", ending=HANDED_OVER)
+    if record.crash:  # nor is this
+        return _with_note(done, "hook_crashed", record.crash)
     if record.ending and (ended.failure or ended.was_stopped or not ended.answer):
-        return _without_answer(done, record.ending, ended, record.crash)
+        return _without_answer(done, record.ending, ended)
     if not ended.failure:
         return done
     if fault := fault_in_reply(record.last_replies, ended):
@@ -48,6 +50,10 @@ def run(model: HarnessedModel, session: Session) -> Trajectory:
 
 def _without_answer(done: Trajectory, ending: Ending, ended: Exit, fault: str = "") -> Trajectory:
     note = f"The program {ended.failure or 'gave no answer'}. {fault}".strip()
+    return _with_note(done, ending, note)
+
+
+def _with_note(done: Trajectory, ending: Ending, note: str) -> Trajectory:
     return replace(done, events=(*done.events, Event("note", note)), answer="", ending=ending)
 
 

@@ -89,8 +89,9 @@ class Conversations:
 
     def _add_reply(self, request: ClientRequest, message: Json, turn: Trajectory | None) -> None:
         self.record.ending = turn.ending if turn and turn.failure else None
-        self.record.crash = turn.events[-1].text if turn and turn.ending == "hook_crashed" else ""
         if turn and turn.failure:
+            if turn.ending == "hook_crashed":
+                self.record.crash = self.record.crash or turn.events[-1].text
             self.record.is_handed_over |= turn.ending == HANDED_OVER
             raise NoReply(turn.failure)
         self.record.add_reply(request, message)

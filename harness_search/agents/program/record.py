@@ -30,7 +30,7 @@ class Record:
         self.ending: Ending | None = None
         """Why the model gave no answer to the latest request, if it gave none."""
         self.crash = ""
-        """What a hook raised, if that is why."""
+        """What the first hook to crash raised."""
         self._turns: list[Trajectory | None] = []
         self._without_result: dict[tuple[str, str], list[int]] = {}
         """Places in `calls`, by id and tool. A model may give several calls one id."""
