@@ -13,13 +13,12 @@ from scripted import Server
 WORKERS = 4
 _ENTRY = '[{0}]\nname = "{0}"\nbase_url = "{1}"\nprice = [1, 2]\ntimeout_s = {2}\n'
 _COMMAND = """
-import resource, signal, sys
+import resource, sys
 from harness_search.cli import main
 from harness_search.models import pacing
 
 if max_file_bytes := int(sys.argv[1]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 pacing.FIRST_WAIT_S = 0.01
 sys.exit(main(sys.argv[2:]))
 """

@@ -29,7 +29,6 @@ def test_ctrl_c_does_not_wait_for_a_slow_tool_and_the_teardown_follows_it(server
 
     task = hs.Task("", CASES, [slow], setup=setup, reference=lambda request, call: call("slow"))
     model = server.model("small", lambda request: call("slow"))
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
     try:
         with pytest.raises(KeyboardInterrupt):
             hs.solve(task, None, "Go on.", model=model) if command == "solve" else check_task(task)
@@ -37,7 +36,6 @@ def test_ctrl_c_does_not_wait_for_a_slow_tool_and_the_teardown_follows_it(server
         assert not torn_down.is_set()
     finally:
         release.set()
-        signal.signal(signal.SIGINT, before)
     assert torn_down.wait(10)
 
 
